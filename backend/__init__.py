@@ -1,0 +1,1 @@
+"""Fields, training, rendering, export and the command line. Never imports bpy."""

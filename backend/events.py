@@ -1,0 +1,57 @@
+"""The one event stream. Every long job is a generator of these; the bar, the panel and the log consume it.
+
+Standard library only: the add-on imports this.
+"""
+
+import json
+from collections.abc import Generator
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeVar
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should know, such as the device that was taken."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str  # a few words for the user: "Training", "Rendering"
+    fraction: float  # of this stage, in [0, 1]
+    seconds_left: float | None = None
+    step: int | None = None
+    psnr: float | None = None  # on recent training rays
+    rays_per_second: float | None = None
+
+
+@dataclass(frozen=True)
+class Finished:
+    """Ends a request to a worker. In one process, a job's generator returns its result instead."""
+
+    result: dict[str, Any] = field(default_factory=dict)
+    stopped: bool = False  # ended early on request, with its work so far saved
+
+
+@dataclass(frozen=True)
+class Failed:
+    """Ends a request to a worker. In one process, a job's generator raises instead."""
+
+    message: str
+
+
+Event = Notice | Progress | Finished | Failed
+Result = TypeVar("Result")
+Job = Generator[Notice | Progress, None, Result]
+
+_KINDS = {kind.__name__: kind for kind in (Notice, Progress, Finished, Failed)}
+
+
+def encode_event(request_id: int, event: Event) -> str:
+    return json.dumps({"id": request_id, "event": type(event).__name__, **asdict(event)}, default=str) + "\n"
+
+
+def decode_event(line: str | bytes) -> tuple[int, Event]:
+    content = json.loads(line)
+    return content.pop("id"), _KINDS[content.pop("event")](**content)

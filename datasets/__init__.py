@@ -1,0 +1,1 @@
+"""Cameras, rigs and dataset formats. Imports neither torch nor bpy."""

@@ -1,0 +1,100 @@
+"""The one camera type. Axes are OpenGL's: x right, y up, looking down -z."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """Pixel coordinates start at the image's top left corner, so the first pixel's centre is (0.5, 0.5)."""
+
+    camera_to_world: Array  # [4, 4], rigid
+    width: int
+    height: int
+    focal_x: float  # pixels; pixels per world unit when orthographic
+    focal_y: float
+    centre_x: float
+    centre_y: float
+    distortion: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)  # OpenCV's k1, k2, p1, p2
+    orthographic: bool = False
+
+    @classmethod
+    def from_angle(cls, camera_to_world: Array, width: int, height: int, angle_x: float) -> Self:
+        """A centred pinhole with square pixels and a horizontal field of view in radians."""
+        focal = width / 2 / math.tan(angle_x / 2)
+        return cls(camera_to_world, width, height, focal, focal, width / 2, height / 2)
+
+    @property
+    def position(self) -> Array:
+        return self.camera_to_world[:3, 3]
+
+    @property
+    def forward(self) -> Array:
+        return -self.camera_to_world[:3, 2]
+
+    @property
+    def angle_x(self) -> float:
+        return 2 * math.atan(self.width / 2 / self.focal_x)
+
+    def downscaled(self, factor: int) -> Self:
+        """The same framing in fewer pixels, whether or not the size divides by `factor`."""
+        width, height = max(1, round(self.width / factor)), max(1, round(self.height / factor))
+        x, y = width / self.width, height / self.height
+        return replace(
+            self,
+            width=width,
+            height=height,
+            focal_x=self.focal_x * x,
+            focal_y=self.focal_y * y,
+            centre_x=self.centre_x * x,
+            centre_y=self.centre_y * y,
+        )
+
+    def transformed(self, similarity: Array) -> Self:
+        """The camera that takes the same picture after the world is moved by `similarity` [4, 4]."""
+        scale = scale_of(similarity)
+        camera_to_world = similarity @ self.camera_to_world
+        camera_to_world[:3, :3] /= scale
+        zoom = 1 / scale if self.orthographic else 1.0
+        return replace(self, camera_to_world=camera_to_world, focal_x=self.focal_x * zoom, focal_y=self.focal_y * zoom)
+
+    def project(self, points: Array) -> Array:
+        """Pixel coordinates [..., 2] of world points [..., 3]."""
+        local = (points - self.position) @ self.camera_to_world[:3, :3]
+        depth = 1.0 if self.orthographic else -local[..., 2]
+        x, y = local[..., 0] / depth, -local[..., 1] / depth
+        k1, k2, p1, p2 = self.distortion
+        r2 = x * x + y * y
+        radial = 1 + r2 * (k1 + k2 * r2)
+        u = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
+        v = y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
+        return np.stack([u * self.focal_x + self.centre_x, v * self.focal_y + self.centre_y], -1)
+
+
+def scale_of(similarity: Array) -> float:
+    return float(np.cbrt(np.linalg.det(similarity[:3, :3])))
+
+
+def similarity_from(scale: float, offset: Array) -> Array:
+    """The matrix of p -> scale * p + offset."""
+    matrix = np.diag([scale, scale, scale, 1.0])
+    matrix[:3, 3] = offset
+    return matrix
+
+
+def look_at(position: Array, target: Array, up: Array | None = None) -> Array:
+    """Camera-to-world for a camera with no roll about `up` (world z by default)."""
+    back = (position - target) / np.linalg.norm(position - target)
+    right = np.cross(np.array([0.0, 0.0, 1.0]) if up is None else up, back)
+    if np.linalg.norm(right) < 1e-9:  # straight up or down, where every roll is as good
+        right = np.cross(np.roll(back, 1), back)
+    right = right / np.linalg.norm(right)
+    matrix = np.eye(4)
+    matrix[:3] = np.stack([right, np.cross(back, right), back, position], 1)
+    return matrix
