@@ -4,6 +4,7 @@ Standard library only: the add-on imports this.
 """
 
 import json
+import time
 from collections.abc import Generator
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
@@ -46,6 +47,18 @@ Result = TypeVar("Result")
 Job = Generator[Notice | Progress, None, Result]
 
 _KINDS = {kind.__name__: kind for kind in (Notice, Progress, Finished, Failed)}
+
+
+class Tally:
+    """Progress through a known number of like items."""
+
+    def __init__(self, stage: str, total: int) -> None:
+        self.stage, self.total, self.done, self.started = stage, total, 0, time.monotonic()
+
+    def advance(self) -> Progress:
+        self.done += 1
+        seconds_each = (time.monotonic() - self.started) / self.done
+        return Progress(self.stage, self.done / self.total, seconds_each * (self.total - self.done))
 
 
 def encode_event(request_id: int, event: Event) -> str:

@@ -88,6 +88,14 @@ def similarity_from(scale: float, offset: Array) -> Array:
     return matrix
 
 
+def focus_of(cameras: list[Camera]) -> Array:
+    """The point nearest to all the optical axes."""
+    across = np.array([np.eye(3) - np.outer(camera.forward, camera.forward) for camera in cameras])
+    positions = np.array([camera.position for camera in cameras])
+    middle = positions.mean(0)
+    return middle + np.linalg.lstsq(across.sum(0), np.einsum("nij,nj->i", across, positions - middle), rcond=1e-6)[0]
+
+
 def look_at(position: Array, target: Array, up: Array | None = None) -> Array:
     """Camera-to-world for a camera with no roll about `up` (world z by default)."""
     back = (position - target) / np.linalg.norm(position - target)

@@ -1,0 +1,132 @@
+"""The command line. Each command hands its options to the Python API; tyro reads the help from the docstrings."""
+
+import sys
+from dataclasses import asdict
+from json import dumps
+from pathlib import Path
+from typing import Any
+
+import tyro
+from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes
+
+from ..datasets.errors import UserError
+from . import api
+from .capture_settings import CaptureSettings
+from .settings import Device, ExportSettings, Preset, RenderSettings, Split, TrainSettings
+
+
+def demo(
+    out: Path = Path("nerfsmith-demo"), preset: Preset = "fast", blender: Path | None = None, overwrite: bool = False
+) -> None:
+    """Run the whole loop on a built-in scene.
+
+    Args:
+        out: The folder for everything that the demo makes.
+        preset: The method to train.
+        blender: A Blender program to use instead of the bpy module.
+        overwrite: Replace an earlier demo in the folder.
+    """
+    api.demo(out, preset=preset, blender=blender, overwrite=overwrite)
+
+
+def capture(
+    scene: Path, /, out: Path, settings: CaptureSettings, blender: Path | None = None, overwrite: bool = False
+) -> None:
+    """Render a scene to a Realistic Synthetic 360 dataset.
+
+    Args:
+        scene: A .blend, .glb, .gltf, .obj or .fbx file.
+        out: The dataset folder to write.
+        blender: A Blender program to use instead of the bpy module.
+        overwrite: Replace an earlier capture in the folder.
+    """
+    print(f"Dataset saved in {api.capture(scene, out, blender=blender, overwrite=overwrite, **asdict(settings))}")
+
+
+def train(dataset: Path, /, out: Path, settings: TrainSettings, resume: bool = False, overwrite: bool = False) -> None:
+    """Train a field on a dataset. Ctrl-C stops and saves.
+
+    Args:
+        dataset: A folder with transforms_train.json.
+        out: The run folder to write.
+        resume: Carry on with the run's own settings. With --seconds or --steps, that is its new total.
+        overwrite: Replace an earlier run in the folder.
+    """
+    result = api.train(dataset, out, resume=resume, overwrite=overwrite, **asdict(settings))
+    print(f"{result['preset']}: {result['steps']} steps in {result['seconds']:.1f} s, saved in {out}")
+
+
+def render(run: Path, /, out: Path, settings: RenderSettings, overwrite: bool = False) -> None:
+    """Render views of a trained run as RGBA images.
+
+    Args:
+        run: A folder that train wrote.
+        out: The folder to write rgb/0000.png onward in.
+        overwrite: Replace an earlier render in the folder.
+    """
+    print(f"{api.render(run, out, overwrite=overwrite, **asdict(settings))['views']} views saved in {out / 'rgb'}")
+
+
+def evaluate(
+    run: Path, /, split: Split = "test", dataset: Path | None = None, device: Device = "auto", json: bool = False
+) -> None:
+    """Score a run by PSNR and SSIM.
+
+    Args:
+        run: A folder that train wrote.
+        split: The views to score against.
+        dataset: Where the dataset is, if it has moved since training.
+        device: auto takes CUDA where it works, else the CPU.
+        json: Print one JSON object, with each view's scores.
+    """
+    scores = api.evaluate(run, split=split, dataset=dataset, device=device)
+    summary = "{preset}: PSNR {psnr:.2f} dB, SSIM {ssim:.4f} on {views} {split} views at {size[0]}×{size[1]}, on white"
+    print(dumps(scores) if json else summary.format(**scores))
+
+
+def export(run: Path, /, out: Path, settings: ExportSettings, overwrite: bool = False) -> None:
+    """Extract a coloured mesh from a run's density, in the scene's coordinates.
+
+    Args:
+        run: A folder that train wrote.
+        out: A .ply, .glb or .obj file.
+        overwrite: Replace the file if it exists.
+    """
+    print(f"{api.export(run, out, overwrite=overwrite, **asdict(settings))['faces']} faces saved in {out}")
+
+
+def serve(events: Path = Path("nerfsmith-events.jsonl")) -> None:
+    """Run JSON requests from stdin until it closes. The Blender add-on starts this.
+
+    Args:
+        events: The file to append events to.
+    """
+    from .server import Server
+
+    Server(events).serve(sys.stdin.buffer)
+
+
+COMMANDS: dict[str, Any] = {
+    "demo": demo,
+    "capture": capture,
+    "train": train,
+    "render": render,
+    "eval": evaluate,
+    "export": export,
+    "serve": serve,
+}
+
+
+def main() -> None:
+    try:
+        tyro.extras.subcommand_cli_from_dict(
+            COMMANDS,
+            prog="nerfsmith",
+            description="Capture NeRF datasets in Blender, train them, and render or export the result.",
+            config=(FlagCreatePairsOff, OmitArgPrefixes),
+        )
+    except UserError as error:
+        print(f"nerfsmith: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,87 @@
+"""Choosing the device, and starting the kernel compiler on it."""
+
+import contextlib
+import io
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import quadrants as qd
+import torch
+
+from ..datasets.errors import UserError
+from .settings import Device
+
+Arch = Literal["cpu", "cuda", "vulkan"]  # Vulkan runs the GPU form of the kernels on host tensors, for tests
+
+
+@dataclass(frozen=True)
+class Hardware:
+    arch: Arch
+    description: str
+    _marks: deque[torch.cuda.Event] = field(default_factory=deque, compare=False)
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device("cuda" if self.arch == "cuda" else "cpu")
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.arch != "cpu"
+
+    @property
+    def has_bfloat16(self) -> bool:
+        """Whether bfloat16 products run in hardware. Emulated, they are slower than float32."""
+        if self.arch == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return any(torch.cpu.get_capabilities().get(name, False) for name in ("avx512_bf16", "amx_bf16"))
+
+    def synchronise(self) -> None:
+        if self.arch == "cuda":
+            torch.cuda.synchronize()
+
+    def keep_within(self, calls: int) -> None:
+        """Wait until the device has done the work that was queued this many calls ago. It never runs dry."""
+        if self.arch == "cuda":
+            self._marks.append(torch.cuda.current_stream().record_event())
+            if len(self._marks) > calls:
+                self._marks.popleft().synchronize()
+
+
+_running: Hardware | None = None
+
+
+def start_kernels(arch: Arch, **options: Any) -> Hardware:
+    """Point Quadrants, which is global to the process, at `arch`. Kernels compile anew afterwards."""
+    global _running
+    _running = None
+    if arch == "cpu":
+        options |= {
+            "real_matrix_scalarize": False,  # with the default, no vector instruction is emitted
+            "make_cpu_multithreading_loop": False,  # rays differ in cost, so threads take small blocks in turn
+            "cpu_max_num_threads": torch.get_num_threads(),
+        }
+    with contextlib.redirect_stdout(io.StringIO()):
+        qd.init(arch=getattr(qd, arch), enable_fallback=False, log_level=qd.ERROR, **options)
+    name = torch.cuda.get_device_name() if arch == "cuda" else f"{torch.get_num_threads()} threads"
+    _running = Hardware(arch, f"{arch.upper()} ({name})")
+    return _running
+
+
+def select_hardware(choice: Device) -> Hardware:
+    if choice == "cpu":
+        return _ensure("cpu")
+    try:
+        if not torch.cuda.is_available():
+            raise RuntimeError("no NVIDIA GPU was found" if torch.version.cuda else "this torch is built without CUDA")
+        torch.ones(1, device="cuda").add_(1).item()  # a card too old for this torch fails only here
+        return _ensure("cuda")
+    except RuntimeError as error:
+        cause = str(error).strip().splitlines()[0]
+        if choice == "cuda":
+            raise UserError(f"CUDA cannot be used: {cause}. Use --device cpu or --device auto.") from error
+        return Hardware("cpu", f"{_ensure('cpu').description}, as {cause}")
+
+
+def _ensure(arch: Arch) -> Hardware:
+    return _running if _running is not None and _running.arch == arch else start_kernels(arch)

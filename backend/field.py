@@ -1,0 +1,57 @@
+"""The one field interface. Fields see rays in their own space, never cameras."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from .rays import Rays
+
+State = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Batch:
+    rays: Rays
+    targets: Tensor  # [rays, 4]: colour on white, and alpha
+    importance: Tensor  # [rays]: the weight of each ray's loss, about 1
+    has_alpha: bool
+
+
+@dataclass(frozen=True)
+class Rendered:
+    colour: Tensor  # [rays, 3], premultiplied by opacity
+    opacity: Tensor  # [rays]
+    depth: Tensor  # [rays]: the mean t of what the ray met, or 0 where it met nothing
+
+
+class Field(Protocol):
+    def batch_size(self, progress: float) -> int:
+        """How many rays the next call of `fit` wants."""
+
+    def stage(self, progress: float) -> str:
+        """What `fit` is doing, in words for the user."""
+
+    def fit(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
+        """Take one step. Returns each ray's mean squared colour error, valid until the next step."""
+
+    def render(self, rays: Rays) -> Rendered: ...
+
+    def density(self, points: Tensor) -> Tensor:
+        """Extinction per unit length [points] at [points, 3]."""
+
+    def state(self, resumable: bool) -> State:
+        """All that rendering needs and, if `resumable`, all that further training needs."""
+
+
+def mean_depth(weighted_depth: Tensor, opacity: Tensor) -> Tensor:
+    return weighted_depth / opacity.clamp_min(1e-10)
+
+
+def prefixed(prefix: str, state: State) -> State:
+    return {f"{prefix}.{name}": tensor for name, tensor in state.items()}
+
+
+def section(prefix: str, state: State) -> State:
+    return {name.removeprefix(f"{prefix}."): tensor for name, tensor in state.items() if name.startswith(f"{prefix}.")}

@@ -1,0 +1,141 @@
+"""The `fast` field."""
+
+import math
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..devices import Hardware
+from ..field import Batch, Rendered, State, mean_depth, prefixed, section
+from ..hull import Voxels
+from ..optimiser import NetworkOptimiser
+from ..rays import Rays
+from ..tune import K
+from .bricks import Layout
+from .learning import Rates, apply_gradients, backward_kernel
+from .marching import WIDTH, Stride, Tape
+from .schedule import FIRST_CELLS, MIN_FOOTPRINTS, Schedule, rate_factor
+from .shading import Shader
+from .volume import Volume, regridded
+
+STRIDE = Stride(step=K("STEP", 0.7), min_weight=K("MW", 4e-3), min_transmittance=K("MT", 1e-2))
+TAPE_LENGTH = K("TAPE", 95)  # odd, so that the rays' tapes do not compete for the same cache sets
+FIRST_THICKNESS = K("TH0", 0.05)  # of one cell
+ALPHA_WEIGHT = K("AW", 0.1)
+MAX_ROWS = K("ROWS", 24_000_000)  # with gradients, 3.4 GB
+
+
+class GridField:
+    def __init__(self, volume: Volume, shader: Shader, schedule: Schedule, hardware: Hardware) -> None:
+        self.shader, self.schedule, self.hardware = shader, schedule, hardware
+        self.optimiser = NetworkOptimiser(shader, self._shading_backward, betas=(0.9, 0.99), epsilon=1e-12)
+        self.tape = Tape.empty(0, TAPE_LENGTH, hardware.device)
+        self.alpha_weight = 0.0
+        self._hold(volume)
+
+    @classmethod
+    def create(
+        cls, hull: Voxels, schedule: Schedule, hardware: Hardware, mixed: bool, generator: torch.Generator
+    ) -> Self:
+        cell = max(float(np.cbrt(np.prod(hull.high - hull.low))) / FIRST_CELLS, 2 * MIN_FOOTPRINTS * schedule.footprint)
+        volume = Volume.empty(Layout(regridded(hull, cell)))
+        volume.log_density[volume.layout.used_rows()] = math.log(FIRST_THICKNESS / cell)
+        volume.features.normal_(0, 0.05, generator=generator)[:, -1] = 0
+        return cls(volume, Shader(K("SW", 128 if hardware.is_gpu else 64), mixed, generator), schedule, hardware)
+
+    @classmethod
+    def restore(cls, state: State, hardware: Hardware, mixed: bool) -> Self:
+        shader = Shader(len(state["shader.layers.0.bias"]), mixed, torch.Generator(hardware.device))
+        shader.load_state_dict(section("shader", state))
+        volume = Volume.restore(section("volume", state), hardware.device)
+        field = cls(volume, shader, Schedule.from_tensor(state["schedule"]), hardware)
+        if optimiser := section("optimiser", state):
+            field.optimiser.load(optimiser)
+            field.schedule.rays_at_prune = field.schedule.rays  # what had been seen is not stored
+        return field
+
+    def state(self, resumable: bool) -> State:
+        state = prefixed("volume", self.volume.state(resumable)) | prefixed("shader", self.shader.state_dict())
+        state["schedule"] = self.schedule.as_tensor()
+        return state | (prefixed("optimiser", self.optimiser.state()) if resumable else {})
+
+    def stage(self, progress: float) -> str:
+        return "Training"
+
+    def batch_size(self, progress: float) -> int:
+        if self.hardware.arch != "cuda":
+            return K("B", 4096)
+        return K("B", 65536) if progress > K("BP", 0.08) else K("B0", 16384)
+
+    def fit(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
+        self._reshape(progress)
+        count, device, factor = len(batch.rays), self.hardware.device, rate_factor(progress)
+        if len(self.tape.counts) != count:
+            self.tape = Tape.empty(count, TAPE_LENGTH, device)
+        self.alpha_weight = ALPHA_WEIGHT * batch.has_alpha
+        offsets = torch.rand(count, device=device, generator=generator)
+        composite, _ = self.volume.trace(batch.rays, offsets, STRIDE, self.tape)
+        gradient, errors = self.optimiser.step(K("NR", 5e-3) * factor, composite, batch.targets, batch.importance)
+        rates = Rates(K("DR", 0.4) * factor, K("FR", 0.3) * factor, K("BETA", 0.99), K("DE", 1e-10), K("FE", 1e-8))
+        self._learn(gradient, rates)
+        self.schedule.rays += count
+        return errors
+
+    @torch.no_grad()
+    def render(self, rays: Rays) -> Rendered:
+        composite, depth = self.volume.trace(rays, rays.packed.new_full((len(rays),), 0.5), STRIDE)
+        opacity = composite[:, WIDTH - 1].clamp(max=1)
+        colour = composite.new_zeros(len(rays), 3)
+        for hits in opacity.nonzero()[:, 0].split(1 << 19 if self.hardware.is_gpu else 1 << 13):
+            straight, covered = self.shader(composite.index_select(0, hits))
+            colour.index_copy_(0, hits, straight * covered)
+        return Rendered(colour, opacity, mean_depth(depth, opacity))
+
+    def density(self, points: Tensor) -> Tensor:
+        return self.volume.density(points)
+
+    def _hold(self, volume: Volume) -> None:
+        self.volume = volume
+        self.seen = torch.zeros_like(volume.log_density, dtype=torch.uint8)
+        self.gradients: tuple[Tensor, Tensor] | None = None
+
+    def _shading_backward(self, composite: Tensor, targets: Tensor, importance: Tensor) -> tuple[Tensor, Tensor]:
+        composite = composite.detach().requires_grad_()
+        colour, opacity = self.shader(composite)
+        errors = ((colour - 1) * opacity + 1 - targets[:, :3]).square().sum(1)
+        losses = errors + self.alpha_weight * (opacity[:, 0] - targets[:, 3]).square()
+        losses.backward(importance)
+        assert composite.grad is not None
+        return composite.grad, errors.detach() / 3
+
+    def _learn(self, gradient: Tensor, rates: Rates) -> None:
+        volume, in_place = self.volume, not (self.hardware.is_gpu or K("ACC", 0))
+        lanes = 1 if self.hardware.is_gpu else WIDTH
+        if not in_place and self.gradients is None:
+            self.gradients = torch.zeros_like(volume.log_density), torch.zeros_like(volume.features)
+        density, features = self.gradients or (volume.log_density, volume.features)
+        gradients = gradient.view(-1, WIDTH), gradient.view(-1, lanes), K("SP", 0.0)
+        targets = density, features.view(-1, lanes), volume.density_moments, self.seen
+        backward_kernel(lanes, in_place)(self.tape, *gradients, *targets, rates)
+        if not in_place:
+            apply_gradients(volume.log_density, volume.features, volume.density_moments, density, features, rates)
+
+    def _reshape(self, progress: float) -> None:
+        layout, schedule = self.volume.layout, self.schedule
+        cell = schedule.next_cell(layout.cell, progress)
+        if schedule.has_seen_all(layout.cell) and (
+            cell or schedule.rays - schedule.rays_at_prune > K("PS", 100) * len(self.tape.counts)
+        ):
+            layout.keep_cells_beside(self.seen.view(torch.bool))
+            self.seen.zero_()
+            schedule.rays_at_prune = schedule.rays
+        if cell and layout.occupied.any():
+            self.gradients = None
+            voxels = layout.voxels.trimmed()
+            finer = Layout(regridded(voxels, cell))
+            while finer.rows > MAX_ROWS:
+                finer = Layout(regridded(voxels, finer.cell * 1.02 * (finer.rows / MAX_ROWS) ** 0.4))
+            self._hold(self.volume.resampled(finer))
+            schedule.rays_at_prune = schedule.rays

@@ -1,0 +1,133 @@
+"""The visual hull: where the subject can be, given the cameras and the images' alpha."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import quadrants as qd
+import torch
+from torch import Tensor
+
+from ..datasets.cameras import Array, focus_of, scale_of
+from ..datasets.errors import UserError
+from .kernel_types import Floats, Floats2, Ints3
+from .rays import CENTRE, FOCAL, ORTHOGRAPHIC, SIZE, distort, pixel_rays
+from .training_set import TILE, TrainingSet
+
+SEARCH_CELLS, FINAL_CELLS = 48, 112  # along the side of a cube of the box's volume
+UNEXPLAINED = 0.002  # the share of the subject's pixels whose rays may miss the hull
+
+
+@dataclass(frozen=True)
+class Voxels:
+    occupied: Tensor  # [x, y, z] bool
+    low: Array  # the corner of the first cell
+    cell: float
+
+    @property
+    def high(self) -> Array:
+        return self.low + self.cell * np.array(self.occupied.shape)
+
+    def trimmed(self) -> Self:
+        used = [self.occupied.any(others).nonzero() for others in ((1, 2), (0, 2), (0, 1))]
+        spans = [slice(int(cells[0]), int(cells[-1]) + 1) for cells in used]
+        low = self.low + self.cell * np.array([span.start for span in spans])
+        return replace(self, occupied=self.occupied[tuple(spans)], low=low)
+
+    def transformed(self, similarity: Array) -> Self:
+        """For a similarity with no rotation."""
+        return replace(
+            self, low=similarity[:3, :3] @ self.low + similarity[:3, 3], cell=self.cell * scale_of(similarity)
+        )
+
+
+def carve_hull(views: TrainingSet) -> Voxels:
+    """Search all the space among the cameras, closing in on the subject until its box stops shrinking."""
+    focus = focus_of(views.cameras)
+    reach = max(float(np.linalg.norm(camera.position - focus)) for camera in views.cameras)
+    if reach < 1e-9 * (1 + float(np.abs(focus).max())):
+        raise UserError("The training cameras all stand at one place, so depth cannot be found. Use more viewpoints.")
+    sums = torch.nn.functional.pad(
+        views.covered.cumsum(1, dtype=torch.int32).cumsum(2, dtype=torch.int32), (1, 0, 1, 0)
+    )
+    low, high = focus - reach, focus + reach
+    for _ in range(8):
+        rough = _carve_box(views, sums, low, high, SEARCH_CELLS)
+        shrinkage = np.prod(rough.high - rough.low) / np.prod(high - low)
+        low, high = rough.low, rough.high
+        if shrinkage > 0.5:
+            break
+    return _carve_box(views, sums, low, high, FINAL_CELLS)
+
+
+def _carve_box(views: TrainingSet, sums: Tensor, low: Array, high: Array, cells: int) -> Voxels:
+    cell = float(np.cbrt(np.prod(high - low))) / cells
+    witnesses = sums.new_empty(np.ceil((high - low) / cell - 1e-6).astype(int).tolist())
+    corner = views.table.new_tensor(low)
+    _count_witnesses(views.table, sums, corner, cell, witnesses)
+    occupied = witnesses >= _witnesses_needed(views, witnesses, corner, cell)
+    if not occupied.any():
+        raise UserError(
+            "The training images' outlines agree on no solid object. Check that each transform_matrix is "
+            "camera-to-world with OpenGL axes, and belongs to its image."
+        )
+    return Voxels(occupied, low, cell).trimmed()
+
+
+def _witnesses_needed(views: TrainingSet, witnesses: Tensor, corner: Tensor, cell: float) -> int:
+    """Space that few cameras see is never carved and would fill with fog, so half of them must have it in frame.
+
+    A subject that overflows the frame has parts that fewer see. Then ask only as many as still explain its pixels.
+    """
+    half = (len(views.cameras) + 1) // 2
+    if not views.has_alpha:
+        return half
+    tiles = views.covered.nonzero()
+    view, row, column = tiles[:: max(1, len(tiles) // 2048)].unbind(1)
+    rays = pixel_rays(views.table, view, column * TILE + TILE // 2, row * TILE + TILE // 2, 0, 0)
+    shape = corner.new_tensor(witnesses.shape)
+    length = rays.directions.norm(dim=1, keepdim=True)
+    nearest = ((corner + shape * cell / 2 - rays.origins) * rays.directions).sum(1, keepdim=True) / length**2
+    radius = int(shape.norm() / 2) + 1
+    t = nearest + torch.arange(-radius, radius + 1, device=corner.device) * cell / length
+    cells = ((rays.at(t) - corner) / cell).floor()
+    inside = ((cells >= 0) & (cells < shape)).all(2) & (t > 0)
+    best = (witnesses[(cells * inside[..., None]).long().unbind(2)] * inside).amax(1)
+    best = best[best > 0]
+    return min(half, max(2, int(best.float().quantile(UNEXPLAINED)))) if len(best) else half
+
+
+@qd.kernel
+def _count_witnesses(table: Floats2, sums: Ints3, low: Floats, cell: float, witnesses: Ints3) -> None:
+    """How many cameras have each cell in frame, or 0 if one of them sees only background over the whole cell."""
+    qd.loop_config(block_dim=256)
+    for i, j, k in witnesses:
+        count = 0
+        for view in range(table.shape[0]):
+            x = low[0] + (i + 0.5) * cell - table[view, 3]
+            y = low[1] + (j + 0.5) * cell - table[view, 7]
+            z = low[2] + (k + 0.5) * cell - table[view, 11]
+            depth = -(table[view, 2] * x + table[view, 6] * y + table[view, 10] * z)
+            if depth > cell:
+                zoom = qd.select(table[view, ORTHOGRAPHIC] > 0, 1.0, 1 / depth)
+                right = (table[view, 0] * x + table[view, 4] * y + table[view, 8] * z) * zoom
+                down = -(table[view, 1] * x + table[view, 5] * y + table[view, 9] * z) * zoom
+                u, v = distort(table, view, right, down)
+                folded = u * right + v * down < 0.5 * (right * right + down * down)  # far outside the lens model
+                u = u * table[view, FOCAL] + table[view, CENTRE]
+                v = v * table[view, FOCAL + 1] + table[view, CENTRE + 1]
+                radius = 0.87 * cell * zoom * qd.max(table[view, FOCAL], table[view, FOCAL + 1])
+                width, height = table[view, SIZE], table[view, SIZE + 1]
+                if not folded and -radius < u < width + radius and -radius < v < height + radius:
+                    count += 1
+                    if radius <= u < width - radius and radius <= v < height - radius:
+                        left, top = int((u - radius) / TILE), int((v - radius) / TILE)
+                        end = qd.min(int((u + radius) / TILE) + 1, sums.shape[2] - 1)
+                        foot = qd.min(int((v + radius) / TILE) + 1, sums.shape[1] - 1)
+                        if (
+                            sums[view, foot, end] + sums[view, top, left]
+                            == sums[view, top, end] + sums[view, foot, left]
+                        ):
+                            count = 0
+                            break
+        witnesses[i, j, k] = count

@@ -1,0 +1,120 @@
+"""The `paper` and `nerf` field."""
+
+from dataclasses import replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from ..devices import Hardware
+from ..field import Batch, Rendered, State, mean_depth, prefixed, section
+from ..grid.field import GridField
+from ..grid.volume import Volume
+from ..optimiser import NetworkOptimiser
+from ..rays import Rays
+from .model import CoarseAndFine
+from .recipes import Recipe
+from .spans import Spans
+
+
+class NerfField:
+    def __init__(self, model: CoarseAndFine, guide: GridField | Volume | None, hardware: Hardware) -> None:
+        """The guide is a field while it is being trained. After that only its density is kept."""
+        self.model, self.recipe, self.guide, self.hardware = model, model.recipe, guide, hardware
+        self.optimiser = NetworkOptimiser(model, self._backward, betas=(0.9, self.recipe.beta2), epsilon=1e-7)
+        self.alpha_weight = 0.0
+        # A CPU is quickest when a layer's activations stay in its cache.
+        self.samples_at_once = 1 << 19 if hardware.arch == "cuda" else 1 << 13
+
+    @classmethod
+    def restore(cls, state: State, recipe: Recipe, hardware: Hardware, mixed: bool) -> Self:
+        coarse_samples, fine_samples = state["samples"].tolist()
+        recipe = replace(recipe, coarse_samples=coarse_samples, fine_samples=fine_samples)
+        model = CoarseAndFine(recipe, mixed, torch.Generator(hardware.device))
+        model.load_state_dict(section("model", state))
+        guide: GridField | Volume | None = None
+        if in_training := section("guide_field", state):
+            guide = GridField.restore(in_training, hardware, mixed)
+        elif recipe.guided:
+            guide = Volume.restore(section("guide", state), hardware.device)
+        field = cls(model, guide, hardware)
+        if optimiser := section("optimiser", state):
+            field.optimiser.load(optimiser)
+        return field
+
+    def state(self, resumable: bool) -> State:
+        state = prefixed("model", self.model.state_dict())
+        state["samples"] = torch.tensor([self.recipe.coarse_samples, self.recipe.fine_samples], device="cpu")
+        if resumable and isinstance(self.guide, GridField):
+            state |= prefixed("guide_field", self.guide.state(resumable))
+        elif volume := self._guide_volume():
+            state |= prefixed("guide", volume.state(resumable, with_features=False))
+        return state | (prefixed("optimiser", self.optimiser.state()) if resumable else {})
+
+    def stage(self, progress: float) -> str:
+        return "Finding the surface" if self._unfinished_guide(progress) else "Training"
+
+    def batch_size(self, progress: float) -> int:
+        guide = self._unfinished_guide(progress)
+        return guide.batch_size(progress / self.recipe.guide_share) if guide else self.recipe.rays
+
+    def fit(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
+        if guide := self._unfinished_guide(progress):
+            return guide.fit(batch, progress / self.recipe.guide_share, generator)
+        self.guide = self._guide_volume()
+        self.alpha_weight = self.recipe.alpha_weight * batch.has_alpha
+        count, device = len(batch.rays), self.hardware.device
+        spans = self._spans(batch.rays, torch.rand(count, device=device, generator=generator))
+        draws = torch.rand(
+            count, self.recipe.coarse_samples + self.recipe.fine_samples, device=device, generator=generator
+        )
+        inputs = batch.rays.packed, spans.starts, spans.lengths, spans.counts, draws, batch.targets, batch.importance
+        return self.optimiser.step(self.recipe.rate_at(progress), *inputs)[0]
+
+    @torch.no_grad()
+    def render(self, rays: Rays) -> Rendered:
+        out = rays.packed.new_zeros(len(rays), 5)
+        block = 1 << 15
+        for start in range(0, len(rays), block):
+            some = rays[start : start + block]
+            spans = self._spans(some, some.packed.new_full((len(some),), 0.5))
+            hits = spans.counts[:, 0].nonzero()[:, 0]
+            for part in hits.split(self._rays_at_once()) if len(hits) else ():
+                _, fine = self.model(some[part], spans[part], None)
+                out[start + part] = torch.column_stack([fine.colour, fine.opacity, (fine.weights * fine.t).sum(1)])
+        return Rendered(out[:, :3], out[:, 3], mean_depth(out[:, 4], out[:, 3]))
+
+    @torch.no_grad()
+    def density(self, points: Tensor) -> Tensor:
+        """Where the guide never let the networks look, they have learnt nothing, so the density there is zero."""
+        guide, density = self._guide_volume(), points.new_zeros(len(points))
+        trained = guide.density(points) > 1 if guide else torch.ones_like(density, dtype=torch.bool)
+        for part in trained.nonzero()[:, 0].split(self.samples_at_once):
+            density[part] = self.model.density(points[part])
+        return density
+
+    def _unfinished_guide(self, progress: float) -> GridField | None:
+        return self.guide if isinstance(self.guide, GridField) and progress < self.recipe.guide_share else None
+
+    def _guide_volume(self) -> Volume | None:
+        return self.guide.volume if isinstance(self.guide, GridField) else self.guide
+
+    def _spans(self, rays: Rays, offsets: Tensor) -> Spans:
+        guide = self._guide_volume()
+        return Spans.guided(rays, guide, offsets) if guide else Spans.whole(rays)
+
+    def _rays_at_once(self) -> int:
+        return self.samples_at_once // (self.recipe.coarse_samples + self.recipe.fine_samples)
+
+    def _backward(self, *inputs: Tensor) -> tuple[Tensor]:
+        errors = []
+        for packed, starts, lengths, counts, draws, targets, importance in zip(
+            *(tensor.split(self._rays_at_once()) for tensor in inputs), strict=True
+        ):
+            losses = torch.zeros_like(importance)
+            for result in self.model(Rays(packed), Spans(starts, lengths, counts), draws):
+                error = (result.on_white - targets[:, :3]).square().mean(1)  # equation 6
+                losses = losses + error + self.alpha_weight / 3 * (result.opacity - targets[:, 3]).square()
+            losses.backward(importance / len(inputs[0]))
+            errors.append(error.detach())  # the fine network's
+        return (torch.cat(errors),)

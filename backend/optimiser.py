@@ -1,0 +1,76 @@
+"""Adam steps for a network. On CUDA a whole step, from inputs to new weights, is replayed as one graph."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+import torch
+from torch import Tensor, nn
+
+from .field import State
+
+# Takes a batch's tensors, calls backward() on its loss, and returns whatever the caller needs.
+Backward = Callable[..., tuple[Tensor, ...]]
+
+EAGER_STEPS = 3  # libraries allocate and tune on first use, which a graph cannot record
+
+
+def precision_context(device: torch.device, mixed: bool) -> AbstractContextManager[None]:
+    # The cache of cast weights would go stale inside a graph.
+    return torch.autocast(device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)
+
+
+class NetworkOptimiser:
+    def __init__(self, network: nn.Module, backward: Backward, betas: tuple[float, float], epsilon: float) -> None:
+        self.backward, self.parameters = backward, dict(network.named_parameters())
+        device = next(network.parameters()).device
+        self.replays = device.type == "cuda"
+        self.rate = torch.zeros((), device=device)
+        self.adam = torch.optim.Adam(
+            network.parameters(), self.rate, betas, epsilon, fused=True, capturable=self.replays
+        )
+        for parameter in network.parameters():
+            self.adam.state[parameter] = {
+                "step": torch.zeros((), device=device),
+                "exp_avg": torch.zeros_like(parameter),
+                "exp_avg_sq": torch.zeros_like(parameter),
+            }
+        self.graph: torch.cuda.CUDAGraph | None = None
+        self.inputs: list[Tensor] = []
+        self.outputs: tuple[Tensor, ...] = ()
+        self.eager_steps = 0
+
+    def step(self, rate: float, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """The outputs are valid until the next step. Nothing here waits for the device."""
+        self.rate.fill_(rate)
+        if not self.replays:
+            return self._step(*inputs)
+        if [tensor.shape for tensor in inputs] != [tensor.shape for tensor in self.inputs]:
+            self.graph, self.inputs, self.eager_steps = None, [torch.empty_like(tensor) for tensor in inputs], 0
+        for held, tensor in zip(self.inputs, inputs, strict=True):
+            held.copy_(tensor)
+        if self.eager_steps < EAGER_STEPS:
+            self.eager_steps += 1
+            return self._step(*self.inputs)
+        if self.graph is None:
+            self.graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self.graph):
+                self.outputs = self._step(*self.inputs)
+        self.graph.replay()
+        return self.outputs
+
+    def state(self) -> State:
+        return {
+            f"{name}.{key}": value
+            for name, parameter in self.parameters.items()
+            for key, value in self.adam.state[parameter].items()
+        }
+
+    def load(self, state: State) -> None:
+        for name, tensor in self.state().items():
+            tensor.copy_(state[name])
+
+    def _step(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        self.adam.zero_grad()
+        outputs = self.backward(*inputs)
+        self.adam.step()
+        return outputs

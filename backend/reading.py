@@ -1,0 +1,36 @@
+"""Opening a dataset folder for training or scoring."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..datasets.dataset import Dataset, View
+from ..datasets.errors import UserError
+from ..datasets.synthetic import read_synthetic, transforms_path
+from .images import image_size
+
+
+def read_dataset(folder: Path) -> Dataset:
+    sizes: list[tuple[int, int]] = []
+
+    def size_of(image: Path) -> tuple[int, int]:
+        # A test pose often comes without its image. It can still be rendered, at the size of the one before it.
+        if image.is_file() or not sizes:
+            sizes.append(image_size(image))
+        return sizes[-1]
+
+    dataset = read_synthetic(folder, size_of)
+    if "train" not in dataset.splits:
+        raise UserError(f"{transforms_path(folder, 'train')} lists no frames. Capture some training views.")
+    return dataset
+
+
+def same_cameras(first: list[View], second: list[View]) -> bool:
+    poses = [np.array([view.camera.camera_to_world for view in views]) for views in (first, second)]
+    return len(first) == len(second) and np.allclose(*poses, atol=1e-6)
+
+
+def split_views(dataset: Dataset, split: str, owner: Path) -> list[View]:
+    if split not in dataset.splits:
+        raise UserError(f"{owner} has no {split} views. Choose one of: {', '.join(dataset.splits)}.")
+    return dataset.splits[split]

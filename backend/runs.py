@@ -1,0 +1,117 @@
+"""The run folder: what training leaves behind, and all that rendering and export need."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import safetensors
+import safetensors.torch
+from pydantic import TypeAdapter, ValidationError
+
+from ..datasets.dataset import SPLITS, Dataset, View
+from ..datasets.errors import UserError
+from ..datasets.files import read_json, replacing, write_json
+from ..datasets.synthetic import image_path, read_synthetic, transforms_path, write_synthetic
+from .devices import Hardware
+from .field import Field, State
+from .presets import restore_field
+from .settings import TrainSettings
+from .space import SceneSpace
+
+FORMAT, FORMAT_VERSION = "nerfsmith-run", 1
+CONFIG, CAMERAS, HISTORY = "config.json", "cameras", "history.jsonl"
+FIELD, RESUME = "field.safetensors", "resume.safetensors"
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    dataset: Path
+    settings: TrainSettings
+    space: SceneSpace
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    config: RunConfig
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        content = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else None
+        return isinstance(content, dict) and content.get("format") == FORMAT
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if not cls.exists(folder):
+            raise UserError(
+                f"{folder} is not a run: it has no {CONFIG} from nerfsmith. Give the folder that `train` wrote."
+            )
+        content = read_json(folder / CONFIG)
+        if content.get("version") != FORMAT_VERSION:
+            raise UserError(
+                f"{folder / CONFIG} has format version {content.get('version')}, and this nerfsmith reads version "
+                f"{FORMAT_VERSION}. Upgrade nerfsmith."
+            )
+        try:
+            return cls(folder, TypeAdapter(RunConfig).validate_python(content))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, problem["loc"]))
+            raise UserError(
+                f"{folder / CONFIG} is damaged at {place}: {problem['msg']}. Restore it or train again."
+            ) from error
+
+    @classmethod
+    def create(cls, folder: Path, config: RunConfig, dataset: Dataset) -> Self:
+        """Start a run, removing the files of an earlier one and no others."""
+        cameras = folder / CAMERAS
+        for stale in (
+            folder / FIELD,
+            folder / RESUME,
+            folder / HISTORY,
+            *(transforms_path(cameras, s) for s in SPLITS),
+        ):
+            if stale.is_file():
+                stale.unlink()
+        run = cls(folder, config)
+        run.write_config()
+        splits = {
+            split: [View(view.camera, image_path(cameras, split, number)) for number, view in enumerate(views)]
+            for split, views in dataset.splits.items()
+        }
+        write_synthetic(cameras, Dataset(splits, dataset.dataset_to_scene))
+        return run
+
+    def write_config(self) -> None:
+        content = TypeAdapter(RunConfig).dump_python(self.config, mode="json")
+        write_json(self.folder / CONFIG, {"format": FORMAT, "version": FORMAT_VERSION} | content)
+
+    def read_cameras(self) -> Dataset:
+        """The dataset's cameras at their full size, without its images."""
+        return read_synthetic(self.folder / CAMERAS)
+
+    def read_field(self, hardware: Hardware) -> Field:
+        return restore_field(self.config.settings, self.read_state(FIELD), hardware)
+
+    def read_state(self, name: str) -> State:
+        path = self.folder / name
+        if not path.is_file():
+            raise UserError(f"{path} is missing: training ended before its first checkpoint. Train the run again.")
+        try:
+            return safetensors.torch.load_file(path)
+        except (OSError, safetensors.SafetensorError) as error:
+            raise UserError(f"{path} cannot be read ({error}). Restore it or train again.") from error
+
+    def write_state(self, name: str, state: State) -> None:
+        with replacing(self.folder / name) as draft:
+            try:
+                safetensors.torch.save_file(
+                    {key: value.detach().cpu().contiguous() for key, value in state.items()}, draft
+                )
+            except safetensors.SafetensorError as error:
+                raise OSError(None, str(error)) from error
+
+    def append_history(self, records: list[dict[str, float]]) -> None:
+        with (self.folder / HISTORY).open("a", encoding="utf-8") as history:
+            history.writelines(json.dumps(record) + "\n" for record in records)

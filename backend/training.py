@@ -1,0 +1,109 @@
+"""The `train` job: from a dataset and settings, or from a checkpoint, to a trained run."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from ..datasets.errors import UserError
+from ..datasets.files import is_vacant
+from .budget import Budget
+from .devices import select_hardware
+from .events import Job, Notice
+from .field import State, section
+from .messages import Train
+from .presets import create_field, create_sampler, restore_field
+from .reading import read_dataset, same_cameras
+from .runs import RESUME, Run, RunConfig
+from .settings import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
+from .trainer import Trainer
+from .training_set import load_training_set
+
+
+def train(
+    request: Train, stop_requested: Callable[[], bool] = lambda: False, started: float | None = None
+) -> Job[dict[str, Any]]:
+    """`started` is when, on the monotonic clock, the user began to wait."""
+    started = time.monotonic() if started is None else started
+    earlier = _earlier_run(request)
+    settings = _resumed_settings(earlier, request.settings) if earlier else _with_length(request.settings)
+    state = earlier.read_state(RESUME) if earlier and (earlier.folder / RESUME).exists() else {}
+    budget = _resumed_budget(settings, state, earlier, started) if earlier and state else Budget(settings, started)
+    summary = {"run": request.out, "preset": settings.preset}
+    if budget.progress() >= 1:
+        yield Notice(f"{request.out} has had its whole budget. Give a larger --seconds or --steps to train further.")
+        return summary | {"steps": budget.step, "seconds": budget.seconds, "psnr": None, "finished": True}
+
+    dataset = read_dataset(request.dataset)
+    if earlier and not same_cameras(dataset.splits["train"], earlier.read_cameras().splits["train"]):
+        raise UserError(
+            f"{request.dataset} has other cameras than {request.out} was trained on. Give that run's dataset."
+        )
+    hardware = select_hardware(settings.device)
+    yield Notice(f"Training {settings.preset} on {hardware.description}")
+    views = yield from load_training_set(dataset.splits["train"], settings.downscale, hardware.device)
+    if earlier and state:
+        model = restore_field(settings, section("field", state), hardware)
+        run = Run(request.out, RunConfig(request.dataset.resolve(), settings, earlier.config.space))
+        run.write_config()
+    else:
+        model, space = create_field(
+            settings, views, hardware, torch.Generator(hardware.device).manual_seed(settings.seed)
+        )
+        run = Run.create(request.out, RunConfig(request.dataset.resolve(), settings, space), dataset)
+    trainer = Trainer(
+        run, model, create_sampler(settings, views, run.config.space, section("sampler", state)), budget, hardware
+    )
+    del state
+    first_step = budget.step
+    progress = yield from trainer.train(stop_requested)
+    if progress < 1:
+        yield Notice(f"Stopped at {progress:.0%} and saved. Add --resume to carry on.")
+    elif settings.seconds and budget.step == first_step + 1:
+        yield Notice(f"Loading took all of the {settings.seconds:g} s, so the field is untrained. Allow more seconds.")
+    return summary | {"steps": budget.step, "seconds": budget.seconds, "psnr": trainer.psnr, "finished": progress == 1}
+
+
+def _earlier_run(request: Train) -> Run | None:
+    """The run to resume, if any. Refuses a folder that may not be written."""
+    if request.resume and request.overwrite:
+        raise UserError("Both --resume and --overwrite are set. Give only one of them.")
+    if request.resume:
+        return Run.open(request.out)
+    if is_vacant(request.out):
+        return None
+    if not Run.exists(request.out):
+        raise UserError(f"{request.out} holds files that are not a run. Choose a new or empty folder.")
+    if not request.overwrite:
+        raise UserError(f"{request.out} already holds a run. Add --resume to carry on, or --overwrite to replace it.")
+    return None
+
+
+def _with_length(settings: TrainSettings) -> TrainSettings:
+    if settings.seconds or settings.steps:
+        return settings
+    if settings.preset == "paper":
+        return replace(settings, steps=PAPER_STEPS)
+    return replace(settings, seconds=DEFAULT_SECONDS[settings.preset])
+
+
+def _resumed_settings(run: Run, asked: TrainSettings) -> TrainSettings:
+    """The run's own settings, on the device now asked for and with a new total length if one is given."""
+    own, defaults = run.config.settings, TrainSettings()
+    for name in ("preset", "downscale", "seed"):
+        if getattr(asked, name) not in (getattr(own, name), getattr(defaults, name)):
+            raise UserError(
+                f"{run.folder} was trained with {name} {getattr(own, name)}. Leave --{name} out to resume it."
+            )
+    length = asked if asked.seconds or asked.steps else own
+    precision = own.precision if asked.precision == defaults.precision else asked.precision
+    return replace(own, device=asked.device, precision=precision, seconds=length.seconds, steps=length.steps)
+
+
+def _resumed_budget(settings: TrainSettings, state: State, run: Run, started: float) -> Budget:
+    step, spent, progress = state["position"].tolist()
+    if settings.seconds and settings.seconds != run.config.settings.seconds:
+        progress = min(spent / settings.seconds, 1.0)
+    return Budget(settings, started - spent, int(step), progress)
