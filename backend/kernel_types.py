@@ -9,14 +9,12 @@ import quadrants as qd
 
 Floats: Any = qd.types.NDArray[qd.f32, 1]
 Floats2: Any = qd.types.NDArray[qd.f32, 2]
-Floats3: Any = qd.types.NDArray[qd.f32, 3]
 Ints: Any = qd.types.NDArray[qd.i32, 1]
-Ints2: Any = qd.types.NDArray[qd.i32, 2]
 Ints3: Any = qd.types.NDArray[qd.i32, 3]
 Bytes: Any = qd.types.NDArray[qd.u8, 1]
 Static: Any = qd.template()  # fixed when the kernel is compiled
 
 
-def vectors(width: int) -> Any:
+def vectors(width: int, scalar: Any = qd.f32) -> Any:
     """A [count, width] tensor, read a whole row at a time."""
-    return qd.types.ndarray(dtype=qd.types.vector(width, qd.f32), ndim=1)
+    return qd.types.ndarray(dtype=qd.types.vector(width, scalar), ndim=1)

@@ -66,9 +66,9 @@ class Layout:
         local = torch.cartesian_prod(*[torch.arange(SIDE, dtype=torch.float32, device=rows.device)] * 3)
         return (origins[(rows >> 6) - 1] + local[rows & (BRICK - 1)]).mul_(self.cell).add_(origins.new_tensor(self.low))
 
-    def keep_cells_beside(self, vertices: Tensor) -> None:
-        """Empty every cell that has none of `vertices` ([rows] bool) as a corner. Rows keep their numbers."""
-        self._occupy(self._dense(self.occupied) & _spread(self._dense(vertices), upward=False))
+    def keep_cells_beside(self, cells: Tensor) -> None:
+        """Empty every cell that touches none of `cells` ([rows] bool). Rows keep their numbers."""
+        self._occupy(self._dense(self.occupied) & _spread(_spread(self._dense(cells), upward=True), upward=False))
 
     def _occupy(self, occupied: Tensor) -> None:
         self.occupied = self._by_row(occupied)

@@ -14,13 +14,14 @@ from ..optimiser import NetworkOptimiser
 from ..rays import Rays
 from ..tune import K
 from .bricks import Layout
-from .learning import Rates, apply_gradients, backward_kernel
+from .learning import Penalties, Rates, apply_gradients, backward_kernel
 from .marching import WIDTH, Stride, Tape
 from .schedule import FIRST_CELLS, MIN_FOOTPRINTS, Schedule, rate_factor
 from .shading import Shader
 from .volume import Volume, regridded
 
-STRIDE = Stride(step=K("STEP", 0.7), min_weight=K("MW", 4e-3), min_transmittance=K("MT", 1e-2))
+STRIDE = Stride(step=K("STEP", 0.8), min_weight=K("MW", 4e-3), min_transmittance=K("MT", 1e-2))
+PENALTIES = Penalties(spread=K("SP", 0.01), density_roughness=K("RD", 2e-4), feature_roughness=K("RF", 5e-4))
 TAPE_LENGTH = K("TAPE", 95)  # odd, so that the rays' tapes do not compete for the same cache sets
 FIRST_THICKNESS = K("TH0", 0.05)  # of one cell
 ALPHA_WEIGHT = K("AW", 0.1)
@@ -77,8 +78,8 @@ class GridField:
         self.alpha_weight = ALPHA_WEIGHT * batch.has_alpha
         offsets = torch.rand(count, device=device, generator=generator)
         composite, _ = self.volume.trace(batch.rays, offsets, STRIDE, self.tape)
-        gradient, errors = self.optimiser.step(K("NR", 5e-3) * factor, composite, batch.targets, batch.importance)
-        rates = Rates(K("DR", 0.4) * factor, K("FR", 0.3) * factor, K("BETA", 0.99), K("DE", 1e-10), K("FE", 1e-8))
+        gradient, errors = self.optimiser.step(K("NR", 1e-2) * factor, composite, batch.targets, batch.importance)
+        rates = Rates(K("DR", 0.7) * factor, K("FR", 0.22) * factor, K("BETA", 0.99), K("DE", 1e-10), K("FE", 1e-8))
         self._learn(gradient, rates)
         self.schedule.rays += count
         return errors
@@ -112,11 +113,11 @@ class GridField:
 
     def _learn(self, gradient: Tensor, rates: Rates) -> None:
         volume, in_place = self.volume, not (self.hardware.is_gpu or K("ACC", 0))
-        lanes = 1 if self.hardware.is_gpu else WIDTH
+        lanes = WIDTH if in_place else 1
         if not in_place and self.gradients is None:
             self.gradients = torch.zeros_like(volume.log_density), torch.zeros_like(volume.features)
         density, features = self.gradients or (volume.log_density, volume.features)
-        gradients = gradient.view(-1, WIDTH), gradient.view(-1, lanes), K("SP", 0.0)
+        gradients = gradient.view(-1, WIDTH), gradient.view(-1, lanes), PENALTIES, volume.log_density, volume.features.view(-1, lanes)
         targets = density, features.view(-1, lanes), volume.density_moments, self.seen
         backward_kernel(lanes, in_place)(self.tape, *gradients, *targets, rates)
         if not in_place:

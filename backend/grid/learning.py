@@ -12,10 +12,21 @@ from typing import Any
 import quadrants as qd
 
 from ..kernel_types import Bytes, Floats, vectors
+from ..tune import K
 from .bricks import corner_share
 from .marching import THICKNESS, TRANSMITTANCE, WEIGHT, WIDTH, Row, Rows, T, Tape, U, V, W
 
-SEEN_WEIGHT = 0.02  # a vertex is seen once a sample beside it has had this much weight
+SEEN_WEIGHT = K("SEEN", 0.02)  # a cell is seen once a sample in it has had this much weight
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """Weights of the losses that need no image."""
+
+    spread: float  # of a ray's weight along it, which makes for thin surfaces and few samples
+    # Of the variance among a cell's corners, in proportion to a sample's weight, which is held constant.
+    density_roughness: float
+    feature_roughness: float
 
 
 @dataclass(frozen=True)
@@ -43,12 +54,11 @@ def _step_density(log_density: Floats, moments: Floats, row: int, gradient: floa
 
 
 @qd.func
-def _step_features(features: Rows, row: int, share: float, pull: Row, pull_squared: float, rates: Rates) -> None:
-    """The gradient is share * pull. One store writes the row, so a racing thread never sees a negative moment."""
+def _step_features(features: Rows, row: int, gradient: Row, mean_square: float, rates: Rates) -> None:
+    """One store writes the row, so a racing thread never sees a negative moment."""
     moment_lane = qd.Vector.unit(WIDTH, WIDTH - 1, qd.f32)
-    squared = share * share * pull_squared
-    factor, moment = _rmsprop(squared, features[row][WIDTH - 1], rates.features, rates.decay, rates.feature_epsilon)
-    features[row] = (features[row] + factor * share * pull) * (1 - moment_lane) + moment * moment_lane
+    factor, moment = _rmsprop(mean_square, features[row][WIDTH - 1], rates.features, rates.decay, rates.feature_epsilon)
+    features[row] = (features[row] + factor * gradient) * (1 - moment_lane) + moment * moment_lane
 
 
 @functools.cache
@@ -63,7 +73,9 @@ def backward_kernel(lanes: int, in_place: bool) -> Callable[..., None]:
         tape: Tape,
         gradient: Rows,  # of the composite, two rows a ray
         gradient_parts: Part,  # the same memory
-        spread_penalty: float,
+        penalties: Penalties,
+        log_density: Floats,
+        feature_parts: Part,
         density_target: Floats,  # the table itself if in place, else its gradient
         feature_target: Part,
         density_moments: Floats,
@@ -72,34 +84,33 @@ def backward_kernel(lanes: int, in_place: bool) -> Callable[..., None]:
     ) -> None:
         qd.loop_config(block_dim=64)
         for ray in range(tape.counts.shape[0]):
-            count = tape.counts[ray]
+            first, count = ray * tape.length, tape.counts[ray]
             # The distortion loss, sum of w_i w_j |t_i - t_j|, needs the weight and depth on each side of a sample.
-            weight_balance, depth_balance = 0.0, 0.0  # in front minus behind
-            for s in range(count):
-                weight_balance += tape.samples[ray, s, WEIGHT]
-                depth_balance += tape.samples[ray, s, WEIGHT] * (tape.samples[ray, s, T] - tape.samples[ray, 0, T])
+            weight_balance, depth_balance, first_t = 0.0, 0.0, tape.samples[first][T]  # in front minus behind
+            for slot in range(first, first + count):
+                weight_balance += tape.samples[slot][WEIGHT]
+                depth_balance += tape.samples[slot][WEIGHT] * (tape.samples[slot][T] - first_t)
             behind = 0.0
             for back in range(count):
-                s = count - 1 - back
-                t, weight = tape.samples[ray, s, T] - tape.samples[ray, 0, T], tape.samples[ray, s, WEIGHT]
-                by_weight = (gradient[2 * ray] * tape.features[ray * tape.samples.shape[1] + s]).sum()
-                by_weight += 2 * spread_penalty * (t * weight_balance - depth_balance)
+                slot = first + count - 1 - back
+                sample, rows = tape.samples[slot], tape.rows[slot]
+                t, weight = sample[T] - first_t, sample[WEIGHT]
+                by_weight = (gradient[2 * ray] * tape.features[slot]).sum()
+                by_weight += 2 * penalties.spread * (t * weight_balance - depth_balance)
                 weight_balance, depth_balance = weight_balance - 2 * weight, depth_balance - 2 * weight * t
                 # Thickening a sample adds to its own weight and takes from all those behind it.
-                by_thickness = tape.samples[ray, s, TRANSMITTANCE] * by_weight - behind
-                by_log_density = by_thickness * tape.samples[ray, s, THICKNESS]
+                by_log_density = (sample[TRANSMITTANCE] * by_weight - behind) * sample[THICKNESS]
                 behind += weight * by_weight
-                u, v, w = tape.samples[ray, s, U], tape.samples[ray, s, V], tape.samples[ray, s, W]
+                corners = qd.Vector([log_density[rows[corner]] for corner in qd.static(range(8))])
+                roughness = (corners - corners.sum() / 8) * (weight * penalties.density_roughness / 4)
                 for corner in qd.static(range(8)):
-                    row, pull = tape.rows[ray, s, corner], corner_share(u, v, w, corner) * by_log_density
+                    pull = corner_share(sample[U], sample[V], sample[W], corner) * by_log_density + roughness[corner]
                     if qd.static(in_place):
-                        _step_density(density_target, density_moments, row, pull, rates)
+                        _step_density(density_target, density_moments, rows[corner], pull, rates)
                     else:
-                        density_target[row] += pull
+                        density_target[rows[corner]] += pull
                 if weight > SEEN_WEIGHT:
-                    for corner in qd.static(range(8)):
-                        if seen[tape.rows[ray, s, corner]] == 0:  # reading first keeps the cache line shared
-                            seen[tape.rows[ray, s, corner]] = qd.u8(1)
+                    seen[rows[0]] = qd.u8(1)
 
         qd.loop_config(block_dim=64)
         for thread in range(tape.counts.shape[0] * groups):
@@ -107,15 +118,20 @@ def backward_kernel(lanes: int, in_place: bool) -> Callable[..., None]:
             is_feature = qd.Vector([float(group * lanes + lane < WIDTH - 1) for lane in qd.static(range(lanes))])
             pull = gradient_parts[2 * ray * groups + group] * is_feature
             pull_squared = (pull * pull).sum() / (WIDTH - 1)
-            for s in range(tape.counts[ray]):
-                u, v, w = tape.samples[ray, s, U], tape.samples[ray, s, V], tape.samples[ray, s, W]
-                weight = tape.samples[ray, s, WEIGHT]
+            for slot in range(ray * tape.length, ray * tape.length + tape.counts[ray]):
+                sample, rows = tape.samples[slot], tape.rows[slot]
+                mean = feature_parts[rows[0] * groups + group] / 8
+                for corner in qd.static(range(1, 8)):
+                    mean = mean + feature_parts[rows[corner] * groups + group] / 8
                 for corner in qd.static(range(8)):
-                    row, share = tape.rows[ray, s, corner], corner_share(u, v, w, corner) * weight
+                    part = rows[corner] * groups + group
+                    share = corner_share(sample[U], sample[V], sample[W], corner) * sample[WEIGHT]
+                    roughness = (feature_parts[part] - mean) * is_feature * (sample[WEIGHT] * penalties.feature_roughness / 4)
                     if qd.static(in_place):
-                        _step_features(feature_target, row, share, pull, pull_squared, rates)
+                        _step_features(feature_target, part, share * pull + roughness, share * share * pull_squared, rates)
                     else:
-                        feature_target[row * groups + group] += share * pull
+                        for lane in qd.static(range(lanes)):  # there is no atomic addition of vectors
+                            feature_target[part][lane] += share * pull[lane] + roughness[lane]
 
     return backward
 
@@ -135,6 +151,6 @@ def apply_gradients(
         if density_gradient[row] != 0:
             pull = feature_gradient[row]
             _step_density(log_density, density_moments, row, density_gradient[row], rates)
-            _step_features(features, row, 1.0, pull, (pull * pull).sum() / (WIDTH - 1), rates)
+            _step_features(features, row, pull, (pull * pull).sum() / (WIDTH - 1), rates)
             density_gradient[row] = 0.0
             feature_gradient[row] = qd.Vector.zero(qd.f32, WIDTH)

@@ -6,13 +6,16 @@ from typing import Any, Self
 import quadrants as qd
 import torch
 
-from ..kernel_types import Floats, Floats2, Floats3, Ints, Ints3, Static, vectors
+from ..kernel_types import Floats, Floats2, Ints, Static, vectors
 from .bricks import SIDE, Index, block_of, clamped_cell, corner_row, corner_share, is_occupied, row_of
 
 # A row is one cache line: 15 features, and a last lane that holds their second moment in a table, or opacity on a ray.
 WIDTH = 16
 Row: Any = qd.types.vector(WIDTH, qd.f32)
 Rows: Any = vectors(WIDTH)
+Corners: Any = qd.types.vector(8, qd.i32)
+SampleTable: Any = vectors(8)
+CornerTable: Any = vectors(8, qd.i32)
 
 MAX_LOG_THICKNESS = 3.0
 # Columns of a recorded sample. TRANSMITTANCE is what is left behind it, and U, V, W is its place in its cell.
@@ -33,19 +36,30 @@ class Stride:
 class Tape:
     """The samples that counted on each ray, kept for the backward pass. A ray ends when its tape is full."""
 
+    length: int  # samples a ray
     counts: Ints  # [rays]
-    samples: Floats3  # [rays, length, 8]
-    rows: Ints3  # [rays, length, 8]: the corners' rows
+    samples: SampleTable  # [rays * length, 8]
+    rows: CornerTable  # [rays * length, 8]: the corners' rows
     features: Rows  # [rays * length, WIDTH]
 
     @classmethod
     def empty(cls, rays: int, length: int, device: torch.device) -> Self:
         return cls(
+            length,
             torch.empty(rays, dtype=torch.int32, device=device),
-            torch.empty(rays, length, 8, device=device),
-            torch.empty(rays, length, 8, dtype=torch.int32, device=device),
+            torch.empty(rays * length, 8, device=device),
+            torch.empty(rays * length, 8, dtype=torch.int32, device=device),
             torch.empty(rays * length, WIDTH, device=device),
         )
+
+
+@qd.func
+def _features_at(features: Rows, rows: Corners, u: float, v: float, w: float) -> Row:
+    """With a last lane of 1, which composites to opacity."""
+    blend, last_lane = qd.Vector.zero(qd.f32, WIDTH), qd.Vector.unit(WIDTH, WIDTH - 1, qd.f32)
+    for corner in qd.static(range(8)):
+        blend = blend + corner_share(u, v, w, corner) * features[rows[corner]]
+    return blend * (1 - last_lane) + last_lane
 
 
 @qd.func
@@ -117,7 +131,6 @@ def march(
         log_step = qd.log(stride.step * index.cell) + stride.log_density_shift
         log_min_weight = qd.log(qd.max(stride.min_weight, 1e-30))
         total = qd.Vector.zero(qd.f32, WIDTH)
-        opacity_lane = qd.Vector.unit(WIDTH, WIDTH - 1, qd.f32)
         transmittance, weighted_depth, count, n = 1.0, 0.0, 0, 0
         while n < steps:
             distance = n * stride.step
@@ -141,28 +154,28 @@ def march(
                         t = (start + distance) * t_per_cell
                         transmittance -= weight
                         weighted_depth += weight * t
-                        if qd.static(shades):
-                            sample = qd.Vector.zero(qd.f32, WIDTH)
-                            for corner in qd.static(range(8)):
-                                sample = sample + corner_share(u, v, w, corner) * features[rows[corner]]
-                            sample = sample * (1 - opacity_lane) + opacity_lane
-                            total = total + weight * sample
-                            if qd.static(records):
-                                tape.features[ray * tape.samples.shape[1] + count] = sample
-                                for corner in qd.static(range(8)):
-                                    tape.rows[ray, count, corner] = rows[corner]
                         if qd.static(records):
-                            values = qd.Vector([t, weight, transmittance, thickness, u, v, w])
-                            for column in qd.static(range(7)):
-                                tape.samples[ray, count, column] = values[column]
+                            slot = ray * tape.length + count
+                            tape.samples[slot] = qd.Vector([t, weight, transmittance, thickness, u, v, w, 0.0])
+                            if qd.static(shades):
+                                tape.rows[slot] = rows
                             count += 1
-                            if count == tape.samples.shape[1]:
+                            if count == tape.length:
                                 break
+                        else:
+                            total = total + weight * _features_at(features, rows, u, v, w)
                         if transmittance < stride.min_transmittance:
                             break
         depth[ray] = weighted_depth
         if qd.static(records):
             tape.counts[ray] = count
+        if qd.static(records and shades):
+            # Training rays are scattered, so these reads miss the cache. In a loop of their own the misses overlap.
+            for slot in range(ray * tape.length, ray * tape.length + count):
+                sample = tape.samples[slot]
+                blend = _features_at(features, tape.rows[slot], sample[U], sample[V], sample[W])
+                tape.features[slot] = blend
+                total = total + sample[WEIGHT] * blend
         if qd.static(shades):
             composite[2 * ray] = total
             composite[2 * ray + 1] = _harmonics(dx, dy, dz)

@@ -41,7 +41,7 @@ class Spans:
         guide.trace(rays, offsets, GUIDE_STRIDE, tape, shades=False)
         lengths = GUIDE_STRIDE.step * guide.layout.cell / rays.directions.norm(dim=1, keepdim=True)
         recorded = torch.arange(MAX_PIECES, device=offsets.device) < tape.counts[:, None]
-        return cls(torch.where(recorded, tape.samples[..., T] - lengths / 2, 0), lengths, tape.counts[:, None].float())
+        return cls(torch.where(recorded, tape.samples[:, T].view(-1, MAX_PIECES) - lengths / 2, 0), lengths, tape.counts[:, None].float())
 
     def __getitem__(self, index: slice | Tensor) -> Self:
         return type(self)(self.starts[index], self.lengths[index], self.counts[index])
