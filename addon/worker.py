@@ -14,6 +14,7 @@ from ..backend.capture_settings import CaptureSettings
 from ..backend.events import Event, Failed, Finished, Job, encode_event
 from ..datasets.errors import UserError
 from .capture.job import capture_file
+from .demo.jobs import add_demo_results, save_demo_scene
 
 OLDEST_BLENDER = (4, 2, 0)
 
@@ -50,5 +51,9 @@ def _job(task: dict[str, Any]) -> Job[None]:
         case "capture":
             settings = CaptureSettings(**task["settings"])
             yield from capture_file(Path(task["scene"]), Path(task["out"]), settings, task["overwrite"])
+        case "demo scene":
+            save_demo_scene(Path(task["scene"]))
+        case "demo results":
+            add_demo_results(Path(task["scene"]), Path(task["views"]), Path(task["mesh"]), task["preset"])
         case unknown:
             raise ValueError(f"unknown task {unknown!r}")

@@ -1,13 +1,12 @@
 """A capture from start to end."""
 
-import time
 from pathlib import Path
 
 import bpy
 import numpy as np
 
 from ...backend.capture_settings import CaptureSettings
-from ...backend.events import Job, Notice, Progress
+from ...backend.events import Job, Notice, Progress, Tally
 from ...datasets.cameras import Array, Camera, scale_of
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError
@@ -27,8 +26,7 @@ STAGE = "Capturing"
 def capture_file(path: Path, out: Path, settings: CaptureSettings, overwrite: bool) -> Job[None]:
     replaced = replaceable_files(out, settings, overwrite)
     yield Progress(STAGE, 0.0)
-    load_scene(path)
-    scene = bpy.context.scene
+    scene = load_scene(path)
     cameras = rig(settings.layout, settings.counts, *settings.size, settings.seed)
     prepare_render(scene, settings)
     _add_camera(scene, cameras["train"][0])
@@ -68,10 +66,12 @@ def _stage_subject(scene: bpy.types.Scene, settings: CaptureSettings) -> Job[Arr
 
 def _render_views(scene: bpy.types.Scene, views: list[View], dataset_to_scene: Array, seed: int) -> Job[None]:
     distance = DISTANCE * scale_of(dataset_to_scene)
-    scene.camera.data.clip_start, scene.camera.data.clip_end = distance / 4, distance * 2
+    placed = scene.camera
+    assert placed is not None
+    placed.data.clip_start, placed.data.clip_end = distance / 4, distance * 2
     noise_seeds = np.random.default_rng(seed).integers(2**31, size=len(views))
-    started = time.monotonic()
-    for done, (view, noise_seed) in enumerate(zip(views, noise_seeds, strict=True), 1):
-        move_to(scene.camera, view.camera.transformed(dataset_to_scene))
+    tally = Tally(STAGE, len(views))
+    for view, noise_seed in zip(views, noise_seeds, strict=True):
+        move_to(placed, view.camera.transformed(dataset_to_scene))
         render_image(scene, view.image, int(noise_seed))
-        yield Progress(STAGE, done / len(views), (time.monotonic() - started) / done * (len(views) - done))
+        yield tally.advance()

@@ -1,6 +1,7 @@
 """Opening the file to capture."""
 
 from pathlib import Path
+from typing import cast
 
 import bpy
 
@@ -14,7 +15,7 @@ IMPORTERS = {
 }
 
 
-def load_scene(path: Path) -> None:
+def load_scene(path: Path) -> bpy.types.Scene:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise UserError(f"{path} is not a file. Check the path.")
@@ -29,11 +30,14 @@ def load_scene(path: Path) -> None:
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[0].removeprefix("Error: ").rstrip(".")
         raise UserError(f"Blender cannot read {path}: {cause}. Save or export it again.") from error
+    return cast(bpy.types.Scene, bpy.context.scene)
 
 
-def start_empty_scene() -> None:
+def start_empty_scene() -> bpy.types.Scene:
     bpy.ops.wm.read_factory_settings(use_empty=True)
-    bpy.context.scene.view_settings.view_transform = "Standard"  # keeps textures' colours, which AgX would mute
+    scene = cast(bpy.types.Scene, bpy.context.scene)
+    scene.view_settings.view_transform = "Standard"  # keeps textures' colours, which AgX would mute
+    return scene
 
 
 def missing_textures() -> list[str]:

@@ -1,0 +1,1 @@
+"""The demo's scene, as it is built inside the background Blender."""

@@ -1,0 +1,39 @@
+"""The demo's two visits to Blender: one before the capture and one after training."""
+
+# mypy: disable-error-code="union-attr"
+
+from pathlib import Path
+
+import bpy
+
+from ...datasets.files import replacing
+from ..capture.loading import load_scene, start_empty_scene
+from ..results import import_mesh, import_views
+from .orrery import build_orrery
+
+SOURCE = "Orrery"
+
+
+def save_demo_scene(path: Path) -> None:
+    scene = start_empty_scene()
+    scene.render.engine = "CYCLES"
+    scene.render.resolution_x = scene.render.resolution_y
+    scene.collection.children.link(bpy.data.collections.new(SOURCE))
+    layer = bpy.context.view_layer
+    layer.active_layer_collection = layer.layer_collection.children[SOURCE]
+    build_orrery(scene)
+    _save(path)
+
+
+def add_demo_results(path: Path, views: Path, mesh: Path, preset: str) -> None:
+    scene = load_scene(path)
+    scene.camera = import_views(scene, views, preset)[0]
+    import_mesh(scene, mesh, preset)
+    bpy.context.view_layer.layer_collection.children[SOURCE].hide_viewport = True  # the mesh lies exactly on it
+    bpy.ops.file.make_paths_relative()
+    _save(path)
+
+
+def _save(path: Path) -> None:
+    with replacing(path) as draft:  # saving over the file itself would leave a .blend1
+        bpy.ops.wm.save_as_mainfile(filepath=str(draft), copy=True, compress=True)

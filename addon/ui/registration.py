@@ -1,0 +1,31 @@
+"""Adding the interface to Blender, and taking it out again with nothing left running."""
+
+# mypy: disable-error-code="attr-defined"
+
+import bpy
+
+from ..activity import activity
+from . import operators, panels, preferences, properties
+
+CLASSES = (preferences.Preferences, properties.SceneSettings, *operators.CLASSES, *panels.CLASSES)
+
+
+@bpy.app.handlers.persistent
+def _leave_file(*_: object) -> None:
+    """Work that was begun for one file must not land in the next."""
+    activity.close()
+
+
+def register() -> None:
+    for kind in CLASSES:
+        bpy.utils.register_class(kind)
+    bpy.types.Scene.nerfsmith = bpy.props.PointerProperty(type=properties.SceneSettings)
+    bpy.app.handlers.load_pre.append(_leave_file)
+
+
+def unregister() -> None:
+    activity.close()
+    bpy.app.handlers.load_pre.remove(_leave_file)
+    del bpy.types.Scene.nerfsmith
+    for kind in reversed(CLASSES):
+        bpy.utils.unregister_class(kind)
