@@ -1,5 +1,7 @@
 """Bringing rendered views and meshes into a scene. Each preset has a collection, and a new import replaces the last."""
 
+# mypy: disable-error-code="attr-defined, union-attr"
+
 from pathlib import Path
 
 import bpy
@@ -15,7 +17,7 @@ VIEW, MESH = "view", "mesh"
 
 
 def is_result(item: bpy.types.Object) -> bool:
-    return KIND in item
+    return item.get(KIND) is not None
 
 
 def imported_views(scene: bpy.types.Scene) -> list[bpy.types.Object]:

@@ -14,7 +14,7 @@ from ..backend.messages import Export, Render, Train
 from ..datasets.errors import UserError
 from .activity import activity, scratch_folder
 from .results import import_mesh, import_views
-from .ui.preferences import EXTENSION, require_backend
+from .ui.preferences import require_backend
 from .ui.properties import absolute, settings_of
 
 
@@ -79,7 +79,8 @@ def output_folder(scene: bpy.types.Scene) -> Path:
     if bpy.data.filepath:
         blend = Path(bpy.data.filepath)
         return blend.with_name(f"{blend.stem}-nerfsmith")
-    return Path(bpy.utils.extension_path_user(EXTENSION, path="untitled"))
+    # Not the extension's user folder, which Blender refuses to one installed as "nerfsmith-main".
+    return Path(bpy.utils.user_resource("DATAFILES", path="nerfsmith"))
 
 
 def _unused(folder: Path, stem: str, ending: str = "") -> Path:
