@@ -24,6 +24,8 @@ class CaptureSettings:
     """The images' size in pixels: one number for a square, or WxH."""
     samples: int = 32
     """Cycles samples for each pixel."""
+    held_out_samples: int | None = None
+    """Samples for validation and test views, if they are to have more. Their noise caps the score of any field."""
     denoise: bool = False
     """Denoise each image. Training averages noise out by itself, so this mostly serves to score against."""
     layout: Layout = "hemisphere"
@@ -43,12 +45,16 @@ class CaptureSettings:
             raise UserError(f"resolution is {self.resolution!r}. Give one number or WxH, as in 800 or 800x600.")
         if not all(MIN_SIDE <= side <= MAX_SIDE for side in self.size):
             raise UserError(f"resolution is {self.resolution}. Give sides from {MIN_SIDE} to {MAX_SIDE} pixels.")
-        if not 1 <= self.samples <= MAX_SAMPLES:
-            raise UserError(f"samples is {self.samples}. Give a number from 1 to {MAX_SAMPLES}.")
+        for name, samples in (("samples", self.samples), ("held_out_samples", self.held_out_samples)):
+            if samples is not None and not 1 <= samples <= MAX_SAMPLES:
+                raise UserError(f"{name} is {samples}. Give a number from 1 to {MAX_SAMPLES}.")
         if self.seed < 0:
             raise UserError(f"seed is {self.seed}. Give zero or more.")
         if isinstance(self.subject, str):
             raise UserError(f"subject is {self.subject!r}. Give a sequence of names, as in ({self.subject!r},).")
+
+    def samples_of(self, split: str) -> int:
+        return self.samples if split == "train" else self.held_out_samples or self.samples
 
     @property
     def counts(self) -> dict[str, int]:

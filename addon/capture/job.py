@@ -1,5 +1,7 @@
 """A capture from start to end."""
 
+# mypy: disable-error-code="union-attr"
+
 from pathlib import Path
 
 import bpy
@@ -36,9 +38,9 @@ def capture_file(path: Path, out: Path, settings: CaptureSettings, overwrite: bo
         for split, split_cameras in cameras.items()
     }
     claim_folder(out, settings, replaced)
-    views = [view for split_views in splits.values() for view in split_views]
-    yield from _render_views(scene, views, dataset_to_scene, settings.seed)
-    write_synthetic(out, Dataset(splits, dataset_to_scene))  # last, so that half a capture is never trained on
+    dataset = Dataset(splits, dataset_to_scene)
+    yield from _render_views(scene, dataset, settings)
+    write_synthetic(out, dataset)  # last, so that half a capture is never trained on
 
 
 def _add_camera(scene: bpy.types.Scene, camera: Camera) -> None:
@@ -64,14 +66,15 @@ def _stage_subject(scene: bpy.types.Scene, settings: CaptureSettings) -> Job[Arr
     return framing(points, *settings.size)
 
 
-def _render_views(scene: bpy.types.Scene, views: list[View], dataset_to_scene: Array, seed: int) -> Job[None]:
-    distance = DISTANCE * scale_of(dataset_to_scene)
-    placed = scene.camera
+def _render_views(scene: bpy.types.Scene, dataset: Dataset, settings: CaptureSettings) -> Job[None]:
+    distance, placed = DISTANCE * scale_of(dataset.dataset_to_scene), scene.camera
     assert placed is not None
     placed.data.clip_start, placed.data.clip_end = distance / 4, distance * 2
-    noise_seeds = np.random.default_rng(seed).integers(2**31, size=len(views))
-    tally = Tally(STAGE, len(views))
-    for view, noise_seed in zip(views, noise_seeds, strict=True):
-        move_to(placed, view.camera.transformed(dataset_to_scene))
-        render_image(scene, view.image, int(noise_seed))
+    shots = [(view, settings.samples_of(split)) for split, views in dataset.splits.items() for view in views]
+    noise = np.random.default_rng(settings.seed)
+    tally = Tally(STAGE, sum(samples for _, samples in shots))
+    for view, samples in shots:
+        move_to(placed, view.camera.transformed(dataset.dataset_to_scene))
+        render_image(scene, view.image, samples, int(noise.integers(2**31)))
+        tally.done += samples - 1  # it counts samples, as views need not cost the same
         yield tally.advance()

@@ -1,5 +1,7 @@
 """Light for a scene that has none. Suns and an even sky suit a subject of any size and place."""
 
+# mypy: disable-error-code="attr-defined, union-attr"
+
 import math
 
 import bpy
@@ -35,7 +37,7 @@ def _gives_light(world: bpy.types.World | None) -> bool:
     if world is None:
         return False
     if not world.use_nodes:
-        return max(world.color) > DIM_WORLD
+        return world.color.v > DIM_WORLD
     nodes = [node for node in world.node_tree.nodes if node.type != "OUTPUT_WORLD"]
     if [node.type for node in nodes] != ["BACKGROUND"]:
         return bool(nodes)  # someone built this sky, so it is theirs to judge

@@ -1,5 +1,7 @@
 """Opening the file to capture."""
 
+# mypy: disable-error-code="union-attr"
+
 from pathlib import Path
 from typing import cast
 

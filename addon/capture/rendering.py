@@ -1,5 +1,7 @@
 """Rendering exactly what a camera describes, whatever the scene's own output settings were."""
 
+# mypy: disable-error-code="attr-defined"
+
 from pathlib import Path
 
 import bpy
@@ -18,7 +20,7 @@ def prepare_render(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
         layer.samples = 0
 
     render = scene.render
-    render.engine = "CYCLES"
+    render.engine = "CYCLES"  # type: ignore[assignment]
     render.resolution_x, render.resolution_y = settings.size
     render.resolution_percentage = 100
     render.pixel_aspect_x = render.pixel_aspect_y = 1
@@ -30,7 +32,7 @@ def prepare_render(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
     render.use_persistent_data = True
 
     cycles = scene.cycles
-    cycles.samples, cycles.time_limit = settings.samples, 0
+    cycles.time_limit = 0
     cycles.use_denoising = settings.denoise
     cycles.pixel_filter_type, cycles.filter_width = "BLACKMAN_HARRIS", 1.5
     cycles.use_camera_cull = cycles.use_distance_cull = False
@@ -43,9 +45,9 @@ def prepare_render(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
     image.compression = 15
 
 
-def render_image(scene: bpy.types.Scene, path: Path, noise_seed: int) -> None:
+def render_image(scene: bpy.types.Scene, path: Path, samples: int, noise_seed: int) -> None:
     """With a seed of its own, each view's noise averages out in training."""
-    scene.cycles.seed = noise_seed
+    scene.cycles.samples, scene.cycles.seed = samples, noise_seed
     with replacing(path) as draft:
         try:
             bpy.ops.render.render()

@@ -1,8 +1,11 @@
 """What is captured: finding it, measuring it as it will render, and hiding the rest from the camera."""
 
+# mypy: disable-error-code="union-attr"
+
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import bpy
 import numpy as np
@@ -49,12 +52,12 @@ def survey_scene(scene: bpy.types.Scene, subject: set[bpy.types.Object]) -> Surv
         bl_idname = "NERFSMITH_SURVEYOR"
         bl_label = "nerfsmith surveyor"
 
-        def render(self, depsgraph: bpy.types.Depsgraph) -> None:
+        def render(self, depsgraph: bpy.types.Depsgraph) -> None:  # type: ignore[override]
             surveys.append(_survey(depsgraph, subject))
 
     engine = scene.render.engine
     bpy.utils.register_class(Surveyor)
-    scene.render.engine = Surveyor.bl_idname
+    scene.render.engine = Surveyor.bl_idname  # type: ignore[assignment]
     bpy.ops.render.render()
     scene.render.engine = engine
     bpy.utils.unregister_class(Surveyor)
@@ -76,8 +79,8 @@ def _survey(depsgraph: bpy.types.Depsgraph, subject: set[bpy.types.Object]) -> S
     shapes: dict[int, Array] = {}
     placements: dict[int, list[Array]] = defaultdict(list)
     for instance in depsgraph.object_instances:
-        shown = instance.object
-        owner = (instance.parent if instance.is_instance else shown).original
+        shown: Any = instance.object
+        owner: Any = (instance.parent if instance.is_instance else shown).original
         survey.has_lamps |= shown.type == "LIGHT"
         survey.materials |= {slot.material.original for slot in shown.material_slots if slot.material}
         if owner not in subject or shown.type == "LIGHT":

@@ -16,7 +16,7 @@ SOURCE = "Orrery"
 
 def save_demo_scene(path: Path) -> None:
     scene = start_empty_scene()
-    scene.render.engine = "CYCLES"
+    scene.render.engine = "CYCLES"  # type: ignore[assignment]
     scene.render.resolution_x = scene.render.resolution_y
     scene.collection.children.link(bpy.data.collections.new(SOURCE))
     layer = bpy.context.view_layer

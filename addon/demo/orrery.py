@@ -1,6 +1,6 @@
 """A brass orrery on a walnut base: grain and bands for texture, metal and enamel for gloss, rods for thin parts."""
 
-# mypy: disable-error-code="union-attr"
+# mypy: disable-error-code="attr-defined, union-attr"
 
 import math
 
@@ -91,5 +91,5 @@ def _light(scene: bpy.types.Scene) -> None:
     scene.collection.objects.link(key)
     # Few bounces and no caustics leave little noise at a handful of samples.
     cycles = scene.cycles
-    cycles.max_bounces, cycles.diffuse_bounces = 3, 1
+    cycles.max_bounces, cycles.diffuse_bounces, cycles.sample_clamp_indirect = 3, 1, 1.5
     cycles.caustics_reflective = cycles.caustics_refractive = cycles.use_light_tree = False
