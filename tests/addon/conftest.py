@@ -1,0 +1,43 @@
+"""bpy runs in child processes: it holds one scene per process, and can hang as it exits."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+SCRIPTS = Path(__file__).parent / "scripts"
+RUNNER = """
+import json, os, pathlib, runpy, sys, traceback
+script, function, arguments, answer = sys.argv[1:]
+try:
+    result = runpy.run_path(script)[function](*json.loads(arguments))
+    pathlib.Path(answer).write_text(json.dumps(result, default=str))
+except BaseException:
+    traceback.print_exc()
+    os._exit(1)
+os._exit(0)
+"""
+
+
+@pytest.fixture(scope="session")
+def in_blender(tmp_path_factory):
+    """Call a function of a file in scripts/ in real bpy, with a fresh user profile, and return its JSON result."""
+    bpy = find_spec("bpy")
+    if bpy is None or bpy.origin is None:  # the stubs alone are a namespace package
+        pytest.skip("needs the bpy module")
+
+    def call(script, function, *arguments):
+        home = tmp_path_factory.mktemp("blender")
+        answer = home / "answer.json"
+        command = [sys.executable, "-P", "-c", RUNNER, SCRIPTS / script, function, json.dumps(arguments, default=str)]
+        env = os.environ | {"BLENDER_USER_RESOURCES": str(home), "TMPDIR": str(home)}
+        ended = subprocess.run([*command, answer], env=env, cwd=home, stderr=subprocess.PIPE, text=True, timeout=600)
+        if ended.returncode:
+            pytest.fail(f"{function} ended with exit code {ended.returncode}:\n{ended.stderr}", pytrace=False)
+        return json.loads(answer.read_text())
+
+    return call
