@@ -16,8 +16,8 @@ from .messages import Export, Render, Train
 from .settings import ExportSettings, Preset, RenderSettings, TrainSettings
 
 RECORD = "demo.record"
-CAPTURE = CaptureSettings(views="90,0,5", resolution="360", samples=12, held_out_samples=80)
-TRAINING = TrainSettings(seconds=35)
+CAPTURE = CaptureSettings(views="90,0,5", resolution="400", samples=12, held_out_samples=64)
+TRAINING = TrainSettings(seconds=40)
 ORBIT = RenderSettings(orbit=72, video=True)
 MESH = ExportSettings(resolution=192)
 

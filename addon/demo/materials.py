@@ -11,7 +11,7 @@ Ramp = dict[float, Colour]
 def plain(name: str, colour: Colour, roughness: float, metallic: float = 0) -> bpy.types.Material:
     material = bpy.data.materials.new(name)
     material.use_nodes = True
-    material.diffuse_color[:] = (*colour, 1)
+    material.diffuse_color = (*colour, 1)  # type: ignore[assignment]
     inputs = _node(material.node_tree, "BSDF_PRINCIPLED").inputs
     for socket, value in {"Base Color": (*colour, 1), "Roughness": roughness, "Metallic": metallic}.items():
         inputs[socket].default_value = value

@@ -101,6 +101,13 @@ def test_an_unlit_model_is_lit_and_keeps_its_place(models, tmp_path, suffix):
         assert len(solid) > 0.25 * 32**2 and solid[:, :3].mean() > 120
 
 
+def test_held_out_views_get_their_own_samples(models, tmp_path):
+    settings = CaptureSettings(views="1,0,1", resolution="32", samples=1, held_out_samples=32)
+    notices_of(capture(models / "cube.blend", tmp_path, settings))
+    training, test = (np.unique(pixels[..., 3]) for _, pixels in pictures(tmp_path))
+    assert len(training) == 2 and len(test) > 10  # one sample either hits or misses
+
+
 def test_only_its_own_files_are_replaced_and_only_when_asked(models, tmp_path):
     scene, notes = models / "cube.blend", tmp_path / "train" / "r_1.png"
     notices_of(capture(scene, tmp_path, TINY))
