@@ -1,12 +1,13 @@
-"""Adam steps for a network. On CUDA a whole step, from inputs to new weights, is replayed as one graph."""
+"""Training steps for a network. On CUDA a whole step, from inputs to new weights, is replayed as one graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor, nn
 
 from .field import State
+from .muon import Muon
 
 # Takes a batch's tensors, calls backward() on its loss, and returns whatever the caller needs.
 Backward = Callable[..., tuple[Tensor, ...]]
@@ -20,15 +21,27 @@ def precision_context(device: torch.device, mixed: bool) -> AbstractContextManag
 
 
 class NetworkOptimiser:
-    def __init__(self, network: nn.Module, backward: Backward, betas: tuple[float, float], epsilon: float) -> None:
-        self.backward, self.parameters = backward, dict(network.named_parameters())
+    def __init__(
+        self,
+        network: nn.Module,
+        backward: Backward,
+        beta2: float,
+        epsilon: float,
+        muon_matrices: Sequence[nn.Parameter] = (),
+        mixed: bool = False,
+    ) -> None:
+        """Adam steps every parameter but `muon_matrices`."""
+        self.network, self.backward = network, backward
+        by_muon = set(muon_matrices)
+        self.parameters = {name: value for name, value in network.named_parameters() if value not in by_muon}
         device = next(network.parameters()).device
         self.replays = device.type == "cuda"
         self.rate = torch.zeros((), device=device)
+        self.muon = Muon(muon_matrices, self.rate, torch.bfloat16 if mixed else torch.float32)
         self.adam = torch.optim.Adam(
-            network.parameters(), self.rate, betas, epsilon, fused=True, capturable=self.replays
+            self.parameters.values(), self.rate, (0.9, beta2), epsilon, fused=True, capturable=self.replays
         )
-        for parameter in network.parameters():
+        for parameter in self.parameters.values():
             self.adam.state[parameter] = {
                 "step": torch.zeros((), device=device),
                 "exp_avg": torch.zeros_like(parameter),
@@ -63,14 +76,15 @@ class NetworkOptimiser:
             f"{name}.{key}": value
             for name, parameter in self.parameters.items()
             for key, value in self.adam.state[parameter].items()
-        }
+        } | {f"momentum.{number}": momentum for number, momentum in enumerate(self.muon.momenta)}
 
     def load(self, state: State) -> None:
         for name, tensor in self.state().items():
             tensor.copy_(state[name])
 
     def _step(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        self.adam.zero_grad()
+        self.network.zero_grad()
         outputs = self.backward(*inputs)
         self.adam.step()
+        self.muon.step()
         return outputs

@@ -31,7 +31,7 @@ MAX_ROWS = K("ROWS", 24_000_000)  # with gradients, 3.4 GB
 class GridField:
     def __init__(self, volume: Volume, shader: Shader, schedule: Schedule, hardware: Hardware) -> None:
         self.shader, self.schedule, self.hardware = shader, schedule, hardware
-        self.optimiser = NetworkOptimiser(shader, self._shading_backward, betas=(0.9, 0.99), epsilon=1e-12)
+        self.optimiser = NetworkOptimiser(shader, self._shading_backward, 0.99, 1e-12)
         self.tape = Tape.empty(0, TAPE_LENGTH, hardware.device)
         self.alpha_weight = 0.0
         self._hold(volume)
@@ -79,7 +79,7 @@ class GridField:
         offsets = torch.rand(count, device=device, generator=generator)
         composite, _ = self.volume.trace(batch.rays, offsets, STRIDE, self.tape)
         gradient, errors = self.optimiser.step(K("NR", 1e-2) * factor, composite, batch.targets, batch.importance)
-        rates = Rates(K("DR", 0.7) * factor, K("FR", 0.22) * factor, K("BETA", 0.99), K("DE", 1e-10), K("FE", 1e-8))
+        rates = Rates(K("DR", 0.55) * factor, K("FR", 0.17) * factor, K("BETA", 0.96), K("DE", 1e-10), K("FE", 1e-8))
         self._learn(gradient, rates)
         self.schedule.rays += count
         return errors

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..tune import K
 
 # (progress, cell size as a multiple of the finest)
-REFINEMENTS = K("REF", ((0.03, 2.8), (0.08, 2.0), (0.18, 1.4), (0.35, 1.0)))
+REFINEMENTS = K("REF", ((0.02, 4.0), (0.05, 2.8), (0.12, 2.0), (0.24, 1.4), (0.45, 1.0)))
 FIRST_CELLS = K("FIRST", 48)  # along the side of a cube of the box's volume
 MIN_FOOTPRINTS = K("MINFP", 1.0)  # a cell smaller than a pixel only overfits
 # Counted per cell of the subject's outline in one view, so they hold for any subject at any size.
@@ -54,4 +54,4 @@ class Schedule:
 def rate_factor(progress: float) -> float:
     """Full rates until the last refinement, then an exponential fall."""
     start = REFINEMENTS[-1][0]
-    return K("FALL", 0.25) ** (max(progress - start, 0) / (1 - start))
+    return K("FALL", 0.3) ** (max(progress - start, 0) / (1 - start))

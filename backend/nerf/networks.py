@@ -34,6 +34,10 @@ class RadianceNetwork(nn.Module):
                 nn.init.xavier_uniform_(layer.weight, generator=generator)
                 nn.init.zeros_(layer.bias)
 
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        """The weights of all layers but the two that give density and colour."""
+        return [value for value in self.parameters() if value.ndim == 2 and len(value) > 3]
+
     def forward(self, points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
         """Density before its activation [rays, samples] and colour [rays, samples, 3].
 

@@ -17,7 +17,7 @@ from ..tune import K
 
 # The guide is thinned, so that a ray goes on some way behind the surface that the guide believes in.
 GUIDE_STRIDE = Stride(
-    step=1.0, min_weight=K("GW", 1e-4), min_transmittance=K("GT", 1e-2), log_density_shift=K("GS", -1.0)
+    step=1.0, min_weight=K("GW", 1e-4), min_transmittance=K("GT", 1e-2), log_density_shift=K("GS", -1.5)
 )
 MAX_PIECES = 64
 
