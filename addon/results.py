@@ -71,6 +71,7 @@ def _read_ply(path: Path) -> bpy.types.Object:
     except RuntimeError as error:
         raise UserError(f"Blender cannot read {path}: {str(error).strip()}. Export the mesh again.") from error
     (placed,) = set(bpy.data.objects) - before
+    placed.select_set(False)
     for collection in placed.users_collection:
         collection.objects.unlink(placed)
     layer.objects.active = active

@@ -20,13 +20,16 @@ OLDEST_BLENDER = (4, 2, 0)
 
 
 def main(events: Path) -> NoReturn:
+    writing = threading.RLock()
+
     def emit(event: Event) -> None:
-        with events.open("a", encoding="utf-8") as file:
+        with writing, events.open("a", encoding="utf-8") as file:
             file.write(encode_event(TASK_ID, event))
 
     def end(event: Finished | Failed) -> NoReturn:
-        emit(event)
-        os._exit(0)  # works from either thread, even in the middle of a render
+        with writing:  # no event may follow this one
+            emit(event)
+            os._exit(0)  # works from either thread, even in the middle of a render
 
     def stop_when_told() -> None:
         os.read(sys.stdin.fileno(), 1)  # a Stop request, or the end of the pipe when the parent is gone

@@ -55,7 +55,7 @@ def blender_command(blender: Path | None) -> list[str | Path]:
     if blender is None and find_spec("bpy") is not None:
         return [sys.executable, "-P", WORKER_SCRIPT]  # -P keeps the script's neighbours from shadowing other modules
     if blender is not None:
-        program = shutil.which(blender.absolute()) or shutil.which(blender)
+        program = shutil.which(str(blender.absolute())) or shutil.which(str(blender))
         if program is None:
             raise UserError(f"{blender} is not a program. Give the path of Blender's executable, 4.2 or later.")
     else:

@@ -92,6 +92,7 @@ class ResultsPanel(StepPanel):
         row.operator("nerfsmith.add_views", icon="OUTLINER_OB_CAMERA")
         for offset, icon in ((-1, "TRIA_LEFT"), (1, "TRIA_RIGHT")):
             row.operator("nerfsmith.show_view", text="", icon=icon).offset = offset
+        layout.separator()
         layout.prop(settings, "mesh_resolution")
         layout.operator("nerfsmith.add_mesh", icon="OUTLINER_OB_MESH")
         self.draw_task(context, "results")

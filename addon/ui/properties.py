@@ -98,7 +98,7 @@ class SceneSettings(bpy.types.PropertyGroup):
     run: _folder("Run", "The trained run to take results from. Training fills this in")
     view_path: _choice("Views", "Which views to render", PATHS, "orbit")
     orbit_views: _count("Count", "How many views to put on the orbit", 12, 1, MAX_VIEWS)
-    mesh_resolution: _count("Resolution", "Density samples along the longest side", EXPORT.resolution, 16, 768)
+    mesh_resolution: _count("Mesh Detail", "Density samples along the longest side", EXPORT.resolution, 16, 768)
 
     def for_capture(self) -> CaptureSettings:
         return CaptureSettings(

@@ -84,7 +84,8 @@ def spotted_block(centre, half_sides, spot):
 def scene_state():
     scene, layer = bpy.context.scene, bpy.context.view_layer
     own = [item for item in scene.objects if "nerfsmith_result" not in item]
-    objects = [(item.name, item.select_get(), item.visible_camera, list(item.location)) for item in own]
+    objects = [(item.name, item.visible_camera, list(item.location)) for item in own]
+    objects += [item.name for item in scene.objects if item.select_get()]
     render = scene.render
     return [
         objects,
