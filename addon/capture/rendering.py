@@ -48,7 +48,9 @@ def prepare_render(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
 def render_image(scene: bpy.types.Scene, path: Path, samples: int, noise_seed: int) -> None:
     """With a seed of its own, each view's noise averages out in training."""
     scene.cycles.samples, scene.cycles.seed = samples, noise_seed
-    scene.update_tag()  # with persistent data, Cycles would not notice either change
+    # With persistent data, Cycles sees those only once a built-in property is set too. update_tag() would also do,
+    # but it has the geometry rebuilt.
+    scene.render.dither_intensity = 0
     with replacing(path) as draft:
         try:
             bpy.ops.render.render()
