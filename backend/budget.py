@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 
 from .settings import TrainSettings
 
-FIRST_SAVE_ESTIMATE = 1.5  # seconds
-
 
 @dataclass
 class Budget:
@@ -14,7 +12,7 @@ class Budget:
     started: float  # on the monotonic clock; for a resumed run, as much earlier as was already spent
     step: int = 0
     resumed_at: float = 0.0  # progress
-    save_seconds: float = FIRST_SAVE_ESTIMATE
+    save_seconds: float = 0.0  # held back at the end
     _first_step: tuple[float, float] | None = field(default=None, init=False)  # its time and progress
 
     @property

@@ -44,6 +44,9 @@ class Field(Protocol):
     def state(self, resumable: bool) -> State:
         """All that rendering needs and, if `resumable`, all that further training needs."""
 
+    def checkpoint_bytes(self) -> int:
+        """Roughly what both states take, so that a time budget can leave room for saving them."""
+
 
 def mean_depth(weighted_depth: Tensor, opacity: Tensor) -> Tensor:
     return weighted_depth / opacity.clamp_min(1e-10)

@@ -11,11 +11,10 @@ from torch import Tensor
 from ..datasets.cameras import Array, focus_of, scale_of
 from ..datasets.errors import UserError
 from .kernel_types import Floats, Floats2, Ints3
-from .rays import CENTRE, FOCAL, ORTHOGRAPHIC, SIZE, distort, pixel_rays
+from .rays import CENTRE, FOCAL, ORTHOGRAPHIC, SIZE, distort
 from .training_set import TILE, TrainingSet
 
 SEARCH_CELLS, FINAL_CELLS = 48, 112  # along the side of a cube of the box's volume
-UNEXPLAINED = 0.002  # the share of the subject's pixels whose rays may miss the hull
 
 
 @dataclass(frozen=True)
@@ -65,36 +64,14 @@ def _carve_box(views: TrainingSet, sums: Tensor, low: Array, high: Array, cells:
     witnesses = sums.new_empty(np.ceil((high - low) / cell - 1e-6).astype(int).tolist())
     corner = views.table.new_tensor(low)
     _count_witnesses(views.table, sums, corner, cell, witnesses)
-    occupied = witnesses >= _witnesses_needed(views, witnesses, corner, cell)
+    # Space that few cameras see is never carved and would fill with fog.
+    occupied = 2 * witnesses >= len(views.cameras)
     if not occupied.any():
         raise UserError(
             "The training images' outlines agree on no solid object. Check that each transform_matrix is "
             "camera-to-world with OpenGL axes, and belongs to its image."
         )
     return Voxels(occupied, low, cell).trimmed()
-
-
-def _witnesses_needed(views: TrainingSet, witnesses: Tensor, corner: Tensor, cell: float) -> int:
-    """Space that few cameras see is never carved and would fill with fog, so half of them must have it in frame.
-
-    A subject that overflows the frame has parts that fewer see. Then ask only as many as still explain its pixels.
-    """
-    half = (len(views.cameras) + 1) // 2
-    if not views.has_alpha:
-        return half
-    tiles = views.covered.nonzero()
-    view, row, column = tiles[:: max(1, len(tiles) // 2048)].unbind(1)
-    rays = pixel_rays(views.table, view, column * TILE + TILE // 2, row * TILE + TILE // 2, 0, 0)
-    shape = corner.new_tensor(witnesses.shape)
-    length = rays.directions.norm(dim=1, keepdim=True)
-    nearest = ((corner + shape * cell / 2 - rays.origins) * rays.directions).sum(1, keepdim=True) / length**2
-    radius = int(shape.norm() / 2) + 1
-    t = nearest + torch.arange(-radius, radius + 1, device=corner.device) * cell / length
-    cells = ((rays.at(t) - corner) / cell).floor()
-    inside = ((cells >= 0) & (cells < shape)).all(2) & (t > 0)
-    best = (witnesses[(cells * inside[..., None]).long().unbind(2)] * inside).amax(1)
-    best = best[best > 0]
-    return min(half, max(2, int(best.float().quantile(UNEXPLAINED)))) if len(best) else half
 
 
 @qd.kernel

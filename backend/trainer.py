@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..datasets.errors import UserError
 from .batches import Sampler
-from .budget import FIRST_SAVE_ESTIMATE, Budget
+from .budget import Budget
 from .devices import Hardware
 from .events import Job, Progress
 from .field import Field, prefixed
@@ -18,6 +18,7 @@ from .runs import FIELD, RESUME, Run
 
 CHECKPOINT_SECONDS = 60.0
 REPORT_SECONDS = 0.25  # a report waits for the device, which a step never does
+SAVE_SECONDS, SAVE_BYTES_PER_SECOND = 0.8, 4e8  # cautious, and with room for the process to exit
 STEPS_AHEAD = 8  # of the device. Unchecked, the host would queue seconds of work and the clock would mean nothing
 
 
@@ -58,6 +59,7 @@ class Trainer:
             self.hardware.keep_within(STEPS_AHEAD)
             if time.monotonic() - last_report >= REPORT_SECONDS:
                 self._measure(errors, importance)
+                budget.save_seconds = SAVE_SECONDS + self.model.checkpoint_bytes() / SAVE_BYTES_PER_SECOND
                 pace, last_report, rays = rays / (time.monotonic() - last_report), time.monotonic(), 0
                 self.history.append({"step": budget.step, "seconds": round(budget.seconds, 2), "psnr": self.psnr or 0})
                 yield Progress(
@@ -65,7 +67,6 @@ class Trainer:
                 )
                 if last_report - last_save >= CHECKPOINT_SECONDS and (budget.seconds_left() or math.inf) > 10:
                     self._save(progress)
-                    budget.save_seconds = max(FIRST_SAVE_ESTIMATE, 1.5 * (time.monotonic() - last_report))
                     last_report = last_save = time.monotonic()
         self._measure(errors, importance)
         self._save(now)

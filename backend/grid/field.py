@@ -14,9 +14,9 @@ from ..optimiser import NetworkOptimiser
 from ..rays import Rays
 from ..tune import K
 from .bricks import Layout
-from .learning import Penalties, Rates, apply_gradients, backward_kernel
+from .learning import Gradients, Penalties, Rates, apply_gradients, backpropagate
 from .marching import WIDTH, Stride, Tape
-from .schedule import FIRST_CELLS, MIN_FOOTPRINTS, Schedule, rate_factor
+from .schedule import FIRST_CELLS, MIN_FOOTPRINTS, Schedule
 from .shading import Shader
 from .volume import Volume, regridded
 
@@ -62,6 +62,9 @@ class GridField:
         state["schedule"] = self.schedule.as_tensor()
         return state | (prefixed("optimiser", self.optimiser.state()) if resumable else {})
 
+    def checkpoint_bytes(self) -> int:
+        return self.volume.layout.rows * 70  # about two thirds of the rows, in both files
+
     def stage(self, progress: float) -> str:
         return "Training"
 
@@ -72,13 +75,13 @@ class GridField:
 
     def fit(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
         self._reshape(progress)
-        count, device, factor = len(batch.rays), self.hardware.device, rate_factor(progress)
+        count, device, factor = len(batch.rays), self.hardware.device, self.schedule.rate_factor(progress)
         if len(self.tape.counts) != count:
             self.tape = Tape.empty(count, TAPE_LENGTH, device)
         self.alpha_weight = ALPHA_WEIGHT * batch.has_alpha
         offsets = torch.rand(count, device=device, generator=generator)
         composite, _ = self.volume.trace(batch.rays, offsets, STRIDE, self.tape)
-        gradient, errors = self.optimiser.step(K("NR", 1e-2) * factor, composite, batch.targets, batch.importance)
+        gradient, errors = self.optimiser.step(K("NR", 1e-2) * K("NFALL", 0.02) ** (progress**2), composite, batch.targets, batch.importance)
         rates = Rates(K("DR", 0.55) * factor, K("FR", 0.17) * factor, K("BETA", 0.96), K("DE", 1e-10), K("FE", 1e-8))
         self._learn(gradient, rates)
         self.schedule.rays += count
@@ -100,7 +103,7 @@ class GridField:
     def _hold(self, volume: Volume) -> None:
         self.volume = volume
         self.seen = torch.zeros_like(volume.log_density, dtype=torch.uint8)
-        self.gradients: tuple[Tensor, Tensor] | None = None
+        self.gradients: Gradients | None = None
 
     def _shading_backward(self, composite: Tensor, targets: Tensor, importance: Tensor) -> tuple[Tensor, Tensor]:
         composite = composite.detach().requires_grad_()
@@ -112,26 +115,19 @@ class GridField:
         return composite.grad, errors.detach() / 3
 
     def _learn(self, gradient: Tensor, rates: Rates) -> None:
-        volume, in_place = self.volume, not (self.hardware.is_gpu or K("ACC", 0))
-        lanes = WIDTH if in_place else 1
-        if not in_place and self.gradients is None:
-            self.gradients = torch.zeros_like(volume.log_density), torch.zeros_like(volume.features)
-        density, features = self.gradients or (volume.log_density, volume.features)
-        gradients = gradient.view(-1, WIDTH), gradient.view(-1, lanes), PENALTIES, volume.log_density, volume.features.view(-1, lanes)
-        targets = density, features.view(-1, lanes), volume.density_moments, self.seen
-        backward_kernel(lanes, in_place)(self.tape, *gradients, *targets, rates)
-        if not in_place:
-            apply_gradients(volume.log_density, volume.features, volume.density_moments, density, features, rates)
+        if self.hardware.is_gpu and self.gradients is None:
+            self.gradients = Gradients.of(self.volume)
+        backpropagate(self.volume, self.tape, gradient, PENALTIES, rates, self.seen, self.gradients)
+        if self.gradients:
+            apply_gradients(self.volume, self.gradients, rates)
 
     def _reshape(self, progress: float) -> None:
         layout, schedule = self.volume.layout, self.schedule
         cell = schedule.next_cell(layout.cell, progress)
-        if schedule.has_seen_all(layout.cell) and (
-            cell or schedule.rays - schedule.rays_at_prune > K("PS", 100) * len(self.tape.counts)
-        ):
+        if schedule.should_prune(layout.cell, progress, refining=cell is not None):
             layout.keep_cells_beside(self.seen.view(torch.bool))
             self.seen.zero_()
-            schedule.rays_at_prune = schedule.rays
+            schedule.start_looking(progress)
         if cell and layout.occupied.any():
             self.gradients = None
             voxels = layout.voxels.trimmed()
@@ -139,4 +135,4 @@ class GridField:
             while finer.rows > MAX_ROWS:
                 finer = Layout(regridded(voxels, finer.cell * 1.02 * (finer.rows / MAX_ROWS) ** 0.4))
             self._hold(self.volume.resampled(finer))
-            schedule.rays_at_prune = schedule.rays
+            schedule.start_looking(progress)

@@ -7,14 +7,17 @@ threads meet all the time, so they add to a gradient table atomically and `apply
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import quadrants as qd
+import torch
+from torch import Tensor
 
 from ..kernel_types import Bytes, Floats, vectors
 from ..tune import K
 from .bricks import corner_share
 from .marching import THICKNESS, TRANSMITTANCE, WEIGHT, WIDTH, Row, Rows, T, Tape, U, V, W
+from .volume import Volume
 
 SEEN_WEIGHT = K("SEEN", 0.02)  # a cell is seen once a sample in it has had this much weight
 
@@ -37,6 +40,43 @@ class Rates:
     decay: float
     density_epsilon: float
     feature_epsilon: float
+
+
+@dataclass(frozen=True)
+class Gradients:
+    density: Tensor
+    features: Tensor
+
+    @classmethod
+    def of(cls, volume: Volume) -> Self:
+        return cls(torch.zeros_like(volume.log_density), torch.zeros_like(volume.features))
+
+
+def backpropagate(
+    volume: Volume,
+    tape: Tape,
+    gradient: Tensor,
+    penalties: Penalties,
+    rates: Rates,
+    seen: Tensor,
+    into: Gradients | None,
+    lanes: int | None = None,
+) -> None:
+    """Take the `gradient` of the composite that `tape` recorded, and add it `into` a table or else step in place.
+
+    `lanes` is how many features one thread handles. In place that is a whole row, as one vector. Otherwise one is
+    best, so that a GPU's neighbouring threads add to neighbouring words. `seen` ([rows] bytes) is marked on the way.
+    """
+    lanes = lanes or (1 if into else WIDTH)
+    density, features = (into.density, into.features) if into else (volume.log_density, volume.features)
+    sources = gradient.view(-1, WIDTH), gradient.view(-1, lanes), volume.log_density, volume.features.view(-1, lanes)
+    targets = density, features.view(-1, lanes), volume.density_moments, seen
+    _backward_kernel(lanes, in_place=into is None)(tape, *sources, *targets, penalties, rates)
+
+
+def apply_gradients(volume: Volume, gradients: Gradients, rates: Rates) -> None:
+    """Step each touched vertex once, and clear its gradient."""
+    _sweep(volume.log_density, volume.features, volume.density_moments, gradients.density, gradients.features, rates)
 
 
 @qd.func
@@ -62,9 +102,7 @@ def _step_features(features: Rows, row: int, gradient: Row, mean_square: float, 
 
 
 @functools.cache
-def backward_kernel(lanes: int, in_place: bool) -> Callable[..., None]:
-    """`lanes` is how many features one thread handles: all of a row on a CPU, as one vector, and one on a GPU, so
-    that neighbouring threads add to neighbouring words. `in_place` needs whole rows."""
+def _backward_kernel(lanes: int, in_place: bool) -> Callable[..., None]:
     groups = WIDTH // lanes
     Part: Any = vectors(lanes)
 
@@ -73,13 +111,13 @@ def backward_kernel(lanes: int, in_place: bool) -> Callable[..., None]:
         tape: Tape,
         gradient: Rows,  # of the composite, two rows a ray
         gradient_parts: Part,  # the same memory
-        penalties: Penalties,
         log_density: Floats,
         feature_parts: Part,
         density_target: Floats,  # the table itself if in place, else its gradient
         feature_target: Part,
         density_moments: Floats,
         seen: Bytes,
+        penalties: Penalties,
         rates: Rates,
     ) -> None:
         qd.loop_config(block_dim=64)
@@ -137,7 +175,7 @@ def backward_kernel(lanes: int, in_place: bool) -> Callable[..., None]:
 
 
 @qd.kernel
-def apply_gradients(
+def _sweep(
     log_density: Floats,
     features: Rows,
     density_moments: Floats,
@@ -145,7 +183,6 @@ def apply_gradients(
     feature_gradient: Rows,
     rates: Rates,
 ) -> None:
-    """Step each touched vertex once, and clear its gradient."""
     qd.loop_config(block_dim=256)
     for row in range(log_density.shape[0]):
         if density_gradient[row] != 0:

@@ -16,32 +16,44 @@ MIN_FOOTPRINTS = K("MINFP", 1.0)  # a cell smaller than a pixel only overfits
 # Counted per cell of the subject's outline in one view, so they hold for any subject at any size.
 RAYS_TO_CONVERGE = K("RC", 100)
 RAYS_TO_SEE = K("RS", 40)
+PRUNE_INTERVAL = K('PI', 0.06)  # in progress
 
 
 @dataclass
 class Schedule:
     footprint: float  # the width of a pixel at the subject
     outline_area: float  # the subject's area in a typical view
-    refinements: float = 0
     rays: float = 0
+    surplus: float = 1  # how many times more rays the run will manage than its finest grid needs
     rays_at_prune: float = 0
+    progress_at_prune: float = 0
     rays_at_refinement: float = 0
     progress_at_refinement: float = 0
 
-    def has_seen_all(self, cell: float) -> bool:
-        """Whether enough rays have passed since the last pruning that an unseen cell must be empty or hidden."""
-        return self.rays - self.rays_at_prune >= RAYS_TO_SEE * self.outline_area / cell**2
-
     def next_cell(self, cell: float, progress: float) -> float | None:
         """The cell size to refine to, if that is due. The finest follows from how many rays the run will manage."""
-        due = [multiple for start, multiple in REFINEMENTS if start <= progress]
-        if len(due) <= self.refinements or progress <= self.progress_at_refinement:
+        due = [multiple for start, multiple in REFINEMENTS if self.progress_at_refinement < start <= progress]
+        if not due:
             return None
         pace = (self.rays - self.rays_at_refinement) / (progress - self.progress_at_refinement)
         affordable = math.sqrt(RAYS_TO_CONVERGE * self.outline_area / max(self.rays + pace * (1 - progress), 1))
-        target = due[-1] * max(affordable, MIN_FOOTPRINTS * self.footprint)
-        self.refinements, self.rays_at_refinement, self.progress_at_refinement = len(due), self.rays, progress
-        return target if target < 0.9 * cell else None
+        finest = max(affordable, MIN_FOOTPRINTS * self.footprint)
+        self.surplus = (finest / affordable) ** 2
+        self.rays_at_refinement, self.progress_at_refinement = self.rays, progress
+        return due[-1] * finest if due[-1] * finest < 0.9 * cell else None
+
+    def should_prune(self, cell: float, progress: float, refining: bool) -> bool:
+        """Only once so many rays have passed that a cell which none of them saw must be empty or hidden."""
+        seen_all = self.rays - self.rays_at_prune >= RAYS_TO_SEE * self.outline_area / cell**2
+        return seen_all and (refining or progress - self.progress_at_prune >= PRUNE_INTERVAL)
+
+    def start_looking(self, progress: float) -> None:
+        self.rays_at_prune, self.progress_at_prune = self.rays, progress
+
+    def rate_factor(self, progress: float) -> float:
+        """Full rates until the last refinement, then a fall, which is deeper the more rays there are to spare."""
+        start = REFINEMENTS[-1][0]
+        return (K("FALL", 0.3) / self.surplus ** K("FP", 0.5)) ** (max(progress - start, 0) / (1 - start))
 
     def as_tensor(self) -> Tensor:
         return torch.tensor(astuple(self), dtype=torch.float64, device="cpu")
@@ -49,9 +61,3 @@ class Schedule:
     @classmethod
     def from_tensor(cls, values: Tensor) -> Self:
         return cls(*values.tolist())
-
-
-def rate_factor(progress: float) -> float:
-    """Full rates until the last refinement, then an exponential fall."""
-    start = REFINEMENTS[-1][0]
-    return K("FALL", 0.3) ** (max(progress - start, 0) / (1 - start))

@@ -52,6 +52,10 @@ class NerfField:
             state |= prefixed("guide", volume.state(resumable, with_features=False))
         return state | (prefixed("optimiser", self.optimiser.state()) if resumable else {})
 
+    def checkpoint_bytes(self) -> int:
+        guide = self._guide_volume()
+        return 20_000_000 + (guide.layout.rows * 20 if guide else 0)
+
     def stage(self, progress: float) -> str:
         return "Finding the surface" if self._unfinished_guide(progress) else "Training"
 

@@ -1,0 +1,70 @@
+"""Train with default settings for a given time, then print held-out scores, frame time and memory as JSON.
+
+    python benchmarks/quality.py DATASET --seconds 60 [--preset nerf] [--device cuda] [--gpu-gigabytes 7]
+
+The seconds include loading the images and saving the run. They leave out starting Python and compiling the kernels,
+which a short run before the timed one pays for. To count those too, time `nerfsmith train` itself.
+"""
+
+import json
+import statistics
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import tyro
+from tyro.conf import OmitArgPrefixes
+
+from nerfsmith import evaluate, train
+from nerfsmith.backend.settings import Split, TrainSettings
+
+
+def main(
+    dataset: Path, /, settings: TrainSettings, split: Split = "test", frames: int = 25, gpu_gigabytes: float = 0
+) -> None:
+    """Benchmark one run.
+
+    Args:
+        dataset: A Realistic Synthetic folder.
+        split: The views to score and to time.
+        frames: How many of them to time, from camera to 8-bit RGBA in host memory.
+        gpu_gigabytes: Cap torch's GPU memory, to stand in for a smaller card.
+    """
+    import torch  # only after nerfsmith has set the switches that torch reads as it loads
+
+    from nerfsmith.backend.devices import select_hardware
+    from nerfsmith.backend.renderer import Renderer
+    from nerfsmith.backend.runs import FIELD, Run
+
+    hardware = select_hardware(settings.device)
+    on_cuda = hardware.arch == "cuda"
+    if on_cuda and gpu_gigabytes:
+        torch.cuda.set_per_process_memory_fraction(gpu_gigabytes * 1e9 / torch.cuda.mem_get_info()[1])
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        train(dataset, folder, quiet=True, **asdict(replace(settings, seconds=None, steps=60)))
+        started = time.monotonic()
+        trained = train(dataset, folder, overwrite=True, **asdict(settings))
+        report: dict[str, Any] = {"hardware": hardware.description, "torch": torch.__version__}
+        report |= {"preset": settings.preset, "seconds": time.monotonic() - started, "steps": trained["steps"]}
+        scores = evaluate(folder, split=split, device=settings.device, quiet=True)
+        report |= {key: scores[key] for key in ("psnr", "ssim", "views", "split", "size")}
+
+        run = Run.open(folder)
+        renderer, times = Renderer.of(run, hardware), []
+        for view in run.read_cameras().splits[split][:frames]:
+            started = time.perf_counter()
+            renderer.picture(view.camera.downscaled(settings.downscale))
+            times.append(time.perf_counter() - started)
+        report |= {"median_frame_seconds": statistics.median(times), "field_bytes": (folder / FIELD).stat().st_size}
+    if on_cuda:
+        free, total = torch.cuda.mem_get_info()
+        outside_torch = total - free - torch.cuda.memory_reserved()  # the driver's context and Quadrants
+        report["peak_gpu_bytes"] = torch.cuda.max_memory_reserved() + outside_torch
+    print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    tyro.cli(main, config=(OmitArgPrefixes,))

@@ -1,0 +1,39 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+
+def nerfsmith(*arguments, python=()):
+    return subprocess.run([sys.executable, *python, "-m", "nerfsmith", *arguments], capture_output=True, text=True)
+
+
+def test_help_lists_the_commands_without_loading_torch():
+    result = nerfsmith("--help", python=["-X", "importtime"])
+    assert all(name in result.stdout for name in ("demo", "capture", "train", "render", "eval", "export", "serve"))
+    assert "tyro" in result.stderr and " torch\n" not in result.stderr
+
+
+def test_eval_prints_one_json_object_and_nothing_else(balls_run):
+    scores = json.loads(nerfsmith("eval", balls_run, "--split", "val", "--json").stdout)
+    assert scores["psnr"] > 30 and 0.9 < scores["ssim"] < 1
+    described = [scores[key] for key in ("views", "preset", "split", "size", "background")]
+    assert described == [2, "fast", "val", [48, 48], "white"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["train", "nowhere"], "nowhere is not a folder"),
+        (["train", "nowhere", "--seconds", "5", "--steps", "5"], "only one"),
+        (["train", "nowhere", "--downscale", "0"], "above zero"),
+        (["render", "nowhere"], "--orbit"),
+        (["export", "nowhere"], ".ply"),
+    ],
+)
+def test_a_mistake_exits_2_with_its_cause_and_writes_nothing(tmp_path, arguments, cause):
+    result = nerfsmith(*arguments, "--out", tmp_path / "out")
+    assert result.returncode == 2
+    assert cause in result.stderr and "Traceback" not in result.stderr
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,77 @@
+"""Each preset, trained and rendered on every architecture."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from nerfsmith.backend import presets
+from nerfsmith.backend.console import follow
+from nerfsmith.backend.images import on_white, read_rgba
+from nerfsmith.backend.metrics import psnr
+from nerfsmith.backend.nerf import recipes
+from nerfsmith.backend.reading import read_dataset
+from nerfsmith.backend.renderer import Renderer
+from nerfsmith.backend.settings import TrainSettings
+from nerfsmith.backend.training_set import load_training_set
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    """The real recipes on fewer rays, so that two CPU cores can run them."""
+    monkeypatch.setattr(presets, "PAPER", replace(recipes.PAPER, rays=32, coarse_samples=16, fine_samples=16))
+    monkeypatch.setattr(presets, "GUIDED_CPU", replace(recipes.GUIDED_CPU, rays=128, guide_share=0.4))
+    monkeypatch.setattr(presets, "GUIDED_GPU", replace(recipes.GUIDED_GPU, guide_share=0.4))
+
+
+def fit(hardware, folder, steps, **options):
+    settings, generator = TrainSettings(**options), torch.Generator(hardware.device).manual_seed(0)
+    dataset = read_dataset(folder)
+    views = follow(load_training_set(dataset.splits["train"], 1, hardware.device), quiet=True)
+    field, space = presets.create_field(settings, views, hardware, generator)
+    sampler = presets.create_sampler(settings, views, space, {})
+    for step in range(steps):
+        generator.manual_seed(step)
+        batch = sampler.draw(min(field.batch_size(step / steps), 1024), step, generator)
+        sampler.report(field.fit(batch, step / steps, generator))
+    return Renderer(field, space, hardware), dataset.splits["test"][0], settings
+
+
+def score(renderer, view):
+    return psnr(on_white(renderer.picture(view.camera)), on_white(read_rgba(view.image)))
+
+
+@pytest.mark.parametrize(("preset", "steps", "floor"), [("fast", 250, 30), ("nerf", 200, 25)])
+def test_learns_colour_and_depth_at_any_scale_and_place(hardware, balls, tmp_path, preset, steps, floor):
+    shift = np.array([300.0, -50.0, 20.0])
+    renderer, view, _ = fit(hardware, balls.write(tmp_path, scale=100.0, shift=shift), steps, preset=preset)
+    assert score(renderer, view) > floor  # a white image scores 12
+
+    pose = view.camera.camera_to_world.copy()
+    pose[:3, 3] = (pose[:3, 3] - shift) / 100
+    truth, depth = balls.trace(pose, 48, 48)
+    rendered = renderer.field.render(renderer.rays(view.camera))
+    error = rendered.depth.cpu().numpy() / renderer.space.scale / 100 - depth.ravel()
+    assert np.median(np.abs(error[truth[..., 3].ravel() > 0])) < 0.1  # under two pixels
+    assert rendered.depth.isfinite().all()
+
+
+def test_paper_learns(hardware, balls_dataset):
+    if hardware.arch == "vulkan":
+        pytest.skip("paper runs no kernel but the one that casts rays")
+    assert score(*fit(hardware, balls_dataset, 900, preset="paper", precision="auto")[:2]) > 15
+
+
+@pytest.mark.parametrize("preset", ["fast", "nerf", "paper"])
+def test_no_tensor_is_made_without_its_device(hardware, balls_dataset, preset):
+    """A tensor that takes the default device would be on the wrong one for a GPU. Here it has no data, and fails."""
+    with torch.device("meta"):
+        renderer, view, settings = fit(hardware, balls_dataset, 12, preset=preset)
+        camera = view.camera.downscaled(3)
+        picture = renderer.picture(camera)
+        for resumable in (False, True):
+            state = {name: value.cpu() for name, value in renderer.field.state(resumable).items()}
+            restored = Renderer(presets.restore_field(settings, state, hardware), renderer.space, hardware)
+            assert psnr(on_white(restored.picture(camera)), on_white(picture)) > 45
+        assert restored.field.density(torch.zeros(4, 3, device=hardware.device)).isfinite().all()

@@ -1,0 +1,53 @@
+"""Imports run one way, and what the add-on shares with the backend stays light."""
+
+import ast
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLENDER = {"bpy", "bmesh", "mathutils", "bpy_extras", "addon_utils", "gpu"}
+
+
+def imports_of(path):
+    """The names of outside packages, and the paths of the project's own files."""
+    outside, own = set(), set()
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            outside |= {alias.name.split(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.level == 0:
+            outside.add(node.module.split(".")[0])
+        elif isinstance(node, ast.ImportFrom):
+            base = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            candidates = [base.with_suffix(".py"), base / "__init__.py", *(base / f"{a.name}.py" for a in node.names)]
+            own |= {candidate for candidate in candidates if candidate.is_file()}
+    return outside, own
+
+
+def reach(package):
+    outside, seen, waiting = set(), set(), set((ROOT / package).rglob("*.py"))
+    while waiting:
+        seen.add(path := waiting.pop())
+        names, own = imports_of(path)
+        outside |= names
+        waiting |= own - seen
+    return outside - sys.stdlib_module_names, {path.relative_to(ROOT).parts[0] for path in seen}
+
+
+@pytest.mark.parametrize(("package", "allowed"), [("datasets", {"numpy"}), ("addon", {"numpy"} | BLENDER)])
+def test_needs_only_what_blender_bundles(package, allowed):
+    outside, _ = reach(package)
+    assert "numpy" in outside
+    assert outside <= allowed
+
+
+def test_backend_never_imports_blender():
+    outside, packages = reach("backend")
+    assert "torch" in outside
+    assert not outside & BLENDER
+    assert packages == {"backend", "datasets"}
+
+
+def test_datasets_stand_alone():
+    assert reach("datasets")[1] == {"datasets"}
