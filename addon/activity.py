@@ -1,7 +1,5 @@
 """What the add-on is doing now. It does one task at a time, in a worker that `poll` follows from a timer."""
 
-# mypy: disable-error-code="union-attr"
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count

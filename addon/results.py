@@ -1,7 +1,5 @@
 """Bringing rendered views and meshes into a scene. Each preset has a collection, and a new import replaces the last."""
 
-# mypy: disable-error-code="attr-defined, union-attr"
-
 from pathlib import Path
 
 import bpy

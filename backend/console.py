@@ -35,6 +35,8 @@ def follow(job: Job[Result], quiet: bool = False) -> Result:
                     )
                 bar.set_postfix_str(_details(event), refresh=False)
                 bar.update(min(event.fraction, 1.0) - bar.n)
+                if event.fraction >= 1:
+                    bar.close()
     except StopIteration as done:
         result: Result = done.value
         return result

@@ -36,10 +36,6 @@ class Hardware:
             return torch.cuda.is_bf16_supported(including_emulation=False)
         return any(torch.cpu.get_capabilities().get(name, False) for name in ("avx512_bf16", "amx_bf16"))
 
-    def synchronise(self) -> None:
-        if self.arch == "cuda":
-            torch.cuda.synchronize()
-
     def keep_within(self, calls: int) -> None:
         """Wait until the device has done the work that was queued this many calls ago. It never runs dry."""
         if self.arch == "cuda":

@@ -61,4 +61,5 @@ def write_png(path: Path, pixels: Pixels) -> None:
 def on_white(pixels: Pixels) -> NDArray[np.float32]:
     """RGB in [0, 1]."""
     rgba = pixels.astype(np.float32) / np.float32(255)
-    return rgba[..., :3] * rgba[..., 3:] + (1 - rgba[..., 3:])
+    colour, alpha = rgba[..., :3], rgba[..., 3:]
+    return np.asarray(colour * alpha + (1 - alpha), np.float32)

@@ -8,6 +8,7 @@ import torch
 import trimesh
 from numpy.typing import NDArray
 from scipy import ndimage
+from scipy.spatial import KDTree
 from skimage.measure import marching_cubes
 
 from ..datasets.cameras import Array
@@ -28,6 +29,7 @@ Z_UP_TO_Y_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 
 FILE_AXES = {".ply": np.eye(4), ".glb": Z_UP_TO_Y_UP, ".obj": Z_UP_TO_Y_UP}
 SMALLEST_PART = 2e-4  # of all the solid cells; anything smaller is a floater
 PROBE_VIEWS, PROBE_PIXELS = 8, 32
+PADDING = 3  # empty cells around the lattice, so that the mesh is closed
 
 
 def export(request: Export) -> Job[dict[str, Any]]:
@@ -49,7 +51,7 @@ def export(request: Export) -> Job[dict[str, Any]]:
         raise UserError(f"{request.run} holds nothing solid to mesh. Train it for longer.")
     vertices, faces, normals = _surface(density, level)
     vertices = low + vertices * spacing
-    colours = _colours(renderer, vertices, normals, spacing)
+    colours = _colours(renderer, dataset.splits["train"], vertices, normals, spacing)
     if suffix == ".glb":  # glTF's vertex colours are linear
         colours[:, :3] = (trimesh.visual.color.srgb_to_linear(colours[:, :3] / 255) * 255).round()
     mesh = trimesh.Trimesh(vertices, faces, vertex_colors=colours, process=False)
@@ -86,23 +88,33 @@ def _sample_density(renderer: Renderer, low: Array, high: Array, spacing: float)
 
 
 def _surface(density: Lattice, level: float) -> tuple[Array, NDArray[np.int64], Array]:
-    """Vertices in lattice units, faces and outward normals, without floaters or the walls of closed cavities."""
-    # In logarithms the field is close to linear across a surface, which is what marching cubes assumes.
-    signed = np.pad(np.log(np.clip(density / np.float32(level), 0.05, 20)), 1, constant_values=-3)
+    """Vertices in lattice units, faces and rough normals, without floaters or the walls of closed cavities."""
+    # Blurring closes the pits of a noisy field. The clip stops a very dense wall from swelling as it is blurred.
+    signed = ndimage.gaussian_filter(np.pad(np.minimum(density / np.float32(level), 4), PADDING), 0.8, radius=2) - 1
     parts, _ = ndimage.label(signed > 0, np.ones((3, 3, 3)))
     sizes = np.bincount(parts.ravel())
     sizes[0] = 0
-    signed[(sizes < SMALLEST_PART * sizes.sum())[parts] & (parts > 0)] = -3
+    signed[(sizes < SMALLEST_PART * sizes.sum())[parts] & (parts > 0)] = -1
     spaces, _ = ndimage.label(signed <= 0)
-    signed[(spaces > 0) & (spaces != spaces[0, 0, 0])] = 3
-    vertices, faces, normals, _ = marching_cubes(signed, 0, gradient_direction="ascent")
-    return vertices.astype(np.float64) - 1, faces, normals
+    signed[(spaces > 0) & (spaces != spaces[0, 0, 0])] = 1
+    vertices, faces, _, _ = marching_cubes(signed, 0, gradient_direction="ascent")
+    inward = [
+        ndimage.map_coordinates(slope, vertices.T, order=1) for slope in np.gradient(ndimage.uniform_filter(signed, 5))
+    ]
+    return vertices.astype(np.float64) - PADDING, faces, -np.stack(inward, 1)
 
 
-def _colours(renderer: Renderer, vertices: Array, normals: Array, spacing: float) -> NDArray[np.uint8]:
-    """What a short ray sees as it meets each vertex head on."""
+def _colours(
+    renderer: Renderer, training: list[View], vertices: Array, normals: Array, spacing: float
+) -> NDArray[np.uint8]:
+    """What a short ray sees as it meets each vertex, from the training direction that is most nearly head on.
+
+    From a direction that no camera had, a field's colour is a guess.
+    """
+    forwards = np.array([view.camera.forward for view in training])
+    _, nearest = KDTree(-forwards).query(normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-12))
     device = renderer.hardware.device
-    points, outward = (torch.from_numpy(values.astype(np.float32)).to(device) for values in (vertices, normals))
-    colours = straight_rgba(renderer.field.render(Rays.between(points, -outward, -2 * spacing, 6 * spacing)))
+    points, directions = (torch.from_numpy(values).float().to(device) for values in (vertices, forwards[nearest]))
+    colours = straight_rgba(renderer.field.render(Rays.between(points, directions, -2 * spacing, 8 * spacing)))
     colours[:, 3] = 255
     return colours.cpu().numpy()

@@ -10,9 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from .tune import K
-
-MOMENTUM = K("MM", 0.95)
+MOMENTUM = 0.95
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
@@ -40,6 +38,6 @@ class Muon:
             rows, columns = group[0].shape
             update = orthogonalised(ahead) if rows <= columns else orthogonalised(ahead.mT).mT
             # Scaled to the size of a typical Adam step, so that one rate serves both.
-            update = update.float() * (self.rate * K("MS", 0.2) * max(rows, columns) ** 0.5)
+            update = update.float() * (self.rate * 0.2 * max(rows, columns) ** 0.5)
             for matrix, change in zip(group, update, strict=True):
                 matrix.sub_(change)

@@ -26,8 +26,8 @@ def read_dataset(folder: Path) -> Dataset:
 
 
 def same_cameras(first: list[View], second: list[View]) -> bool:
-    poses = [np.array([view.camera.camera_to_world for view in views]) for views in (first, second)]
-    return len(first) == len(second) and np.allclose(*poses, atol=1e-6)
+    poses, others = (np.array([view.camera.camera_to_world for view in views]) for views in (first, second))
+    return poses.shape == others.shape and np.allclose(poses, others, atol=1e-6)
 
 
 def split_views(dataset: Dataset, split: str, owner: Path) -> list[View]:

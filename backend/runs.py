@@ -1,6 +1,7 @@
 """The run folder: what training leaves behind, and all that rendering and export need."""
 
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -111,6 +112,7 @@ class Run:
                 )
             except safetensors.SafetensorError as error:
                 raise OSError(None, str(error)) from error
+            shutil.copymode(self.folder / CONFIG, draft)  # safetensors would leave it readable to its owner alone
 
     def append_history(self, records: list[dict[str, float]]) -> None:
         with (self.folder / HISTORY).open("a", encoding="utf-8") as history:

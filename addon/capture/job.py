@@ -1,7 +1,5 @@
 """A capture from start to end."""
 
-# mypy: disable-error-code="union-attr"
-
 from pathlib import Path
 
 import bpy

@@ -1,7 +1,5 @@
 """Light for a scene that has none. Suns and an even sky suit a subject of any size and place."""
 
-# mypy: disable-error-code="attr-defined, union-attr"
-
 import math
 
 import bpy

@@ -1,7 +1,5 @@
 """Opening the file to capture."""
 
-# mypy: disable-error-code="union-attr"
-
 from pathlib import Path
 from typing import cast
 

@@ -1,7 +1,5 @@
 """Rendering exactly what a camera describes, whatever the scene's own output settings were."""
 
-# mypy: disable-error-code="attr-defined"
-
 from pathlib import Path
 
 import bpy

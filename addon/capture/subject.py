@@ -1,7 +1,5 @@
 """What is captured: finding it, measuring it as it will render, and hiding the rest from the camera."""
 
-# mypy: disable-error-code="union-attr"
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field

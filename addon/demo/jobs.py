@@ -1,7 +1,5 @@
 """The demo's two visits to Blender: one before the capture and one after training."""
 
-# mypy: disable-error-code="union-attr"
-
 from pathlib import Path
 
 import bpy

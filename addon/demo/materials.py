@@ -1,7 +1,5 @@
 """Procedural materials and a sky, so that the demo needs no image files."""
 
-# mypy: disable-error-code="attr-defined, union-attr"
-
 import bpy
 
 Colour = tuple[float, float, float]  # linear

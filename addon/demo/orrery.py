@@ -1,7 +1,5 @@
 """A brass orrery on a walnut base: grain and bands for texture, metal and enamel for gloss, rods for thin parts."""
 
-# mypy: disable-error-code="attr-defined, union-attr"
-
 import math
 
 import bpy

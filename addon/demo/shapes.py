@@ -1,7 +1,5 @@
 """Meshes made from a few numbers. Each function links its object into the active collection."""
 
-# mypy: disable-error-code="union-attr"
-
 import math
 from collections.abc import Sequence
 

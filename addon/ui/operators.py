@@ -1,7 +1,5 @@
 """The buttons. Each calls one function, and says why when it cannot run."""
 
-# mypy: disable-error-code="union-attr, valid-type"
-
 from typing import Any
 
 import bpy

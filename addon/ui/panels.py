@@ -1,7 +1,5 @@
 """The sidebar's three steps. They only draw."""
 
-# mypy: disable-error-code="union-attr"
-
 from typing import Any
 
 import bpy

@@ -1,7 +1,5 @@
 """Where the backend is. This is a preference, so that no .blend file can choose a program to run."""
 
-# mypy: disable-error-code="union-attr, valid-type"
-
 from pathlib import Path
 
 import bpy

@@ -1,7 +1,5 @@
 """The panel's settings, saved with the scene. Defaults and checks are those of the settings dataclasses."""
 
-# mypy: disable-error-code="attr-defined, valid-type"
-
 from pathlib import Path
 from typing import Any, get_args
 
@@ -136,7 +134,7 @@ class SceneSettings(bpy.types.PropertyGroup):
 
 
 def settings_of(scene: bpy.types.Scene | None) -> SceneSettings:
-    return scene.nerfsmith  # type: ignore[union-attr]
+    return scene.nerfsmith
 
 
 def absolute(path: str) -> Path:

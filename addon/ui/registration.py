@@ -1,7 +1,5 @@
 """Adding the interface to Blender, and taking it out again with nothing left running."""
 
-# mypy: disable-error-code="attr-defined"
-
 import bpy
 
 from ..activity import activity

@@ -1,7 +1,5 @@
 """Sentences in a panel. Blender's labels hold one line each and cut off the rest."""
 
-# mypy: disable-error-code="union-attr"
-
 import textwrap
 from typing import Any
 

@@ -1,6 +1,7 @@
 """The `fast` field."""
 
 import math
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,6 @@ from ..field import Batch, Rendered, State, mean_depth, prefixed, section
 from ..hull import Voxels
 from ..optimiser import NetworkOptimiser
 from ..rays import Rays
-from ..tune import K
 from .bricks import Layout
 from .learning import Gradients, Penalties, Rates, apply_gradients, backpropagate
 from .marching import WIDTH, Stride, Tape
@@ -20,12 +20,30 @@ from .schedule import FIRST_CELLS, MIN_FOOTPRINTS, Schedule
 from .shading import Shader
 from .volume import Volume, regridded
 
-STRIDE = Stride(step=K("STEP", 0.8), min_weight=K("MW", 4e-3), min_transmittance=K("MT", 1e-2))
-PENALTIES = Penalties(spread=K("SP", 0.01), density_roughness=K("RD", 2e-4), feature_roughness=K("RF", 5e-4))
-TAPE_LENGTH = K("TAPE", 95)  # odd, so that the rays' tapes do not compete for the same cache sets
-FIRST_THICKNESS = K("TH0", 0.05)  # of one cell
-ALPHA_WEIGHT = K("AW", 0.1)
-MAX_ROWS = K("ROWS", 24_000_000)  # with gradients, 3.4 GB
+STRIDE = Stride(step=0.8, min_weight=4e-3, min_transmittance=1e-2)
+PENALTIES = Penalties(spread=0.004, density_roughness=2e-4, feature_roughness=5e-4)
+TAPE_LENGTH = 95  # odd, so that the rays' tapes do not compete for the same cache sets
+FIRST_THICKNESS = 0.05  # of one cell
+ALPHA_WEIGHT = 0.1
+RATES = Rates(density=0.55, features=0.17, decay=0.96, density_epsilon=1e-10, feature_epsilon=1e-8)
+SHADER_RATE, SHADER_FALL = 1e-2, 0.02
+
+
+@dataclass(frozen=True)
+class Sizes:
+    early_batch: int  # while the grid is coarse, many small steps do more than a few large ones
+    batch: int
+    shader_width: int
+    max_rows: int
+
+
+EARLY_PROGRESS = 0.12
+CPU_SIZES = Sizes(4096, 4096, 64, 8_000_000)  # trains within 3 GB
+CUDA_SIZES = Sizes(16384, 65536, 128, 24_000_000)  # fits a card of 8 GB
+
+
+def _sizes(hardware: Hardware) -> Sizes:
+    return CUDA_SIZES if hardware.arch == "cuda" else CPU_SIZES
 
 
 class GridField:
@@ -44,7 +62,7 @@ class GridField:
         volume = Volume.empty(Layout(regridded(hull, cell)))
         volume.log_density[volume.layout.used_rows()] = math.log(FIRST_THICKNESS / cell)
         volume.features.normal_(0, 0.05, generator=generator)[:, -1] = 0
-        return cls(volume, Shader(K("SW", 128 if hardware.is_gpu else 64), mixed, generator), schedule, hardware)
+        return cls(volume, Shader(_sizes(hardware).shader_width, mixed, generator), schedule, hardware)
 
     @classmethod
     def restore(cls, state: State, hardware: Hardware, mixed: bool) -> Self:
@@ -69,9 +87,8 @@ class GridField:
         return "Training"
 
     def batch_size(self, progress: float) -> int:
-        if self.hardware.arch != "cuda":
-            return K("B", 4096)
-        return K("B", 65536) if progress > K("BP", 0.08) else K("B0", 16384)
+        sizes = _sizes(self.hardware)
+        return sizes.early_batch if progress < EARLY_PROGRESS else sizes.batch
 
     def fit(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
         self._reshape(progress)
@@ -81,9 +98,9 @@ class GridField:
         self.alpha_weight = ALPHA_WEIGHT * batch.has_alpha
         offsets = torch.rand(count, device=device, generator=generator)
         composite, _ = self.volume.trace(batch.rays, offsets, STRIDE, self.tape)
-        gradient, errors = self.optimiser.step(K("NR", 1e-2) * K("NFALL", 0.02) ** (progress**2), composite, batch.targets, batch.importance)
-        rates = Rates(K("DR", 0.55) * factor, K("FR", 0.17) * factor, K("BETA", 0.96), K("DE", 1e-10), K("FE", 1e-8))
-        self._learn(gradient, rates)
+        shader_rate = SHADER_RATE * SHADER_FALL ** (progress**2)
+        gradient, errors = self.optimiser.step(shader_rate, composite, batch.targets, batch.importance)
+        self._learn(gradient, replace(RATES, density=RATES.density * factor, features=RATES.features * factor))
         self.schedule.rays += count
         return errors
 
@@ -123,7 +140,8 @@ class GridField:
 
     def _reshape(self, progress: float) -> None:
         layout, schedule = self.volume.layout, self.schedule
-        cell = schedule.next_cell(layout.cell, progress)
+        max_rows = _sizes(self.hardware).max_rows
+        cell = schedule.next_cell(layout.cell, progress, max_rows)
         if schedule.should_prune(layout.cell, progress, refining=cell is not None):
             layout.keep_cells_beside(self.seen.view(torch.bool))
             self.seen.zero_()
@@ -132,7 +150,7 @@ class GridField:
             self.gradients = None
             voxels = layout.voxels.trimmed()
             finer = Layout(regridded(voxels, cell))
-            while finer.rows > MAX_ROWS:
-                finer = Layout(regridded(voxels, finer.cell * 1.02 * (finer.rows / MAX_ROWS) ** 0.4))
+            while finer.rows > max_rows:
+                finer = Layout(regridded(voxels, finer.cell * 1.02 * (finer.rows / max_rows) ** 0.4))
             self._hold(self.volume.resampled(finer))
             schedule.start_looking(progress)

@@ -14,12 +14,11 @@ import torch
 from torch import Tensor
 
 from ..kernel_types import Bytes, Floats, vectors
-from ..tune import K
 from .bricks import corner_share
 from .marching import THICKNESS, TRANSMITTANCE, WEIGHT, WIDTH, Row, Rows, T, Tape, U, V, W
 from .volume import Volume
 
-SEEN_WEIGHT = K("SEEN", 0.02)  # a cell is seen once a sample in it has had this much weight
+SEEN_WEIGHT = 0.02  # a cell is seen once a sample in it has had this much weight
 
 
 @dataclass(frozen=True)
@@ -164,9 +163,13 @@ def _backward_kernel(lanes: int, in_place: bool) -> Callable[..., None]:
                 for corner in qd.static(range(8)):
                     part = rows[corner] * groups + group
                     share = corner_share(sample[U], sample[V], sample[W], corner) * sample[WEIGHT]
-                    roughness = (feature_parts[part] - mean) * is_feature * (sample[WEIGHT] * penalties.feature_roughness / 4)
+                    roughness = (
+                        (feature_parts[part] - mean) * is_feature * (sample[WEIGHT] * penalties.feature_roughness / 4)
+                    )
                     if qd.static(in_place):
-                        _step_features(feature_target, part, share * pull + roughness, share * share * pull_squared, rates)
+                        _step_features(
+                            feature_target, part, share * pull + roughness, share * share * pull_squared, rates
+                        )
                     else:
                         for lane in qd.static(range(lanes)):  # there is no atomic addition of vectors
                             feature_target[part][lane] += share * pull[lane] + roughness[lane]

@@ -7,16 +7,17 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ..tune import K
-
 # (progress, cell size as a multiple of the finest)
-REFINEMENTS = K("REF", ((0.02, 4.0), (0.05, 2.8), (0.12, 2.0), (0.24, 1.4), (0.45, 1.0)))
-FIRST_CELLS = K("FIRST", 48)  # along the side of a cube of the box's volume
-MIN_FOOTPRINTS = K("MINFP", 1.0)  # a cell smaller than a pixel only overfits
+REFINEMENTS = ((0.02, 4.0), (0.05, 2.8), (0.12, 2.0), (0.24, 1.4), (0.45, 1.0))
+FIRST_CELLS = 48  # along the side of a cube of the box's volume
+MIN_FOOTPRINTS = 0.7  # the finest cell, in pixels
 # Counted per cell of the subject's outline in one view, so they hold for any subject at any size.
-RAYS_TO_CONVERGE = K("RC", 100)
-RAYS_TO_SEE = K("RS", 40)
-PRUNE_INTERVAL = K('PI', 0.06)  # in progress
+RAYS_TO_CONVERGE = 100
+RAYS_TO_SEE = 25
+ROWS = 60
+
+PRUNE_INTERVAL = 0.06  # in progress
+RATE_FALL, SURPLUS_POWER = 0.3, 0.75
 
 
 @dataclass
@@ -30,14 +31,14 @@ class Schedule:
     rays_at_refinement: float = 0
     progress_at_refinement: float = 0
 
-    def next_cell(self, cell: float, progress: float) -> float | None:
+    def next_cell(self, cell: float, progress: float, max_rows: int) -> float | None:
         """The cell size to refine to, if that is due. The finest follows from how many rays the run will manage."""
         due = [multiple for start, multiple in REFINEMENTS if self.progress_at_refinement < start <= progress]
         if not due:
             return None
         pace = (self.rays - self.rays_at_refinement) / (progress - self.progress_at_refinement)
         affordable = math.sqrt(RAYS_TO_CONVERGE * self.outline_area / max(self.rays + pace * (1 - progress), 1))
-        finest = max(affordable, MIN_FOOTPRINTS * self.footprint)
+        finest = max(affordable, MIN_FOOTPRINTS * self.footprint, math.sqrt(ROWS * self.outline_area / max_rows))
         self.surplus = (finest / affordable) ** 2
         self.rays_at_refinement, self.progress_at_refinement = self.rays, progress
         return due[-1] * finest if due[-1] * finest < 0.9 * cell else None
@@ -53,7 +54,7 @@ class Schedule:
     def rate_factor(self, progress: float) -> float:
         """Full rates until the last refinement, then a fall, which is deeper the more rays there are to spare."""
         start = REFINEMENTS[-1][0]
-        return (K("FALL", 0.3) / self.surplus ** K("FP", 0.5)) ** (max(progress - start, 0) / (1 - start))
+        return (RATE_FALL / self.surplus**SURPLUS_POWER) ** (max(progress - start, 0) / (1 - start))
 
     def as_tensor(self) -> Tensor:
         return torch.tensor(astuple(self), dtype=torch.float64, device="cpu")

@@ -22,7 +22,9 @@ class NerfField:
         """The guide is a field while it is being trained. After that only its density is kept."""
         self.model, self.recipe, self.guide, self.hardware = model, model.recipe, guide, hardware
         matrices = [*model.coarse.hidden_matrices(), *model.fine.hidden_matrices()] if self.recipe.muon else []
-        self.optimiser = NetworkOptimiser(model, self._backward, self.recipe.beta2, self.recipe.epsilon, matrices, model.mixed)
+        self.optimiser = NetworkOptimiser(
+            model, self._backward, self.recipe.beta2, self.recipe.epsilon, matrices, model.mixed
+        )
         self.alpha_weight = 0.0
         # A CPU is quickest when a layer's activations stay in its cache.
         self.samples_at_once = 1 << 19 if hardware.arch == "cuda" else 1 << 13

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from ..optimiser import precision_context
 from ..rays import Rays
-from ..tune import K
 from .compositing import weights_from_density
 from .networks import RadianceNetwork
 from .recipes import Recipe
@@ -15,7 +14,7 @@ from .sampling import hierarchical_samples, stratified_samples
 from .spans import Spans
 
 OPEN_END = 1e10  # the released code's length for a ray's last sample
-GUIDED_LOG_DENSITY = K("GD", 3.0)  # where a guided network starts: every sample is near a surface, so nearly opaque
+GUIDED_LOG_DENSITY = 3.0  # where a guided network starts: every sample is near a surface, so nearly opaque
 
 
 @dataclass(frozen=True)

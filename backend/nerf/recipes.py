@@ -1,8 +1,6 @@
 """What sets `paper` and `nerf` apart. The networks and the code are the same."""
 
-from dataclasses import dataclass
-
-from ..tune import K
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -17,7 +15,7 @@ class Recipe:
     alpha_weight: float = 0.0
     beta2: float = 0.999
     epsilon: float = 1e-7
-    muon: bool = False
+    muon: bool = False  # for the hidden layers, in place of Adam
 
     @property
     def guided(self) -> bool:
@@ -30,7 +28,17 @@ class Recipe:
 
 
 PAPER = Recipe(coarse_samples=64, fine_samples=128, rays=1024, rate=5e-4, final_rate=5e-5)
-GUIDED_CPU = Recipe(K("NC", 6), K("NF", 6), K("NB", 512), K("LR", 6e-3), K("LR1", 3e-4), 0.02, K("GP", 0.05), 0.1, 0.99, 1e-12, K("MU", True))
-GUIDED_GPU = Recipe(
-    K("NC", 12), K("NF", 20), K("NB", 4096), K("LR", 3e-3), K("LR1", 5e-5), 0.02, K("GP", 0.05), 0.1, 0.99
+GUIDED_CPU = Recipe(
+    coarse_samples=6,
+    fine_samples=6,
+    rays=512,
+    rate=6e-3,
+    final_rate=3e-4,
+    warm_up=0.02,
+    guide_share=0.05,
+    alpha_weight=0.1,
+    beta2=0.99,
+    epsilon=1e-12,
+    muon=True,
 )
+GUIDED_GPU = replace(GUIDED_CPU, coarse_samples=12, fine_samples=20, rays=4096, rate=3e-3, final_rate=5e-5)

@@ -13,12 +13,9 @@ from torch import Tensor
 from ..grid.marching import Stride, T, Tape
 from ..grid.volume import Volume
 from ..rays import Rays
-from ..tune import K
 
 # The guide is thinned, so that a ray goes on some way behind the surface that the guide believes in.
-GUIDE_STRIDE = Stride(
-    step=1.0, min_weight=K("GW", 1e-4), min_transmittance=K("GT", 1e-2), log_density_shift=K("GS", -1.5)
-)
+GUIDE_STRIDE = Stride(step=1.0, min_weight=1e-4, min_transmittance=1e-2, log_density_shift=-1.5)
 MAX_PIECES = 64
 
 
@@ -41,7 +38,11 @@ class Spans:
         guide.trace(rays, offsets, GUIDE_STRIDE, tape, shades=False)
         lengths = GUIDE_STRIDE.step * guide.layout.cell / rays.directions.norm(dim=1, keepdim=True)
         recorded = torch.arange(MAX_PIECES, device=offsets.device) < tape.counts[:, None]
-        return cls(torch.where(recorded, tape.samples[:, T].view(-1, MAX_PIECES) - lengths / 2, 0), lengths, tape.counts[:, None].float())
+        return cls(
+            torch.where(recorded, tape.samples[:, T].view(-1, MAX_PIECES) - lengths / 2, 0),
+            lengths,
+            tape.counts[:, None].float(),
+        )
 
     def __getitem__(self, index: slice | Tensor) -> Self:
         return type(self)(self.starts[index], self.lengths[index], self.counts[index])

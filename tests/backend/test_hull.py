@@ -13,7 +13,7 @@ from nerfsmith.backend.training_set import load_training_set
     [
         pytest.param({"size": (101, 67)}, False, id="sizes that do not divide into tiles"),
         pytest.param({"size": (96, 96), "scale": 100.0, "shift": (500, -80, 30)}, False, id="large and far away"),
-        pytest.param({"size": (96, 96), "distance": 1.7}, False, id="overflowing the frame"),
+        pytest.param({"size": (96, 96), "distance": 2.3}, False, id="overflowing the frame"),
         pytest.param({"size": (96, 96)}, True, id="one blank frame"),
     ],
 )

@@ -42,7 +42,7 @@ def score(renderer, view):
     return psnr(on_white(renderer.picture(view.camera)), on_white(read_rgba(view.image)))
 
 
-@pytest.mark.parametrize(("preset", "steps", "floor"), [("fast", 250, 30), ("nerf", 200, 25)])
+@pytest.mark.parametrize(("preset", "steps", "floor"), [("fast", 250, 30), ("nerf", 350, 25)])
 def test_learns_colour_and_depth_at_any_scale_and_place(hardware, balls, tmp_path, preset, steps, floor):
     shift = np.array([300.0, -50.0, 20.0])
     renderer, view, _ = fit(hardware, balls.write(tmp_path, scale=100.0, shift=shift), steps, preset=preset)
@@ -60,7 +60,7 @@ def test_learns_colour_and_depth_at_any_scale_and_place(hardware, balls, tmp_pat
 def test_paper_learns(hardware, balls_dataset):
     if hardware.arch == "vulkan":
         pytest.skip("paper runs no kernel but the one that casts rays")
-    assert score(*fit(hardware, balls_dataset, 900, preset="paper", precision="auto")[:2]) > 15
+    assert score(*fit(hardware, balls_dataset, 400, preset="paper")[:2]) > 15
 
 
 @pytest.mark.parametrize("preset", ["fast", "nerf", "paper"])

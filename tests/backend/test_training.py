@@ -56,7 +56,9 @@ def test_a_stopped_run_carries_on_from_where_it_was(balls_dataset, tmp_path, mon
     monkeypatch.setattr(presets, "GUIDED_CPU", replace(presets.GUIDED_CPU, rays=64))
     train_part(balls_dataset, tmp_path, steps - 2, preset=preset, steps=steps, device=devices[0], downscale=3)
     before = nerfsmith.evaluate(tmp_path, split="val", device=devices[0], quiet=True)["psnr"]
-    assert nerfsmith.evaluate(tmp_path, split="val", device=devices[1], quiet=True)["psnr"] == pytest.approx(before, abs=0.2)
+    assert nerfsmith.evaluate(tmp_path, split="val", device=devices[1], quiet=True)["psnr"] == pytest.approx(
+        before, abs=0.2
+    )
     result = nerfsmith.train(balls_dataset, tmp_path, resume=True, device=devices[1], quiet=True)
     assert (result["preset"], result["steps"], result["finished"]) == (preset, steps, True)
     assert nerfsmith.evaluate(tmp_path, split="val", device=devices[1], quiet=True)["psnr"] > before - 1

@@ -35,7 +35,9 @@ def test_mixed_cameras_survive_a_round_trip(tmp_path):
 
 
 def test_the_papers_loaders_find_what_they_need(tmp_path):
-    write_transforms(tmp_path / "t.json", [View(Camera.from_angle(POSE, 8, 8, 0.69), tmp_path / "train/r_0.png")], np.eye(4))
+    write_transforms(
+        tmp_path / "t.json", [View(Camera.from_angle(POSE, 8, 8, 0.69), tmp_path / "train/r_0.png")], np.eye(4)
+    )
     content = json.loads((tmp_path / "t.json").read_text())
     assert content["camera_angle_x"] == pytest.approx(0.69)
     assert content["frames"][0]["file_path"] == "./train/r_0"

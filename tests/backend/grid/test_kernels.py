@@ -95,7 +95,7 @@ def assert_close(actual, expected, tolerance=2e-4):
 def test_values_match_plain_torch(scene, records):
     composite, depth = trace(scene, Tape.empty(len(scene.rays), 81, scene.device) if records else None)
     expected = twin(scene, scene.log_density.double(), scene.features.double())
-    assert 50 < (expected.composite[:, -1] > 0.3).sum() and (expected.composite[:, -1] == 0).any()
+    assert (expected.composite[:, -1] > 0.3).sum() > 50 and (expected.composite[:, -1] == 0).any()
     assert_close(composite[:, :WIDTH], expected.composite)
     assert_close(depth, expected.depth)
 
@@ -125,7 +125,11 @@ def test_a_sweep_takes_one_rmsprop_step_where_there_is_a_gradient(scene):
     backpropagate(volume, tape, pull.to(scene.device), NO_PENALTIES, RATES, seen, gradients)
     volume.density_moments.fill_(0.01)
     volume.features[:, -1] = 0.02
-    touched, by_density, by_features = gradients.density.cpu() != 0, gradients.density.cpu().clone(), gradients.features[:, :-1].cpu().clone()
+    touched, by_density, by_features = (
+        gradients.density.cpu() != 0,
+        gradients.density.cpu().clone(),
+        gradients.features[:, :-1].cpu().clone(),
+    )
     density_moments = torch.where(touched, 0.9 * 0.01 + by_density**2, 0.01)
     feature_moments = torch.where(touched, 0.9 * 0.02 + by_features.square().mean(1), 0.02)[:, None]
     log_density = volume.log_density.cpu() - 0.3 * by_density / density_moments.sqrt()

@@ -39,13 +39,18 @@ def test_the_network_is_the_papers_despite_its_folding_and_padding():
     torch.testing.assert_close(actual, expected)
     torch.testing.assert_close(network.raw_density(points[0]), expected[0][0])
     torch.testing.assert_close(
-        *(torch.autograd.grad(d.square().sum() + c.square().sum(), list(network.parameters())) for d, c in (actual, expected))
+        *(
+            torch.autograd.grad(d.square().sum() + c.square().sum(), list(network.parameters()))
+            for d, c in (actual, expected)
+        )
     )
 
 
 def test_uniform_fog_follows_beers_law():
     weights = weights_from_density(torch.full((1, 50), 0.7), torch.full((1, 50), 0.04))
-    assert weights.cumsum(1)[0].tolist() == pytest.approx([1 - math.exp(-0.7 * 0.04 * n) for n in range(1, 51)], abs=1e-6)
+    assert weights.cumsum(1)[0].tolist() == pytest.approx(
+        [1 - math.exp(-0.7 * 0.04 * n) for n in range(1, 51)], abs=1e-6
+    )
 
 
 def test_empty_and_solid_rays_give_finite_weights_and_gradients():
