@@ -58,7 +58,7 @@ class Task:
             self.notices.clear()  # the backend's advice on resuming is for the command line
         try:
             self.notices.append(self.conclude(scene, result))
-        except UserError as error:
+        except (UserError, RuntimeError) as error:  # bpy raises the second for a file that it cannot load
             self.error = str(error)
         bpy.ops.ed.undo_push(message=f"nerfsmith {self.step}")  # a timer's changes are in no undo step otherwise
 

@@ -10,7 +10,7 @@ from ..datasets.transforms import read_transforms
 from .cameras import camera_object
 
 # Custom properties, which survive renaming and saving. KIND is on every object that nerfsmith brings in.
-KIND, PRESET = "nerfsmith_result", "nerfsmith_preset"
+KIND, PRESET, GIVEN_NAME = "nerfsmith_result", "nerfsmith_preset", "nerfsmith_name"
 VIEW, MESH = "view", "mesh"
 
 
@@ -40,7 +40,7 @@ def import_views(scene: bpy.types.Scene, folder: Path, preset: str) -> list[bpy.
         background.image = bpy.data.images.load(str(view.image))
         background.image.name = name
         background.alpha, background.display_depth, background.frame_method = 1.0, "FRONT", "FIT"
-        placed[KIND] = VIEW
+        placed[KIND], placed[GIVEN_NAME] = VIEW, placed.name
         collection.objects.link(placed)
         cameras.append(placed)
     return cameras
@@ -54,7 +54,7 @@ def import_mesh(scene: bpy.types.Scene, path: Path, preset: str) -> bpy.types.Ob
     placed.data.shade_smooth()
     placed.data.materials.append(_baked_material(placed.name, placed.data.color_attributes[0].name))
     placed.visible_diffuse = placed.visible_glossy = placed.visible_shadow = False  # it would relight its source
-    placed[KIND] = MESH
+    placed[KIND], placed[GIVEN_NAME] = MESH, placed.name
     collection.objects.link(placed)
     _show_vertex_colours()
     return placed
@@ -79,13 +79,13 @@ def _read_ply(path: Path) -> bpy.types.Object:
 
 
 def _cleared_collection(scene: bpy.types.Scene, preset: str, kind: str) -> bpy.types.Collection:
-    """The preset's collection, without its earlier results of this kind."""
+    """The preset's collection, without its earlier results of this kind. A renamed one or a copy is the user's."""
     collection = next((child for child in scene.collection.children_recursive if child.get(PRESET) == preset), None)
     if collection is None:
         collection = bpy.data.collections.new(f"NeRF {preset}")
         collection[PRESET] = preset
         scene.collection.children.link(collection)
-    earlier = [item for item in collection.objects if item.get(KIND) == kind]
+    earlier = [item for item in collection.objects if (item.get(KIND), item.get(GIVEN_NAME)) == (kind, item.name)]
     data = {item.data for item in earlier}
     if kind == VIEW:
         looks = {background.image for camera in data for background in camera.background_images}

@@ -12,6 +12,7 @@ from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes
 from ..datasets.errors import UserError
 from . import api
 from .capture_settings import CaptureSettings
+from .failures import explained_failures
 from .settings import Device, ExportSettings, Preset, RenderSettings, Split, TrainSettings
 
 
@@ -103,7 +104,8 @@ def serve(events: Path = Path("nerfsmith-events.jsonl")) -> None:
     """
     from .server import Server
 
-    Server(events).serve(sys.stdin.buffer)
+    with explained_failures():
+        Server(events).serve(sys.stdin.buffer)
 
 
 COMMANDS: dict[str, Any] = {

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from tqdm import tqdm
 
 from .events import Job, Notice, Progress, Result
+from .failures import explained_failures
 
 BAR = "{desc:<19} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 LOGGED_SECONDS = 10  # between updates when stderr is a file
@@ -18,7 +19,7 @@ def follow(job: Job[Result], quiet: bool = False) -> Result:
     """Run a job to its end, showing its events on stderr."""
     bar, stage = None, None
     try:
-        with closing(job):
+        with explained_failures(), closing(job):
             while True:
                 event = next(job)
                 if quiet:

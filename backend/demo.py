@@ -4,8 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..datasets.errors import UserError
-from ..datasets.files import is_vacant, write_json
+from ..datasets.files import holds_earlier_output, write_json
 from ..datasets.synthetic import read_synthetic
 from ..datasets.transforms import read_transforms
 from .capture import blender_command, capture, run_in_blender
@@ -27,7 +26,8 @@ def demo(
 ) -> Job[dict[str, Any]]:
     training = replace(TRAINING, preset=preset)
     blender_command(blender)  # a missing Blender is reported before anything is written
-    _claim_folder(out, overwrite)
+    holds_earlier_output(out, RECORD, "demo", overwrite)
+    write_json(out / RECORD, {"version": 1})
     scene, dataset, run, mesh = out / "demo.blend", out / "dataset", out / "run", out / "mesh.ply"
     views, orbit, sheet = out / "views", out / "orbit", out / "comparison.png"
 
@@ -56,12 +56,3 @@ def demo(
     outputs = {"sheet": sheet, "video": orbit / VIDEO, "blend": scene, "mesh": mesh, "dataset": dataset, "run": run}
     yield Notice("\n".join([verdict, *(f"  {name:<8} {path}" for name, path in outputs.items() if path.exists())]))
     return {"preset": preset, "psnr": scores["psnr"], "ssim": scores["ssim"], "views": scores["views"], **outputs}
-
-
-def _claim_folder(out: Path, overwrite: bool) -> None:
-    if not is_vacant(out):
-        if not (out / RECORD).is_file():
-            raise UserError(f"{out} holds files that are not a demo. Choose a new or empty folder with --out.")
-        if not overwrite:
-            raise UserError(f"{out} already holds a demo. Add --overwrite to replace it.")
-    write_json(out / RECORD, {"version": 1})

@@ -24,7 +24,9 @@ def evaluate(
     settings, folder = opened.config.settings, dataset or opened.config.dataset
     if dataset is None and not folder.is_dir():
         raise UserError(f"The dataset of {run} is no longer at {folder}. Give its new place with --dataset.")
-    views = split_views(read_dataset(folder), split, folder)
+    found = read_dataset(folder)
+    opened.require_own(found, folder)
+    views = split_views(found, split, folder)
     renderer = Renderer.of(opened, select_hardware(device))
     yield Notice(f"Scoring {settings.preset} on {renderer.hardware.description}")
     scores: list[dict[str, Any]] = []

@@ -47,9 +47,11 @@ def export(request: Export) -> Job[dict[str, Any]]:
     spacing = float((high - low).max()) / request.settings.resolution
     level = _surface_density(renderer, dataset.splits["train"])
     density = yield from _sample_density(renderer, low, high, spacing)
-    if not density.max() > level:
-        raise UserError(f"{request.run} holds nothing solid to mesh. Train it for longer.")
-    vertices, faces, normals = _surface(density, level)
+    # Blurring closes the pits of a noisy field. The clip stops a very dense wall from swelling as it is blurred.
+    signed = ndimage.gaussian_filter(np.pad(np.minimum(density / np.float32(level), 5), PADDING), 0.8, radius=2) - 1
+    if not signed.max() > 0:
+        raise UserError(f"{request.run} holds nothing solid to mesh. Train it for longer, or raise --resolution.")
+    vertices, faces, normals = _surface(signed)
     vertices = low + vertices * spacing
     colours = _colours(renderer, dataset.splits["train"], vertices, normals, spacing)
     if suffix == ".glb":  # glTF's vertex colours are linear
@@ -87,10 +89,8 @@ def _sample_density(renderer: Renderer, low: Array, high: Array, spacing: float)
     return torch.cat(parts).view(*counts).numpy()
 
 
-def _surface(density: Lattice, level: float) -> tuple[Array, NDArray[np.int64], Array]:
+def _surface(signed: Lattice) -> tuple[Array, NDArray[np.int64], Array]:
     """Vertices in lattice units, faces and rough normals, without floaters or the walls of closed cavities."""
-    # Blurring closes the pits of a noisy field. The clip stops a very dense wall from swelling as it is blurred.
-    signed = ndimage.gaussian_filter(np.pad(np.minimum(density / np.float32(level), 4), PADDING), 0.8, radius=2) - 1
     parts, _ = ndimage.label(signed > 0, np.ones((3, 3, 3)))
     sizes = np.bincount(parts.ravel())
     sizes[0] = 0

@@ -1,5 +1,6 @@
 """Training steps for a network. On CUDA a whole step, from inputs to new weights, is replayed as one graph."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
@@ -24,22 +25,22 @@ class NetworkOptimiser:
     def __init__(
         self,
         network: nn.Module,
-        backward: Backward,
         beta2: float,
         epsilon: float,
         muon_matrices: Sequence[nn.Parameter] = (),
         mixed: bool = False,
     ) -> None:
         """Adam steps every parameter but `muon_matrices`."""
-        self.network, self.backward = network, backward
+        self.network = network
         by_muon = set(muon_matrices)
         self.parameters = {name: value for name, value in network.named_parameters() if value not in by_muon}
         device = next(network.parameters()).device
-        self.replays = device.type == "cuda"
+        # Graphs captured on one stream share a cuBLAS workspace, which is freed with the first of them.
+        self.stream = torch.cuda.Stream() if device.type == "cuda" else None
         self.rate = torch.zeros((), device=device)
         self.muon = Muon(muon_matrices, self.rate, torch.bfloat16 if mixed else torch.float32)
         self.adam = torch.optim.Adam(
-            self.parameters.values(), self.rate, (0.9, beta2), epsilon, fused=True, capturable=self.replays
+            self.parameters.values(), self.rate, (0.9, beta2), epsilon, fused=True, capturable=self.stream is not None
         )
         for parameter in self.parameters.values():
             self.adam.state[parameter] = {
@@ -52,22 +53,24 @@ class NetworkOptimiser:
         self.outputs: tuple[Tensor, ...] = ()
         self.eager_steps = 0
 
-    def step(self, rate: float, *inputs: Tensor) -> tuple[Tensor, ...]:
-        """The outputs are valid until the next step. Nothing here waits for the device."""
+    def step(self, backward: Backward, rate: float, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """`backward` must be the same each time. The outputs last until the next step. Nothing waits for the device."""
         self.rate.fill_(rate)
-        if not self.replays:
-            return self._step(*inputs)
+        if self.stream is None:
+            return self._step(backward, *inputs)
         if [tensor.shape for tensor in inputs] != [tensor.shape for tensor in self.inputs]:
             self.graph, self.inputs, self.eager_steps = None, [torch.empty_like(tensor) for tensor in inputs], 0
         for held, tensor in zip(self.inputs, inputs, strict=True):
             held.copy_(tensor)
         if self.eager_steps < EAGER_STEPS:
             self.eager_steps += 1
-            return self._step(*self.inputs)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
+                return self._step(backward, *self.inputs)
         if self.graph is None:
             self.graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self.graph):
-                self.outputs = self._step(*self.inputs)
+            with torch.cuda.graph(self.graph, stream=self.stream):
+                self.outputs = self._step(backward, *self.inputs)
         self.graph.replay()
         return self.outputs
 
@@ -82,9 +85,9 @@ class NetworkOptimiser:
         for name, tensor in self.state().items():
             tensor.copy_(state[name])
 
-    def _step(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def _step(self, backward: Backward, *inputs: Tensor) -> tuple[Tensor, ...]:
         self.network.zero_grad()
-        outputs = self.backward(*inputs)
+        outputs = backward(*inputs)
         self.adam.step()
         self.muon.step()
         return outputs

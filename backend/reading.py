@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from ..datasets.dataset import Dataset, View
 from ..datasets.errors import UserError
 from ..datasets.synthetic import read_synthetic, transforms_path
@@ -23,11 +21,6 @@ def read_dataset(folder: Path) -> Dataset:
     if "train" not in dataset.splits:
         raise UserError(f"{transforms_path(folder, 'train')} lists no frames. Capture some training views.")
     return dataset
-
-
-def same_cameras(first: list[View], second: list[View]) -> bool:
-    poses, others = (np.array([view.camera.camera_to_world for view in views]) for views in (first, second))
-    return poses.shape == others.shape and np.allclose(poses, others, atol=1e-6)
 
 
 def split_views(dataset: Dataset, split: str, owner: Path) -> list[View]:

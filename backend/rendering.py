@@ -13,7 +13,7 @@ import torch
 from ..datasets.cameras import Camera, focus_of, look_at
 from ..datasets.dataset import Dataset, View
 from ..datasets.errors import UserError
-from ..datasets.files import is_vacant, read_json, write_json
+from ..datasets.files import holds_earlier_output, read_json, write_json
 from ..datasets.transforms import read_transforms, write_transforms
 from .devices import select_hardware
 from .events import Job, Notice, Tally
@@ -91,13 +91,9 @@ def _frame_path(out: Path, number: int) -> Path:
 
 def _replaceable_files(out: Path, overwrite: bool) -> set[Path]:
     """What an earlier render left in `out`. Refuses a folder that may not be written."""
-    if is_vacant(out):
+    if not holds_earlier_output(out, RECORD, "render", overwrite):
         return set()
-    if not (out / RECORD).is_file():
-        raise UserError(f"{out} holds files that are not a render. Choose a new or empty folder.")
-    if not overwrite:
-        raise UserError(f"{out} already holds a render. Add --overwrite to replace it.")
-    record = read_json(out / RECORD)
-    return {_frame_path(out, number) for number in range(record["views"])} | (
-        {out / VIDEO} if record["video"] else set()
-    )
+    match read_json(out / RECORD):
+        case {"views": int(views), "video": bool(video)}:
+            return {_frame_path(out, number) for number in range(views)} | ({out / VIDEO} if video else set())
+    raise UserError(f"{out / RECORD} is damaged or from a newer nerfsmith. Choose another folder.")

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import safetensors
 import safetensors.torch
 from pydantic import TypeAdapter, ValidationError
 
+from ..datasets.cameras import Camera
 from ..datasets.dataset import SPLITS, Dataset, View
 from ..datasets.errors import UserError
 from ..datasets.files import read_json, replacing, write_json
@@ -92,6 +94,17 @@ class Run:
         """The dataset's cameras at their full size, without its images."""
         return read_synthetic(self.folder / CAMERAS)
 
+    def require_own(self, dataset: Dataset, folder: Path) -> None:
+        """Captures share their poses, so the way back to the scene is compared too."""
+        ours, theirs = (
+            np.concatenate([each.dataset_to_scene.ravel(), *(_numbers(view.camera) for view in each.splits["train"])])
+            for each in (self.read_cameras(), dataset)
+        )
+        if ours.shape != theirs.shape or not np.allclose(ours, theirs, atol=1e-6):
+            raise UserError(
+                f"{folder} is not the dataset that {self.folder} was trained on. Give that one, or train anew."
+            )
+
     def read_field(self, hardware: Hardware) -> Field:
         return restore_field(self.config.settings, self.read_state(FIELD), hardware)
 
@@ -117,3 +130,7 @@ class Run:
     def append_history(self, records: list[dict[str, float]]) -> None:
         with (self.folder / HISTORY).open("a", encoding="utf-8") as history:
             history.writelines(json.dumps(record) + "\n" for record in records)
+
+
+def _numbers(camera: Camera) -> list[float]:
+    return [*camera.camera_to_world.flat, camera.width, camera.height, camera.focal_x]

@@ -9,11 +9,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, get_args
 
+import torch
 from pydantic import TypeAdapter
 
 from ..datasets.errors import UserError
 from . import meshing, rendering, training
 from .events import Event, Failed, Finished, Job, encode_event
+from .failures import explained_failures
 from .messages import PROTOCOL_VERSION, Export, Render, Request, Stop, Train
 
 REQUEST_TYPES = {kind.__name__: kind for kind in get_args(Request)}
@@ -36,6 +38,7 @@ class Server:
                 request_id, request = item
                 for event in [request] if isinstance(request, Failed) else self._answer(request_id, request):
                     log.write(encode_event(request_id, event))
+                torch.cuda.empty_cache()  # Cycles may want the card while this process waits
 
     def _listen(self, lines: Iterable[bytes]) -> None:
         try:
@@ -56,12 +59,12 @@ class Server:
             if stop_requested():
                 yield Finished(stopped=True)
                 return
-            with closing(_start(request, stop_requested)) as job:
+            with explained_failures(), closing(_start(request, stop_requested)) as job:
                 while isinstance(request, Train) or not stop_requested():  # training stops itself, to save first
                     yield next(job)
             yield Finished(stopped=True)
         except StopIteration as done:
-            yield Finished(done.value, stopped=not done.value.get("finished", True))
+            yield Finished(done.value, stopped=not done.value.get("finished", bool(done.value)))
         except UserError as error:
             yield Failed(str(error))
         except Exception as error:  # one broken request must not end the ones after it

@@ -88,9 +88,8 @@ class Trainer:
         # The field goes first: a run that says it is finished must have its finished field.
         self.run.write_state(FIELD, self.model.state(resumable=False))
         state = prefixed("field", self.model.state(resumable=True)) | prefixed("sampler", self.sampler.state())
-        state["position"] = torch.tensor(
-            [self.budget.step, self.budget.seconds, progress], dtype=torch.float64, device="cpu"
-        )
+        position = self.budget.step, self.budget.seconds, progress, self.budget.settings.seconds or 0
+        state["position"] = torch.tensor(position, dtype=torch.float64, device="cpu")
         self.run.write_state(RESUME, state)
         self.run.append_history(self.history)
         self.history.clear()

@@ -8,15 +8,15 @@ from typing import Any
 import torch
 
 from ..datasets.errors import UserError
-from ..datasets.files import is_vacant
+from ..datasets.files import holds_earlier_output
 from .budget import Budget
 from .devices import select_hardware
 from .events import Job, Notice
 from .field import State, section
 from .messages import Train
 from .presets import create_field, create_sampler, restore_field
-from .reading import read_dataset, same_cameras
-from .runs import RESUME, Run, RunConfig
+from .reading import read_dataset
+from .runs import CONFIG, FIELD, RESUME, Run, RunConfig
 from .settings import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
 from .trainer import Trainer
 from .training_set import load_training_set
@@ -29,21 +29,22 @@ def train(
     started = time.monotonic() if started is None else started
     earlier = _earlier_run(request)
     settings = _resumed_settings(earlier, request.settings) if earlier else _with_length(request.settings)
-    state = earlier.read_state(RESUME) if earlier and (earlier.folder / RESUME).exists() else {}
-    budget = _resumed_budget(settings, state, earlier, started) if earlier and state else Budget(settings, started)
+    state = _checkpoint(earlier)
+    budget = _resumed_budget(settings, state, started) if state else Budget(settings, started)
     summary = {"run": request.out, "preset": settings.preset}
     if budget.progress() >= 1:
         yield Notice(f"{request.out} has had its whole budget. Give a larger --seconds or --steps to train further.")
         return summary | {"steps": budget.step, "seconds": budget.seconds, "psnr": None, "finished": True}
 
     dataset = read_dataset(request.dataset)
-    if earlier and not same_cameras(dataset.splits["train"], earlier.read_cameras().splits["train"]):
-        raise UserError(
-            f"{request.dataset} has other cameras than {request.out} was trained on. Give that run's dataset."
-        )
+    if earlier:
+        earlier.require_own(dataset, request.dataset)
     hardware = select_hardware(settings.device)
     yield Notice(f"Training {settings.preset} on {hardware.description}")
     views = yield from load_training_set(dataset.splits["train"], settings.downscale, hardware.device)
+    if stop_requested():
+        yield Notice(f"Stopped before training began. {request.out} is as it was.")
+        return {}
     if earlier and state:
         model = restore_field(settings, section("field", state), hardware)
         run = Run(request.out, RunConfig(request.dataset.resolve(), settings, earlier.config.space))
@@ -72,13 +73,20 @@ def _earlier_run(request: Train) -> Run | None:
         raise UserError("Both --resume and --overwrite are set. Give only one of them.")
     if request.resume:
         return Run.open(request.out)
-    if is_vacant(request.out):
-        return None
-    if not Run.exists(request.out):
-        raise UserError(f"{request.out} holds files that are not a run. Choose a new or empty folder.")
-    if not request.overwrite:
+    if Run.exists(request.out) and not request.overwrite:
         raise UserError(f"{request.out} already holds a run. Add --resume to carry on, or --overwrite to replace it.")
+    if holds_earlier_output(request.out, CONFIG, "run", overwrite=True):
+        Run.open(request.out)  # other programs write a config.json too
     return None
+
+
+def _checkpoint(run: Run | None) -> State:
+    """Empty if there is nothing to resume from and nothing to lose."""
+    if run is None or not any((run.folder / name).exists() for name in (FIELD, RESUME)):
+        return {}
+    if not (run.folder / RESUME).exists():
+        raise UserError(f"{run.folder} has no {RESUME}, so it cannot train further. Train into a new folder.")
+    return run.read_state(RESUME)
 
 
 def _with_length(settings: TrainSettings) -> TrainSettings:
@@ -90,7 +98,7 @@ def _with_length(settings: TrainSettings) -> TrainSettings:
 
 
 def _resumed_settings(run: Run, asked: TrainSettings) -> TrainSettings:
-    """The run's own settings, on the device now asked for and with a new total length if one is given."""
+    """The run's own settings, but for a device, precision or total length that is now asked for."""
     own, defaults = run.config.settings, TrainSettings()
     for name in ("preset", "downscale", "seed"):
         if getattr(asked, name) not in (getattr(own, name), getattr(defaults, name)):
@@ -98,12 +106,13 @@ def _resumed_settings(run: Run, asked: TrainSettings) -> TrainSettings:
                 f"{run.folder} was trained with {name} {getattr(own, name)}. Leave --{name} out to resume it."
             )
     length = asked if asked.seconds or asked.steps else own
-    precision = own.precision if asked.precision == defaults.precision else asked.precision
-    return replace(own, device=asked.device, precision=precision, seconds=length.seconds, steps=length.steps)
+    precision = own.precision if asked.precision == "auto" else asked.precision
+    device = "cpu" if (own.device, asked.device) == ("cpu", "auto") else asked.device
+    return replace(own, device=device, precision=precision, seconds=length.seconds, steps=length.steps)
 
 
-def _resumed_budget(settings: TrainSettings, state: State, run: Run, started: float) -> Budget:
-    step, spent, progress = state["position"].tolist()
-    if settings.seconds and settings.seconds != run.config.settings.seconds:
+def _resumed_budget(settings: TrainSettings, state: State, started: float) -> Budget:
+    step, spent, progress, total_seconds = state["position"].tolist()
+    if settings.seconds and settings.seconds != total_seconds:
         progress = min(spent / settings.seconds, 1.0)
     return Budget(settings, started - spent, int(step), progress)

@@ -39,6 +39,15 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} is not valid JSON ({error}). Repair it or export it again.") from error
 
 
-def is_vacant(folder: Path) -> bool:
-    """Whether `folder` can be filled without touching anything. File managers' hidden files do not count."""
-    return not folder.exists() or (folder.is_dir() and all(entry.name.startswith(".") for entry in folder.iterdir()))
+def holds_earlier_output(folder: Path, record: str, kind: str, overwrite: bool) -> bool:
+    """False for a vacant folder, and True for one with an earlier `kind` that may be replaced. Refuses the rest.
+
+    A command knows its own output by the file `record`. File managers' hidden files do not count.
+    """
+    if not folder.exists() or (folder.is_dir() and all(entry.name.startswith(".") for entry in folder.iterdir())):
+        return False
+    if not (folder / record).is_file():
+        raise UserError(f"{folder} holds files that are not a {kind}. Choose a new or empty folder.")
+    if not overwrite:
+        raise UserError(f"{folder} already holds a {kind}. Choose another folder, or replace it with --overwrite.")
+    return True

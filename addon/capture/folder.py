@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...backend.capture_settings import CaptureSettings
 from ...datasets.errors import UserError
-from ...datasets.files import is_vacant, read_json, write_json
+from ...datasets.files import holds_earlier_output, read_json, write_json
 from ...datasets.synthetic import image_path, transforms_path
 
 RECORD = "capture.nerfsmith"  # JSON, but instant-ngp would train on any .json here
@@ -14,12 +14,8 @@ RECORD_VERSION = 1
 
 def replaceable_files(out: Path, settings: CaptureSettings, overwrite: bool) -> list[Path]:
     """The earlier capture's files that this one replaces. Raises if it would replace anything else."""
-    if is_vacant(out):
+    if not holds_earlier_output(out, RECORD, "capture", overwrite):
         return []
-    if not (out / RECORD).is_file():
-        raise UserError(f"{out} holds files that no capture wrote. Choose an empty folder.")
-    if not overwrite:
-        raise UserError(f"{out} already holds a capture. Choose another folder, or replace it with --overwrite.")
     earlier = _files(out, _recorded_settings(out / RECORD))
     for path in sorted(set(_files(out, settings)) - set(earlier)):
         if path.exists():

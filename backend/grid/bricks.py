@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import quadrants as qd
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 from ..hull import Voxels
 from ..kernel_types import Bytes, Floats2, Ints, Static
 
 SIDE, BRICK = 4, 64
+LONGEST_GAP = 12  # blocks
 
 
 @dataclass(frozen=True)
@@ -68,18 +68,19 @@ class Layout:
 
     def keep_cells_beside(self, cells: Tensor) -> None:
         """Empty every cell that touches none of `cells` ([rows] bool). Rows keep their numbers."""
-        self._occupy(self._dense(self.occupied) & _spread(_spread(self._dense(cells), upward=True), upward=False))
+        self._occupy(self._dense(self.occupied) & _grown(self._dense(cells)))
 
     def _occupy(self, occupied: Tensor) -> None:
         self.occupied = self._by_row(occupied)
         bits = torch.arange(32, dtype=torch.int32, device=occupied.device)
         masks = (self.occupied.view(-1, 32).int() << bits).sum(1, dtype=torch.int32)
-        empty = (masks.view(-1, 2) == 0).all(1)[self.bricks].view(self.blocks).cpu().numpy()
-        # With nothing occupied, every distance is -1, which becomes the longest gap.
-        gaps = ndimage.distance_transform_cdt(empty, "chessboard").clip(max=255).astype(np.uint8)
-        on_device = torch.from_numpy(gaps).flatten().to(occupied.device)
+        reached = (masks.view(-1, 2) != 0).any(1)[self.bricks].view(self.blocks)
+        gaps = torch.zeros_like(reached, dtype=torch.uint8)
+        for _ in range(LONGEST_GAP):
+            gaps += ~reached
+            reached = _grown(reached)
         numbers: tuple[Any, ...] = (*self.blocks, *self.low.tolist(), self.cell)
-        self.index = Index(self.bricks, on_device, masks, *numbers)
+        self.index = Index(self.bricks, gaps.flatten(), masks, *numbers)
 
     def _padded(self, cells: Tensor) -> Tensor:
         dense = cells.new_zeros([count * SIDE for count in self.blocks])
@@ -107,6 +108,11 @@ def _spread(flags: Tensor, upward: bool) -> Tensor:
         source, flags = flags, flags.clone()
         flags.narrow(axis, int(upward), size - 1).logical_or_(source.narrow(axis, int(not upward), size - 1))
     return flags
+
+
+def _grown(flags: Tensor) -> Tensor:
+    """With all 26 neighbours of each flag."""
+    return _spread(_spread(flags, upward=True), upward=False)
 
 
 @qd.func

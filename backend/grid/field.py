@@ -49,7 +49,7 @@ def _sizes(hardware: Hardware) -> Sizes:
 class GridField:
     def __init__(self, volume: Volume, shader: Shader, schedule: Schedule, hardware: Hardware) -> None:
         self.shader, self.schedule, self.hardware = shader, schedule, hardware
-        self.optimiser = NetworkOptimiser(shader, self._shading_backward, 0.99, 1e-12)
+        self.optimiser = NetworkOptimiser(shader, beta2=0.99, epsilon=1e-12)
         self.tape = Tape.empty(0, TAPE_LENGTH, hardware.device)
         self.alpha_weight = 0.0
         self._hold(volume)
@@ -99,9 +99,12 @@ class GridField:
         offsets = torch.rand(count, device=device, generator=generator)
         composite, _ = self.volume.trace(batch.rays, offsets, STRIDE, self.tape)
         shader_rate = SHADER_RATE * SHADER_FALL ** (progress**2)
-        gradient, errors = self.optimiser.step(shader_rate, composite, batch.targets, batch.importance)
+        gradient, errors = self.optimiser.step(
+            self._shading_backward, shader_rate, composite, batch.targets, batch.importance
+        )
         self._learn(gradient, replace(RATES, density=RATES.density * factor, features=RATES.features * factor))
         self.schedule.rays += count
+        self.schedule.steps_looking += 1
         return errors
 
     @torch.no_grad()
@@ -140,8 +143,9 @@ class GridField:
 
     def _reshape(self, progress: float) -> None:
         layout, schedule = self.volume.layout, self.schedule
+        schedule.rewind_to(progress)
         max_rows = _sizes(self.hardware).max_rows
-        cell = schedule.next_cell(layout.cell, progress, max_rows)
+        cell = schedule.next_cell(layout.cell, math.prod(layout.cells), progress, max_rows)
         if schedule.should_prune(layout.cell, progress, refining=cell is not None):
             layout.keep_cells_beside(self.seen.view(torch.bool))
             self.seen.zero_()

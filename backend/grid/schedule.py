@@ -16,6 +16,8 @@ RAYS_TO_CONVERGE = 100
 RAYS_TO_SEE = 25
 ROWS = 60
 
+BOX_CELLS_PER_ROW = 12  # pruning takes a few bytes for every cell of the box, however little of it is filled
+STEPS_TO_SEE = 30  # a GPU has the rays in a few steps, before the fog in front of a hollow has cleared
 PRUNE_INTERVAL = 0.06  # in progress
 RATE_FALL, SURPLUS_POWER = 0.3, 0.75
 
@@ -26,19 +28,22 @@ class Schedule:
     outline_area: float  # the subject's area in a typical view
     rays: float = 0
     surplus: float = 1  # how many times more rays the run will manage than its finest grid needs
+    steps_looking: float = 0
     rays_at_prune: float = 0
     progress_at_prune: float = 0
     rays_at_refinement: float = 0
     progress_at_refinement: float = 0
 
-    def next_cell(self, cell: float, progress: float, max_rows: int) -> float | None:
+    def next_cell(self, cell: float, cells: int, progress: float, max_rows: int) -> float | None:
         """The cell size to refine to, if that is due. The finest follows from how many rays the run will manage."""
         due = [multiple for start, multiple in REFINEMENTS if self.progress_at_refinement < start <= progress]
         if not due:
             return None
         pace = (self.rays - self.rays_at_refinement) / (progress - self.progress_at_refinement)
         affordable = math.sqrt(RAYS_TO_CONVERGE * self.outline_area / max(self.rays + pace * (1 - progress), 1))
-        finest = max(affordable, MIN_FOOTPRINTS * self.footprint, math.sqrt(ROWS * self.outline_area / max_rows))
+        by_rows = math.sqrt(ROWS * self.outline_area / max_rows)
+        by_box = cell * math.cbrt(cells / (BOX_CELLS_PER_ROW * max_rows))
+        finest = max(affordable, MIN_FOOTPRINTS * self.footprint, by_rows, by_box)
         self.surplus = (finest / affordable) ** 2
         self.rays_at_refinement, self.progress_at_refinement = self.rays, progress
         return due[-1] * finest if due[-1] * finest < 0.9 * cell else None
@@ -46,10 +51,17 @@ class Schedule:
     def should_prune(self, cell: float, progress: float, refining: bool) -> bool:
         """Only once so many rays have passed that a cell which none of them saw must be empty or hidden."""
         seen_all = self.rays - self.rays_at_prune >= RAYS_TO_SEE * self.outline_area / cell**2
-        return seen_all and (refining or progress - self.progress_at_prune >= PRUNE_INTERVAL)
+        due = refining or progress - self.progress_at_prune >= PRUNE_INTERVAL
+        return due and seen_all and self.steps_looking >= STEPS_TO_SEE
 
     def start_looking(self, progress: float) -> None:
-        self.rays_at_prune, self.progress_at_prune = self.rays, progress
+        self.rays_at_prune, self.progress_at_prune, self.steps_looking = self.rays, progress, 0
+
+    def rewind_to(self, progress: float) -> None:
+        """Progress falls when a run is given a larger budget, which may afford a finer grid."""
+        self.progress_at_prune = min(self.progress_at_prune, progress)
+        if progress < self.progress_at_refinement:
+            self.rays_at_refinement, self.progress_at_refinement = self.rays, progress
 
     def rate_factor(self, progress: float) -> float:
         """Full rates until the last refinement, then a fall, which is deeper the more rays there are to spare."""

@@ -22,9 +22,7 @@ class NerfField:
         """The guide is a field while it is being trained. After that only its density is kept."""
         self.model, self.recipe, self.guide, self.hardware = model, model.recipe, guide, hardware
         matrices = [*model.coarse.hidden_matrices(), *model.fine.hidden_matrices()] if self.recipe.muon else []
-        self.optimiser = NetworkOptimiser(
-            model, self._backward, self.recipe.beta2, self.recipe.epsilon, matrices, model.mixed
-        )
+        self.optimiser = NetworkOptimiser(model, self.recipe.beta2, self.recipe.epsilon, matrices, model.mixed)
         self.alpha_weight = 0.0
         # A CPU is quickest when a layer's activations stay in its cache.
         self.samples_at_once = 1 << 19 if hardware.arch == "cuda" else 1 << 13
@@ -68,7 +66,8 @@ class NerfField:
     def fit(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
         if guide := self._unfinished_guide(progress):
             return guide.fit(batch, progress / self.recipe.guide_share, generator)
-        self.guide = self._guide_volume()
+        if isinstance(self.guide, GridField):
+            self.guide = replace(self.guide.volume, features=self.guide.volume.features[:1].clone())
         self.alpha_weight = self.recipe.alpha_weight * batch.has_alpha
         count, device = len(batch.rays), self.hardware.device
         spans = self._spans(batch.rays, torch.rand(count, device=device, generator=generator))
@@ -76,7 +75,7 @@ class NerfField:
             count, self.recipe.coarse_samples + self.recipe.fine_samples, device=device, generator=generator
         )
         inputs = batch.rays.packed, spans.starts, spans.lengths, spans.counts, draws, batch.targets, batch.importance
-        return self.optimiser.step(self.recipe.rate_at(progress), *inputs)[0]
+        return self.optimiser.step(self._backward, self.recipe.rate_at(progress), *inputs)[0]
 
     @torch.no_grad()
     def render(self, rays: Rays) -> Rendered:

@@ -124,7 +124,7 @@ def test_only_its_own_files_are_replaced_and_only_when_asked(models, tmp_path):
 
 def test_a_folder_of_other_files_is_refused(models, tmp_path):
     shutil.copy(models / "cube.obj", tmp_path)
-    with pytest.raises(UserError, match="no capture wrote"):
+    with pytest.raises(UserError, match="not a capture"):
         notices_of(capture(models / "cube.blend", tmp_path, TINY, overwrite=True))
 
 

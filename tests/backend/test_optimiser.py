@@ -16,13 +16,13 @@ def test_steps_match_plain_adam_when_replayed_with_new_inputs_rates_and_shapes(h
         loss.backward()
         return (loss.detach(),)
 
-    optimiser = NetworkOptimiser(network, backward, 0.99, 1e-8)
+    optimiser = NetworkOptimiser(network, 0.99, 1e-8)
     adam = torch.optim.Adam(reference.parameters(), betas=(0.9, 0.99))
     for step in range(20):
         inputs, adam.param_groups[0]["lr"] = torch.randn(16 if step < 10 else 24, 4), 0.05 / (step + 1)
         adam.zero_grad()
         (expected,) = backward(inputs, reference)
         adam.step()
-        (loss,) = optimiser.step(0.05 / (step + 1), inputs.to(hardware.device))
+        (loss,) = optimiser.step(backward, 0.05 / (step + 1), inputs.to(hardware.device))
         assert loss.item() == pytest.approx(expected.item(), rel=1e-3)
     assert (optimiser.graph is not None) == (hardware.arch == "cuda")

@@ -21,13 +21,13 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUD
 
 
 def train_part(dataset, out, stop_after, **settings):
-    calls = iter(range(1, 10**6))
+    calls = iter(range(10**6))
     job = training.train(Train(dataset, out, TrainSettings(**settings)), lambda: next(calls) >= stop_after)
     return follow(job, quiet=True)
 
 
 def position(run):
-    step, _, progress = load_file(run / "resume.safetensors")["position"].tolist()
+    step, _, progress, _ = load_file(run / "resume.safetensors")["position"].tolist()
     return step, progress
 
 
@@ -133,6 +133,31 @@ def test_a_bad_image_is_named_before_an_earlier_run_is_touched(balls_dataset, ba
     with pytest.raises(nerfsmith.UserError, match=rf"r_7\.png.*{cause}"):
         nerfsmith.train(dataset, run, overwrite=True, quiet=True)
     assert position(run) == (300, 1)
+
+
+def test_resuming_never_restarts_over_a_field_or_takes_another_capture(balls, balls_dataset, balls_run, tmp_path):
+    run = shutil.copytree(balls_run, tmp_path / "run")
+    moved = balls.write(tmp_path / "same poses, but elsewhere in the scene")
+    with pytest.raises(nerfsmith.UserError, match="not the dataset"):
+        nerfsmith.train(moved, run, resume=True, steps=400)
+    with pytest.raises(nerfsmith.UserError, match="not the dataset"):
+        nerfsmith.evaluate(run, dataset=moved)
+    (run / "resume.safetensors").unlink()
+    with pytest.raises(nerfsmith.UserError, match="cannot train further"):
+        nerfsmith.train(balls_dataset, run, resume=True)
+    assert (run / "field.safetensors").read_bytes() == (balls_run / "field.safetensors").read_bytes()
+
+
+def test_stopping_while_loading_leaves_the_earlier_run(balls_dataset, balls_run, tmp_path):
+    run = shutil.copytree(balls_run, tmp_path / "run")
+    follow(training.train(Train(balls_dataset, run, overwrite=True), lambda: True), quiet=True)
+    assert position(run) == (300, 1)
+
+
+def test_running_out_of_memory_is_put_in_words(balls_dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(GridField, "fit", lambda *_: torch.empty(1 << 60, dtype=torch.uint8))
+    with pytest.raises(nerfsmith.UserError, match="--downscale"):
+        nerfsmith.train(balls_dataset, tmp_path, device="cpu", quiet=True)
 
 
 def test_opaque_images_train_too(balls_dataset, tmp_path):
