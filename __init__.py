@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .backend.api import UserError, capture, demo, evaluate, export, render, train
+    from .backend.api import Method, UserError, ablate, capture, demo, evaluate, export, import_run, render, train
 
-__all__ = ["UserError", "capture", "demo", "evaluate", "export", "render", "train"]
+__all__ = ["Method", "UserError", "ablate", "capture", "demo", "evaluate", "export", "import_run", "render", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,9 +12,10 @@ from .capture_settings import CaptureSettings
 from .console import deferred_interrupt, follow
 from .environment import prepare_environment
 from .messages import Export, Render, Train
-from .settings import Device, ExportSettings, Preset, RenderSettings, Split, TrainSettings
+from .method import Method
+from .settings import EvalSettings, ExportSettings, ImportSettings, Preset, RenderSettings, Split, TrainSettings
 
-__all__ = ["UserError", "capture", "demo", "evaluate", "export", "render", "train"]
+__all__ = ["Method", "UserError", "ablate", "capture", "demo", "evaluate", "export", "import_run", "render", "train"]
 
 PathLike = str | Path
 
@@ -87,15 +88,54 @@ def render(
 def evaluate(
     run: PathLike,
     *,
-    split: Split = "test",
     dataset: PathLike | None = None,
-    device: Device = "auto",
+    errors: PathLike | None = None,
+    overwrite: bool = False,
     quiet: bool = False,
+    **settings: Any,
 ) -> dict[str, Any]:
-    """Score a run against the images of a split."""
+    """Score a run against the images of a split. `settings` are the fields of EvalSettings."""
+    chosen = EvalSettings(dataset=_optional(dataset), errors=_optional(errors), **settings)
     from .evaluation import evaluate as job
 
-    return follow(job(Path(run), split, _optional(dataset), device), quiet)
+    return follow(job(Path(run), chosen, overwrite), quiet)
+
+
+def ablate(
+    dataset: PathLike,
+    out: PathLike,
+    *,
+    split: Split = "test",
+    every: int = 1,
+    lpips: bool = False,
+    quiet: bool = False,
+    **settings: Any,
+) -> list[dict[str, Any]]:
+    """Train and score the paper's nine ablations in `out`. `settings` are as for `train`, with the preset `paper`."""
+    chosen: dict[str, Any] = {"preset": "paper"} | settings
+    training = TrainSettings(**chosen)
+    scoring = EvalSettings(split, every, lpips=lpips, device=training.device)
+    from .ablations import ablate as job
+
+    with deferred_interrupt() as interrupted:
+        return follow(job(Path(dataset), Path(out), training, scoring, interrupted), quiet)
+
+
+def import_run(
+    config: PathLike,
+    out: PathLike,
+    *,
+    checkpoint: PathLike | None = None,
+    dataset: PathLike | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Make a run from a config and checkpoint of nerf-pytorch. `settings` are the fields of ImportSettings."""
+    chosen = ImportSettings(_optional(checkpoint), _optional(dataset), **settings)
+    from .importing import import_run as job
+
+    return follow(job(Path(config), Path(out), chosen, overwrite), quiet)
 
 
 def export(

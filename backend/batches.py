@@ -1,9 +1,9 @@
 """Choosing the pixels that each training step sees."""
 
 import math
-import random
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,26 +22,26 @@ class Sampler(Protocol):
     def state(self) -> State: ...
 
 
-class OneImageSampler:
-    """The released synthetic recipe: distinct pixels of one image, at first only from its middle."""
+class UniformSampler:
+    """The released recipes: distinct pixels, of one image or of all, and of one image at first only from its middle."""
 
-    CROP_STEPS = 500  # without the crop, some seeds fit the white background and never recover
-
-    def __init__(self, views: TrainingSet, space: SceneSpace) -> None:
-        self.views, self.space = views, space
+    def __init__(self, views: TrainingSet, space: SceneSpace, one_image: bool, crop_steps: int) -> None:
+        self.views, self.space, self.one_image, self.crop_steps = views, space, one_image, crop_steps
+        self.sizes = np.array([(camera.width, camera.height) for camera in views.cameras])
 
     def draw(self, count: int, step: int, generator: torch.Generator) -> Batch:
-        device = self.views.pixels.device
         # Chosen on the host, which would otherwise wait for the device to learn the image's size.
-        view = random.Random(generator.initial_seed()).randrange(len(self.views.cameras))
-        camera = self.views.cameras[view]
-        left, top = (camera.width // 4, camera.height // 4) if step < self.CROP_STEPS else (0, 0)
-        width, height = camera.width - 2 * left, camera.height - 2 * top
-        chosen = random.Random(generator.initial_seed() + 1).sample(range(width * height), min(count, width * height))
-        pixels = torch.tensor((chosen * math.ceil(count / len(chosen)))[:count], device="cpu")
-        place = torch.stack([torch.full_like(pixels, view), left + pixels % width, top + pixels // width])
-        views, columns, rows = place.int().to(device, non_blocking=True)
-        rays = pixel_rays(self.views.table, views, columns, rows, self.space.near, self.space.far)
+        random, device = np.random.default_rng(generator.initial_seed()), self.views.pixels.device
+        chosen = random.integers(len(self.sizes), size=1) if self.one_image else np.arange(len(self.sizes))
+        margins = self.sizes[chosen] // 4 * (self.one_image and step < self.crop_steps)
+        sizes = self.sizes[chosen] - 2 * margins
+        ends = sizes.prod(1).cumsum()
+        pixels = random.choice(ends[-1], count, replace=count > ends[-1])
+        image = np.searchsorted(ends, pixels, side="right")
+        down, across = np.divmod(pixels - (ends - sizes.prod(1))[image], sizes[image, 0])
+        place = np.stack([chosen[image], margins[image, 0] + across, margins[image, 1] + down]).astype(np.int32)
+        views, columns, rows = torch.from_numpy(place).to(device, non_blocking=True)
+        rays = self.space.warp(pixel_rays(self.views.table, views, columns, rows, self.space.near, self.space.far))
         return Batch(rays, self.views.targets(views, columns, rows), torch.ones(count, device=device), has_alpha=False)
 
     def report(self, errors: Tensor) -> None:
@@ -111,7 +111,7 @@ class ErrorSampler:
         within = torch.randint(TILE, (2, total), dtype=torch.int32, device=device, generator=generator)
         last = self.sizes[views] - 1
         columns, rows = (columns * TILE + within[0]).minimum(last[:, 0]), (rows * TILE + within[1]).minimum(last[:, 1])
-        rays = pixel_rays(self.views.table, views, columns, rows, self.space.near, self.space.far)
+        rays = self.space.warp(pixel_rays(self.views.table, views, columns, rows, self.space.near, self.space.far))
         targets = self.views.targets(views, columns, rows)
         # Only half of the bias is undone: hard pixels should still count for more.
         importance = (odds.mean() / odds[self.drawn]).sqrt_()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ..datasets.dataset import SPLITS
 from ..datasets.errors import UserError
 from ..datasets.rigs import Layout
-from .settings import require_choice
+from .checks import require_choice
 
 MAX_VIEWS = 10_000
 MIN_SIDE, MAX_SIDE = 4, 16_384

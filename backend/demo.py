@@ -12,7 +12,7 @@ from .capture_settings import CaptureSettings
 from .demo_sheet import write_sheet
 from .events import Job, Notice
 from .messages import Export, Render, Train
-from .settings import ExportSettings, Preset, RenderSettings, TrainSettings
+from .settings import EvalSettings, ExportSettings, Preset, RenderSettings, TrainSettings
 
 RECORD = "demo.record"
 CAPTURE = CaptureSettings(views="90,0,5", resolution="400", samples=12, held_out_samples=64)
@@ -41,7 +41,7 @@ def demo(
     from .training import train
 
     yield from train(Train(dataset, run, training, overwrite=overwrite))
-    scores = yield from evaluate(run)
+    scores = yield from evaluate(run, EvalSettings())
     yield from render(Render(run, views, RenderSettings(split="test"), overwrite))
     yield from render(Render(run, orbit, ORBIT, overwrite))
     yield from export(Export(run, mesh, MESH, overwrite))

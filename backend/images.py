@@ -58,6 +58,11 @@ def write_png(path: Path, pixels: Pixels) -> None:
         Image.fromarray(pixels).save(draft, compress_level=1)
 
 
+def write_tiff(path: Path, values: NDArray[np.float32]) -> None:
+    with replacing(path) as draft:
+        Image.fromarray(values).save(draft)
+
+
 def on_white(pixels: Pixels) -> NDArray[np.float32]:
     """RGB in [0, 1]."""
     rgba = pixels.astype(np.float32) / np.float32(255)

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from skimage.measure import marching_cubes
 
 from ..datasets.cameras import Array
-from ..datasets.dataset import View
+from ..datasets.dataset import SPIRAL, View
 from ..datasets.errors import UserError
 from ..datasets.files import replacing
 from .devices import select_hardware
@@ -40,6 +40,8 @@ def export(request: Export) -> Job[dict[str, Any]]:
         raise UserError(f"{out} already exists. Add --overwrite to replace it.")
     run = Run.open(request.run)
     dataset, space, preset = run.read_cameras(), run.config.space, run.config.settings.preset
+    if SPIRAL in dataset.splits:
+        raise UserError(f"{request.run} is forward-facing and reaches to infinity. Only a bounded scene has a mesh.")
     renderer = Renderer.of(run, select_hardware(request.settings.device))
     yield Notice(f"Meshing {preset} on {renderer.hardware.description}")
 

@@ -8,8 +8,6 @@ from skimage.metrics import structural_similarity
 
 Image = NDArray[np.float32]
 
-SSIM_WINDOW = 11
-
 
 def psnr(image: Image, truth: Image) -> float:
     """At most 100 dB, so that equal images give a number."""

@@ -1,61 +1,99 @@
 """What each preset is made of. Nothing else knows which field it holds."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
-from .batches import ErrorSampler, OneImageSampler, Sampler
+from ..datasets.cameras import Camera
+from ..datasets.dataset import Dataset
+from ..datasets.errors import UserError
+from .batches import ErrorSampler, Sampler, UniformSampler
 from .devices import Hardware
 from .field import Field, State
 from .grid.field import GridField
 from .grid.schedule import Schedule
-from .hull import FINAL_CELLS, carve_hull
+from .hull import FINAL_CELLS, Voxels, carve_hull
 from .nerf.field import NerfField
 from .nerf.model import CoarseAndFine
-from .nerf.recipes import GUIDED_CPU, GUIDED_GPU, PAPER, Recipe
+from .nerf.recipes import GUIDED_CPU, GUIDED_GPU, RELEASED, Recipe
 from .settings import TrainSettings
-from .space import RELEASED_SYNTHETIC, SceneSpace
+from .space import SceneSpace
 from .training_set import TILE, TrainingSet
 
 
 def create_field(
-    settings: TrainSettings, views: TrainingSet, hardware: Hardware, generator: torch.Generator
+    settings: TrainSettings, dataset: Dataset, views: TrainingSet, hardware: Hardware, generator: torch.Generator
 ) -> tuple[Field, SceneSpace]:
     """An untrained field and its space. `views` are in the dataset's frame."""
-    mixed = _is_mixed(settings, hardware)
+    recipe, mixed, grid = recipe_for(settings, dataset, hardware), is_mixed(settings, hardware), None
     if settings.preset == "paper":
-        return NerfField(CoarseAndFine(PAPER, mixed, generator), None, hardware), RELEASED_SYNTHETIC
-    hull = carve_hull(views)
-    space = SceneSpace.around(hull.low, hull.high)
-    footprint = views.footprint_at(np.array(space.centre)) * space.scale
-    outline_area = float(views.covered.sum()) / len(views.cameras) * (TILE * footprint) ** 2
-    hull = hull.transformed(space.dataset_to_field)
-    grid = GridField.create(hull, Schedule(footprint, outline_area), hardware, mixed, generator)
-    if settings.preset == "fast":
-        return grid, space
-    return NerfField(CoarseAndFine(_recipe(settings, hardware), mixed, generator), grid, hardware), space
+        space = released_space(recipe, dataset, views.cameras, hardware)
+    else:
+        hull, space, schedule = _forward_facing_start(views, hardware) if recipe.ndc else _bounded_start(views)
+        grid = GridField.create(hull, schedule, hardware, mixed, generator)
+        if settings.preset == "fast":
+            return grid, space
+    extent = space.extent_of(views.cameras, hardware.device) if grid is None else (space.low, space.high)
+    model = CoarseAndFine(replace(recipe, reach=float(np.abs(extent).max())), mixed, generator)
+    return NerfField(model, grid, hardware), space
 
 
 def restore_field(settings: TrainSettings, state: State, hardware: Hardware) -> Field:
-    if settings.preset == "fast":
-        return GridField.restore(state, hardware, _is_mixed(settings, hardware))
-    return NerfField.restore(state, _recipe(settings, hardware), hardware, _is_mixed(settings, hardware))
+    kind = GridField if settings.preset == "fast" else NerfField
+    return kind.restore(state, hardware, is_mixed(settings, hardware))
 
 
-def create_sampler(settings: TrainSettings, views: TrainingSet, space: SceneSpace, state: State) -> Sampler:
-    views = views.transformed(space.dataset_to_field)
-    if settings.preset == "paper":
-        return OneImageSampler(views, space)
+def create_sampler(field: Field, views: TrainingSet, space: SceneSpace, state: State) -> Sampler:
+    views = replace(views, cameras=[space.place(camera) for camera in views.cameras])
+    if isinstance(field, NerfField) and field.recipe.rays_from != "error":
+        return UniformSampler(views, space, field.recipe.rays_from == "one-image", field.recipe.crop_steps)
+    if space.ndc:  # the space reaches to infinity, so every ray must end in it: an alpha of 1 is known
+        return ErrorSampler(replace(views, has_alpha=True), space, 0, state)
     hull_cell = float(np.cbrt(np.prod(np.subtract(space.high, space.low)))) / FINAL_CELLS
     return ErrorSampler(views, space, TILE + hull_cell / views.footprint_at(np.zeros(3)), state)
 
 
-def _recipe(settings: TrainSettings, hardware: Hardware) -> Recipe:
-    if settings.preset == "paper":
-        return PAPER
-    return GUIDED_GPU if hardware.arch == "cuda" else GUIDED_CPU
+def recipe_for(settings: TrainSettings, dataset: Dataset, hardware: Hardware) -> Recipe:
+    recipe = released = RELEASED[dataset.family]
+    if settings.preset != "paper":
+        recipe = replace(GUIDED_GPU if hardware.arch == "cuda" else GUIDED_CPU, ndc=released.ndc)
+    recipe = replace(recipe, **settings.method_changes())
+    if recipe.ndc and not released.ndc:
+        raise UserError("Normalised device coordinates need a forward-facing LLFF dataset. Leave --ndc out.")
+    if recipe.disparity_sampling and (recipe.ndc or recipe.guided or dataset.bounds[0] <= 0):
+        raise UserError("Disparity sampling needs --preset paper and a near bound above 0. For LLFF, add --ndc False.")
+    return recipe
 
 
-def _is_mixed(settings: TrainSettings, hardware: Hardware) -> bool:
+def released_space(recipe: Recipe, dataset: Dataset, cameras: list[Camera], hardware: Hardware) -> SceneSpace:
+    """The dataset's own coordinates and bounds, since the encoding is not scale-invariant."""
+    if recipe.ndc:
+        return SceneSpace.forward_facing(cameras, hardware.device)
+    return SceneSpace(near=dataset.bounds[0], far=dataset.bounds[1])
+
+
+def is_mixed(settings: TrainSettings, hardware: Hardware) -> bool:
     if settings.precision == "auto":
         return settings.preset != "paper" and hardware.has_bfloat16
     return settings.precision == "mixed"
+
+
+def _bounded_start(views: TrainingSet) -> tuple[Voxels, SceneSpace, Schedule]:
+    hull = carve_hull(views)
+    space = SceneSpace.around(hull.low, hull.high)
+    footprint = views.footprint_at(np.array(space.centre)) * space.scale
+    return hull.transformed(space.dataset_to_field), space, _schedule(views, footprint)
+
+
+def _forward_facing_start(views: TrainingSet, hardware: Hardware) -> tuple[Voxels, SceneSpace, Schedule]:
+    space = SceneSpace.forward_facing(views.cameras, hardware.device)
+    low, cell = np.array(space.low), 2 / FINAL_CELLS
+    shape = np.ceil((space.high - low) / cell).astype(int).tolist()
+    box = Voxels(torch.ones(shape, dtype=torch.bool, device=hardware.device), low, cell)
+    first = views.cameras[0]
+    return box, space, _schedule(views, 2 / min(first.width, first.height))
+
+
+def _schedule(views: TrainingSet, footprint: float) -> Schedule:
+    return Schedule(footprint, float(views.covered.sum()) / len(views.cameras) * (TILE * footprint) ** 2)

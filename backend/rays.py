@@ -19,11 +19,12 @@ FOCAL, CENTRE, DISTORTION, SIZE, ORTHOGRAPHIC = 12, 14, 16, 20, 22
 class Rays:
     """Points are origin + t * direction for t from near to far. A camera's rays are scaled so that t is its z."""
 
-    packed: Tensor  # [rays, 8]: origin, direction, near, far
+    packed: Tensor  # [rays, 11]: origin, direction, near, far, view
 
     @classmethod
     def between(cls, origins: Tensor, directions: Tensor, near: float, far: float) -> Self:
-        return cls(torch.cat([origins, directions, origins.new_tensor([near, far]).expand(len(origins), 2)], 1))
+        bounds = origins.new_tensor([near, far]).expand(len(origins), 2)
+        return cls(torch.cat([origins, directions, bounds, torch.nn.functional.normalize(directions)], 1))
 
     def __len__(self) -> int:
         return len(self.packed)
@@ -47,6 +48,11 @@ class Rays:
     def far(self) -> Tensor:
         return self.packed[:, 7:8]
 
+    @property
+    def views(self) -> Tensor:
+        """The unit direction of sight, which a warp of space leaves as it was."""
+        return self.packed[:, 8:11]
+
     def at(self, t: Tensor) -> Tensor:
         """Points [rays, samples, 3] at t [rays, samples]."""
         return torch.addcmul(self.origins[:, None], t[..., None], self.directions[:, None])
@@ -68,7 +74,7 @@ def camera_table(cameras: Sequence[Camera], device: torch.device) -> Tensor:
 
 def pixel_rays(table: Tensor, views: Tensor, columns: Tensor, rows: Tensor, near: float, far: float) -> Rays:
     """A ray through the centre of each given pixel of the table's cameras."""
-    packed = table.new_empty(len(views), 8)
+    packed = table.new_empty(len(views), 11)
     _cast(table, views.int().contiguous(), columns.int().contiguous(), rows.int().contiguous(), near, far, packed)
     return Rays(packed)
 
@@ -109,3 +115,6 @@ def _cast(table: Floats2, views: Ints, columns: Ints, rows: Ints, near: float, f
             rays[ray, axis] = table[view, 4 * axis + 3] + parallel * sideways
             rays[ray, 3 + axis] = (1 - parallel) * sideways - table[view, 4 * axis + 2]
         rays[ray, 6], rays[ray, 7] = near, far
+        shrink = qd.rsqrt(rays[ray, 3] ** 2 + rays[ray, 4] ** 2 + rays[ray, 5] ** 2)
+        for axis in qd.static(range(3)):
+            rays[ray, 8 + axis] = rays[ray, 3 + axis] * shrink

@@ -4,20 +4,19 @@ import math
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..datasets.cameras import Camera, focus_of, look_at
-from ..datasets.dataset import Dataset, View
+from ..datasets.cameras import Camera, focus_of, look_at, scale_of
+from ..datasets.dataset import SPIRAL, Dataset, View
 from ..datasets.errors import UserError
-from ..datasets.files import holds_earlier_output, read_json, write_json
 from ..datasets.transforms import read_transforms, write_transforms
 from .devices import select_hardware
 from .events import Job, Notice, Tally
-from .images import write_png
+from .frames import claim_frames
+from .images import write_png, write_tiff
 from .messages import Render
 from .reading import split_views
 from .renderer import Renderer
@@ -25,7 +24,7 @@ from .runs import Run
 from .settings import RenderSettings
 from .video import write_video
 
-TRANSFORMS, VIDEO, RECORD = "transforms.json", "video.mp4", "render.record"
+TRANSFORMS, VIDEO = "transforms.json", "video.mp4"
 ORBIT_ELEVATION = math.radians(30)
 
 
@@ -33,24 +32,27 @@ def render(request: Render) -> Job[dict[str, Any]]:
     run, settings, out = Run.open(request.run), request.settings, request.out
     dataset, preset = run.read_cameras(), run.config.settings.preset
     cameras = [camera.downscaled(settings.downscale) for camera in _cameras(run, dataset, settings)]
-    stale = _replaceable_files(out, request.overwrite)
-    views = [View(camera, _frame_path(out, number)) for number, camera in enumerate(cameras)]
-    for path in [view.image for view in views] + [out / VIDEO] * settings.video:
-        if path.exists() and path not in stale:
-            raise UserError(f"{path} was not written by nerfsmith. Move it, or choose another folder.")
     renderer = Renderer.of(run, select_hardware(settings.device))
+    others = [TRANSFORMS, VIDEO] if settings.video else [TRANSFORMS]
+    frames = claim_frames(out, ["rgb", *settings.passes], len(cameras), others, request.overwrite)
+    views = [View(camera, path) for camera, path in zip(cameras, frames["rgb"], strict=True)]
     yield Notice(f"Rendering {preset} on {renderer.hardware.description}")
 
-    for path in stale:
-        path.unlink(missing_ok=True)
-    write_json(out / RECORD, {"preset": preset, "views": len(views), "video": settings.video})
     write_transforms(out / TRANSFORMS, views, dataset.dataset_to_scene)
     writers = torch.get_num_threads()
     with ThreadPoolExecutor(writers) as pool:
         writing: deque[Future[None]] = deque()
         tally = Tally("Rendering", len(views))
-        for view in views:
-            writing.append(pool.submit(write_png, view.image, renderer.picture(view.camera)))
+        for number, view in enumerate(views):
+            if settings.passes:
+                picture, depth = renderer.picture_and_depth(view.camera)
+                depth *= scale_of(dataset.dataset_to_scene)
+                passes = {"depth": depth, "disparity": np.divide(1, depth, out=np.zeros_like(depth), where=depth > 0)}
+                for name in settings.passes:
+                    write_tiff(frames[name][number], passes[name])
+            else:
+                picture = renderer.picture(view.camera)
+            writing.append(pool.submit(write_png, view.image, picture))
             if len(writing) > 2 * writers:
                 writing.popleft().result()
             yield tally.advance()
@@ -74,6 +76,8 @@ def orbit_cameras(training: list[View], count: int) -> list[Camera]:
 
 def _cameras(run: Run, dataset: Dataset, settings: RenderSettings) -> list[Camera]:
     training = dataset.splits["train"]
+    if settings.orbit and SPIRAL in dataset.splits:
+        raise UserError(f"{run.folder} is forward-facing and has no other side to circle. Use --split spiral.")
     if settings.orbit:
         return orbit_cameras(training, settings.orbit)
     if settings.split:
@@ -83,17 +87,3 @@ def _cameras(run: Run, dataset: Dataset, settings: RenderSettings) -> list[Camer
     if not views:
         raise UserError(f"{settings.cameras} lists no frames. Add the cameras to render.")
     return [view.camera for view in views]
-
-
-def _frame_path(out: Path, number: int) -> Path:
-    return out / "rgb" / f"{number:04d}.png"
-
-
-def _replaceable_files(out: Path, overwrite: bool) -> set[Path]:
-    """What an earlier render left in `out`. Refuses a folder that may not be written."""
-    if not holds_earlier_output(out, RECORD, "render", overwrite):
-        return set()
-    match read_json(out / RECORD):
-        case {"views": int(views), "video": bool(video)}:
-            return {_frame_path(out, number) for number in range(views)} | ({out / VIDEO} if video else set())
-    raise UserError(f"{out / RECORD} is damaged or from a newer nerfsmith. Choose another folder.")

@@ -4,20 +4,21 @@ import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import safetensors
 import safetensors.torch
+import torch
 from pydantic import TypeAdapter, ValidationError
 
 from ..datasets.cameras import Camera
-from ..datasets.dataset import SPLITS, Dataset, View
+from ..datasets.dataset import SPIRAL, SPLITS, Dataset, View
 from ..datasets.errors import UserError
-from ..datasets.files import read_json, replacing, write_json
+from ..datasets.files import holds_earlier_output, read_json, replacing, write_json
 from ..datasets.synthetic import image_path, read_synthetic, transforms_path, write_synthetic
 from .devices import Hardware
-from .field import Field, State
+from .field import Field, State, prefixed
 from .presets import restore_field
 from .settings import TrainSettings
 from .space import SceneSpace
@@ -34,6 +35,15 @@ class RunConfig:
     space: SceneSpace
 
 
+class Position(NamedTuple):
+    """How far training has come."""
+
+    step: int
+    seconds: float
+    progress: float
+    total_seconds: float  # the budget that `progress` is a share of, or 0 if that is in steps
+
+
 @dataclass(frozen=True)
 class Run:
     folder: Path
@@ -43,6 +53,11 @@ class Run:
     def exists(folder: Path) -> bool:
         content = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else None
         return isinstance(content, dict) and content.get("format") == FORMAT
+
+    @classmethod
+    def require_writable(cls, folder: Path, overwrite: bool) -> None:
+        if holds_earlier_output(folder, CONFIG, "run", overwrite or not cls.exists(folder)):
+            cls.open(folder)  # other programs write a config.json too
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -73,7 +88,7 @@ class Run:
             folder / FIELD,
             folder / RESUME,
             folder / HISTORY,
-            *(transforms_path(cameras, s) for s in SPLITS),
+            *(transforms_path(cameras, s) for s in (*SPLITS, SPIRAL)),
         ):
             if stale.is_file():
                 stale.unlink()
@@ -117,7 +132,13 @@ class Run:
         except (OSError, safetensors.SafetensorError) as error:
             raise UserError(f"{path} cannot be read ({error}). Restore it or train again.") from error
 
-    def write_state(self, name: str, state: State) -> None:
+    def write_checkpoint(self, field: Field, sampler: State, position: Position) -> None:
+        # The field goes first: a run that says it is finished must have its finished field.
+        self._write_state(FIELD, field.state(resumable=False))
+        state = prefixed("field", field.state(resumable=True)) | prefixed("sampler", sampler)
+        self._write_state(RESUME, state | {"position": torch.tensor(position, dtype=torch.float64, device="cpu")})
+
+    def _write_state(self, name: str, state: State) -> None:
         with replacing(self.folder / name) as draft:
             try:
                 safetensors.torch.save_file(

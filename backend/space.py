@@ -1,11 +1,14 @@
 """The one scene space: how a dataset's frame maps into a field's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from ..datasets.cameras import Array, similarity_from
+from ..datasets.cameras import Array, Camera, similarity_from
+from .rays import Rays, camera_table, pixel_rays
 
 Vector = tuple[float, float, float]
 
@@ -15,14 +18,16 @@ UNLIMITED = 1e9
 
 @dataclass(frozen=True)
 class SceneSpace:
-    """A point of the dataset lies at (point - centre) * scale in the field. The rest is in the field's units."""
+    """A similarity, (point - centre) * scale, then perhaps a warp. The bounds are in the field's units, after both."""
 
-    centre: Vector
-    scale: float
-    low: Vector
-    high: Vector
+    centre: Vector = (0.0, 0.0, 0.0)
+    scale: float = 1.0
+    low: Vector = (-1.5, -1.5, -1.5)
+    high: Vector = (1.5, 1.5, 1.5)
     near: float = 0.0
     far: float = UNLIMITED
+    ndc: tuple[float, float] | None = None  # normalised device coordinates: focal length over half the width and height
+    pixel_shift: float = 0.0  # of the principal point, for weights that were trained on whole pixel coordinates
 
     @classmethod
     def around(cls, low: Array, high: Array) -> Self:
@@ -31,12 +36,55 @@ class SceneSpace:
         half = (high - low) / 2 * scale
         return cls(_vector((low + high) / 2), scale, _vector(-half), _vector(half))
 
+    @classmethod
+    def forward_facing(cls, cameras: list[Camera], device: torch.device) -> Self:
+        """For cameras near the origin that look down -z at a scene beyond z = -1."""
+        first = cameras[0]
+        space = cls(near=0.0, far=1.0, ndc=(2 * first.focal_x / first.width, 2 * first.focal_y / first.height))
+        low, high = space.extent_of(cameras, device)
+        return replace(space, low=_vector(low), high=_vector(high))
+
     @property
     def dataset_to_field(self) -> Array:
+        """The similarity."""
         return similarity_from(self.scale, -self.scale * np.array(self.centre))
 
+    def place(self, camera: Camera) -> Camera:
+        """A camera of the dataset, after the similarity."""
+        shifted = replace(
+            camera, centre_x=camera.centre_x + self.pixel_shift, centre_y=camera.centre_y + self.pixel_shift
+        )
+        return shifted.transformed(self.dataset_to_field)
 
-RELEASED_SYNTHETIC = SceneSpace((0.0, 0.0, 0.0), 1.0, (-1.5, -1.5, -1.5), (1.5, 1.5, 1.5), near=2.0, far=6.0)
+    def warp(self, rays: Rays) -> Rays:
+        """The rays of placed cameras, as the field sees them. Normalised coordinates are the paper's appendix C."""
+        if self.ndc is None:
+            return rays
+        slopes = rays.directions[:, :2] / rays.directions[:, 2:].clamp(max=-1e-6)
+        on_near_plane = rays.origins[:, :2] - slopes * (1 + rays.origins[:, 2:])
+        packed = rays.packed.clone()  # the viewing direction stays the true one
+        for axis, zoom in enumerate(self.ndc):
+            packed[:, axis] = zoom * on_near_plane[:, axis]
+            packed[:, 3 + axis] = -zoom * (slopes[:, axis] + on_near_plane[:, axis])
+        packed[:, 2], packed[:, 5] = -1, 2
+        return Rays(packed)
+
+    def camera_depth(self, rays: Rays, t: Tensor) -> Tensor:
+        """Camera z in the dataset's units, for rays before the warp and the field's t along them."""
+        if self.ndc is not None:
+            t = (1 / (t - 1).clamp(max=-1e-6) - rays.origins[:, 2]) / rays.directions[:, 2].clamp(max=-1e-6)
+        return t / self.scale
+
+    def extent_of(self, cameras: list[Camera], device: torch.device) -> tuple[Array, Array]:
+        """The box around all that `cameras` see between near and far."""
+        corners = [(view, x, y) for view, c in enumerate(cameras) for x in (0, c.width - 1) for y in (0, c.height - 1)]
+        table, pixels = (
+            camera_table([self.place(camera) for camera in cameras], device),
+            torch.tensor(corners, device=device),
+        )
+        rays = self.warp(pixel_rays(table, pixels[:, 0], pixels[:, 1], pixels[:, 2], self.near, self.far))
+        points = rays.at(torch.cat([rays.near, rays.far], 1)).flatten(0, 1).cpu().double().numpy()
+        return points.min(0), points.max(0)
 
 
 def _vector(values: Array) -> Vector:

@@ -13,12 +13,12 @@ from .batches import Sampler
 from .budget import Budget
 from .devices import Hardware
 from .events import Job, Progress
-from .field import Field, prefixed
-from .runs import FIELD, RESUME, Run
+from .field import Field
+from .runs import Position, Run
 
 CHECKPOINT_SECONDS = 60.0
 REPORT_SECONDS = 0.25  # a report waits for the device, which a step never does
-SAVE_SECONDS, SAVE_BYTES_PER_SECOND = 0.8, 4e8  # cautious, and with room for the process to exit
+SAVE_SECONDS, SAVE_BYTES_PER_SECOND = 1.0, 2.5e8  # cautious, and with room for the process to exit
 STEPS_AHEAD = 8  # of the device. Unchecked, the host would queue seconds of work and the clock would mean nothing
 
 
@@ -85,11 +85,7 @@ class Trainer:
         self.psnr = round(psnr if self.psnr is None else 0.7 * self.psnr + 0.3 * psnr, 3)
 
     def _save(self, progress: float) -> None:
-        # The field goes first: a run that says it is finished must have its finished field.
-        self.run.write_state(FIELD, self.model.state(resumable=False))
-        state = prefixed("field", self.model.state(resumable=True)) | prefixed("sampler", self.sampler.state())
-        position = self.budget.step, self.budget.seconds, progress, self.budget.settings.seconds or 0
-        state["position"] = torch.tensor(position, dtype=torch.float64, device="cpu")
-        self.run.write_state(RESUME, state)
+        position = Position(self.budget.step, self.budget.seconds, progress, self.budget.settings.seconds or 0)
+        self.run.write_checkpoint(self.model, self.sampler.state(), position)
         self.run.append_history(self.history)
         self.history.clear()

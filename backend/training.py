@@ -7,16 +7,18 @@ from typing import Any
 
 import torch
 
+from ..datasets.dataset import Dataset, View
 from ..datasets.errors import UserError
-from ..datasets.files import holds_earlier_output
+from ..datasets.llff import RELEASED_REDUCTION
 from .budget import Budget
 from .devices import select_hardware
 from .events import Job, Notice
 from .field import State, section
 from .messages import Train
+from .method import ABLATIONS
 from .presets import create_field, create_sampler, restore_field
 from .reading import read_dataset
-from .runs import CONFIG, FIELD, RESUME, Run, RunConfig
+from .runs import FIELD, RESUME, Run, RunConfig
 from .settings import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
 from .trainer import Trainer
 from .training_set import load_training_set
@@ -28,7 +30,8 @@ def train(
     """`started` is when, on the monotonic clock, the user began to wait."""
     started = time.monotonic() if started is None else started
     earlier = _earlier_run(request)
-    settings = _resumed_settings(earlier, request.settings) if earlier else _with_length(request.settings)
+    dataset = read_dataset(request.dataset)
+    settings = _resumed_settings(earlier, request.settings) if earlier else _with_defaults(request.settings, dataset)
     state = _checkpoint(earlier)
     budget = _resumed_budget(settings, state, started) if state else Budget(settings, started)
     summary = {"run": request.out, "preset": settings.preset}
@@ -36,12 +39,11 @@ def train(
         yield Notice(f"{request.out} has had its whole budget. Give a larger --seconds or --steps to train further.")
         return summary | {"steps": budget.step, "seconds": budget.seconds, "psnr": None, "finished": True}
 
-    dataset = read_dataset(request.dataset)
     if earlier:
         earlier.require_own(dataset, request.dataset)
     hardware = select_hardware(settings.device)
     yield Notice(f"Training {settings.preset} on {hardware.description}")
-    views = yield from load_training_set(dataset.splits["train"], settings.downscale, hardware.device)
+    views = yield from load_training_set(_training_views(settings, dataset), settings.downscale, hardware.device)
     if stop_requested():
         yield Notice(f"Stopped before training began. {request.out} is as it was.")
         return {}
@@ -51,11 +53,11 @@ def train(
         run.write_config()
     else:
         model, space = create_field(
-            settings, views, hardware, torch.Generator(hardware.device).manual_seed(settings.seed)
+            settings, dataset, views, hardware, torch.Generator(hardware.device).manual_seed(settings.seed)
         )
         run = Run.create(request.out, RunConfig(request.dataset.resolve(), settings, space), dataset)
     trainer = Trainer(
-        run, model, create_sampler(settings, views, run.config.space, section("sampler", state)), budget, hardware
+        run, model, create_sampler(model, views, run.config.space, section("sampler", state)), budget, hardware
     )
     del state
     first_step = budget.step
@@ -75,8 +77,7 @@ def _earlier_run(request: Train) -> Run | None:
         return Run.open(request.out)
     if Run.exists(request.out) and not request.overwrite:
         raise UserError(f"{request.out} already holds a run. Add --resume to carry on, or --overwrite to replace it.")
-    if holds_earlier_output(request.out, CONFIG, "run", overwrite=True):
-        Run.open(request.out)  # other programs write a config.json too
+    Run.require_writable(request.out, request.overwrite)
     return None
 
 
@@ -89,18 +90,27 @@ def _checkpoint(run: Run | None) -> State:
     return run.read_state(RESUME)
 
 
-def _with_length(settings: TrainSettings) -> TrainSettings:
+def _with_defaults(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
+    if settings.preset == "paper" and dataset.family == "llff" and settings.downscale == 1:
+        settings = replace(settings, downscale=max(1, RELEASED_REDUCTION // dataset.reduction))
     if settings.seconds or settings.steps:
         return settings
     if settings.preset == "paper":
-        return replace(settings, steps=PAPER_STEPS)
+        return replace(settings, steps=PAPER_STEPS[dataset.family])
     return replace(settings, seconds=DEFAULT_SECONDS[settings.preset])
+
+
+def _training_views(settings: TrainSettings, dataset: Dataset) -> list[View]:
+    """An ablation with fewer images takes them evenly from the list."""
+    views = dataset.splits["train"]
+    count = min(len(views), (settings.ablation and ABLATIONS[settings.ablation].views) or len(views))
+    return [views[number * len(views) // count] for number in range(count)]
 
 
 def _resumed_settings(run: Run, asked: TrainSettings) -> TrainSettings:
     """The run's own settings, but for a device, precision or total length that is now asked for."""
     own, defaults = run.config.settings, TrainSettings()
-    for name in ("preset", "downscale", "seed"):
+    for name in ("preset", "downscale", "seed", "ablation", "method"):
         if getattr(asked, name) not in (getattr(own, name), getattr(defaults, name)):
             raise UserError(
                 f"{run.folder} was trained with {name} {getattr(own, name)}. Leave --{name} out to resume it."

@@ -1,9 +1,8 @@
 """The training views in memory."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import torch
@@ -29,9 +28,6 @@ class TrainingSet:
     @cached_property
     def table(self) -> Tensor:
         return camera_table(self.cameras, self.pixels.device)
-
-    def transformed(self, similarity: Array) -> Self:
-        return replace(self, cameras=[camera.transformed(similarity) for camera in self.cameras])
 
     def footprint_at(self, point: Array) -> float:
         """The width that a typical pixel covers around `point`."""

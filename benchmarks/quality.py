@@ -9,7 +9,7 @@ which a short run before the timed one pays for. To count those too, time `nerfs
 import json
 import statistics
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -44,9 +44,9 @@ def main(
         torch.cuda.set_per_process_memory_fraction(gpu_gigabytes * 1e9 / torch.cuda.mem_get_info()[1])
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        train(dataset, folder, quiet=True, **asdict(replace(settings, seconds=None, steps=60)))
+        train(dataset, folder, quiet=True, **vars(replace(settings, seconds=None, steps=60)))
         started = time.monotonic()
-        trained = train(dataset, folder, overwrite=True, **asdict(settings))
+        trained = train(dataset, folder, overwrite=True, **vars(settings))
         report: dict[str, Any] = {"hardware": hardware.description, "torch": torch.__version__}
         report |= {"preset": settings.preset, "seconds": time.monotonic() - started, "steps": trained["steps"]}
         scores = evaluate(folder, split=split, device=settings.device, quiet=True)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .dataset import SPLITS, Dataset
+from .dataset import SPIRAL, SPLITS, Dataset
 from .errors import UserError
 from .transforms import SizeLookup, read_transforms, write_transforms
 
@@ -25,7 +25,9 @@ def read_synthetic(folder: Path, size_of: SizeLookup | None = None) -> Dataset:
     """Only the training split is required."""
     if not transforms_path(folder, "train").is_file():
         cause = "has no transforms_train.json" if folder.is_dir() else "is not a folder"
-        raise UserError(f"{folder} {cause}. Choose a Realistic Synthetic dataset, or make one with `capture`.")
-    paths = {split: transforms_path(folder, split) for split in SPLITS}
+        raise UserError(
+            f"{folder} {cause}. Choose a Realistic Synthetic, LLFF or DeepVoxels dataset, or `capture` one."
+        )
+    paths = {split: transforms_path(folder, split) for split in (*SPLITS, SPIRAL)}
     files = {split: read_transforms(path, size_of) for split, path in paths.items() if path.is_file()}
     return Dataset({split: views for split, (views, _) in files.items() if views}, files["train"][1])

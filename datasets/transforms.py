@@ -56,6 +56,14 @@ def read_transforms(path: Path, size_of: SizeLookup | None = None) -> tuple[list
     return views, dataset_to_scene
 
 
+def rigid_pose(rows: Any) -> Array:
+    """Raises ValueError. A scaled camera object in Blender takes the same picture, so a scale is dropped."""
+    pose = _similarity(rows)
+    if abs(scale_of(pose) - 1) > 1e-4:
+        pose[:3, :3] /= scale_of(pose)
+    return pose
+
+
 def _lens(camera: Camera) -> dict[str, Any]:
     lens: dict[str, Any] = {"camera_model": ORTHOGRAPHIC} if camera.orthographic else {"camera_angle_x": camera.angle_x}
     lens |= {"w": camera.width, "h": camera.height, "fl_x": camera.focal_x, "fl_y": camera.focal_y}
@@ -83,9 +91,7 @@ def _camera(keys: dict[str, Any], image: Path, size_of: SizeLookup | None) -> Ca
         raise ValueError("its intrinsics are not finite")
     if min(width, height, focal_x, focal_y) <= 0:
         raise ValueError("its size and focal length must be positive")
-    pose = _similarity(keys["transform_matrix"])
-    if abs(scale_of(pose) - 1) > 1e-4:  # a scaled camera object in Blender takes the same picture
-        pose[:3, :3] /= scale_of(pose)
+    pose = rigid_pose(keys["transform_matrix"])
     return Camera(pose, width, height, focal_x, focal_y, centre_x, centre_y, (k1, k2, p1, p2), model == ORTHOGRAPHIC)
 
 

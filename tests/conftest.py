@@ -88,6 +88,23 @@ class Balls:
             (folder / f"transforms_{split}.json").write_text(json.dumps(content))
         return folder
 
+    @classmethod
+    def write_llff(cls, folder):
+        """Seventeen photos from one side, on grey, at an eighth of their stated size. Returns the poses and focal."""
+        (folder / "images_8").mkdir(parents=True)
+        focal, poses, table = 24 / np.tan(cls.ANGLE / 2), [], []
+        for number, (x, z) in enumerate(np.random.default_rng(0).uniform(-0.9, 0.9, (17, 2))):
+            back = np.array([x, -6, z]) / np.linalg.norm([x, -6, z])
+            right = np.cross([0, 0, 1], back) / np.linalg.norm(back[:2])
+            up, eye = np.cross(back, right), np.array([x, -4, z])
+            poses.append(np.vstack([np.stack([right, up, back, eye], 1), [0, 0, 0, 1]]))
+            table.append([*np.stack([-up, right, back, eye, [36 * 8, 48 * 8, focal * 8]], 1).flat, 3, 6])
+            rgba, _ = cls.trace(poses[-1], 48 * 3, 36 * 3)
+            photo = Image.fromarray((np.where(rgba[..., 3:], rgba[..., :3], 0.3) * 255).round().astype(np.uint8))
+            photo.resize((48, 36), Image.Resampling.BOX).save(folder / "images_8" / f"{number:02d}.png")
+        np.save(folder / "poses_bounds.npy", table)
+        return poses, focal
+
 
 @pytest.fixture(scope="session")
 def balls():

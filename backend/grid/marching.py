@@ -178,4 +178,4 @@ def march(
                 total = total + sample[WEIGHT] * blend
         if qd.static(shades):
             composite[2 * ray] = total
-            composite[2 * ray + 1] = _harmonics(dx, dy, dz)
+            composite[2 * ray + 1] = _harmonics(rays[ray, 8], rays[ray, 9], rays[ray, 10])

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Self
 
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor
 
 from ..devices import Hardware
@@ -21,16 +22,15 @@ class NerfField:
     def __init__(self, model: CoarseAndFine, guide: GridField | Volume | None, hardware: Hardware) -> None:
         """The guide is a field while it is being trained. After that only its density is kept."""
         self.model, self.recipe, self.guide, self.hardware = model, model.recipe, guide, hardware
-        matrices = [*model.coarse.hidden_matrices(), *model.fine.hidden_matrices()] if self.recipe.muon else []
+        matrices = [matrix for network in model.networks for matrix in network.hidden_matrices() if self.recipe.muon]
         self.optimiser = NetworkOptimiser(model, self.recipe.beta2, self.recipe.epsilon, matrices, model.mixed)
         self.alpha_weight = 0.0
         # A CPU is quickest when a layer's activations stay in its cache.
-        self.samples_at_once = 1 << 19 if hardware.arch == "cuda" else 1 << 13
+        self.samples_at_once = 1 << 19 if hardware.arch == "cuda" else 1 << (15 if model.skips else 13)
 
     @classmethod
-    def restore(cls, state: State, recipe: Recipe, hardware: Hardware, mixed: bool) -> Self:
-        coarse_samples, fine_samples = state["samples"].tolist()
-        recipe = replace(recipe, coarse_samples=coarse_samples, fine_samples=fine_samples)
+    def restore(cls, state: State, hardware: Hardware, mixed: bool) -> Self:
+        recipe = TypeAdapter(Recipe).validate_json(state["recipe"].numpy().tobytes())
         model = CoarseAndFine(recipe, mixed, torch.Generator(hardware.device))
         model.load_state_dict(section("model", state))
         guide: GridField | Volume | None = None
@@ -45,7 +45,9 @@ class NerfField:
 
     def state(self, resumable: bool) -> State:
         state = prefixed("model", self.model.state_dict())
-        state["samples"] = torch.tensor([self.recipe.coarse_samples, self.recipe.fine_samples], device="cpu")
+        state["recipe"] = torch.tensor(
+            list(TypeAdapter(Recipe).dump_json(self.recipe)), dtype=torch.uint8, device="cpu"
+        )
         if resumable and isinstance(self.guide, GridField):
             state |= prefixed("guide_field", self.guide.state(resumable))
         elif volume := self._guide_volume():
@@ -71,10 +73,8 @@ class NerfField:
         self.alpha_weight = self.recipe.alpha_weight * batch.has_alpha
         count, device = len(batch.rays), self.hardware.device
         spans = self._spans(batch.rays, torch.rand(count, device=device, generator=generator))
-        draws = torch.rand(
-            count, self.recipe.coarse_samples + self.recipe.fine_samples, device=device, generator=generator
-        )
-        inputs = batch.rays.packed, spans.starts, spans.lengths, spans.counts, draws, batch.targets, batch.importance
+        draws = self.model.draws(count, generator)
+        inputs = batch.rays.packed, spans.starts, spans.lengths, spans.counts, *draws, batch.targets, batch.importance
         return self.optimiser.step(self._backward, self.recipe.rate_at(progress), *inputs)[0]
 
     @torch.no_grad()
@@ -86,9 +86,10 @@ class NerfField:
             spans = self._spans(some, some.packed.new_full((len(some),), 0.5))
             hits = spans.counts[:, 0].nonzero()[:, 0]
             for part in hits.split(self._rays_at_once()) if len(hits) else ():
-                _, fine = self.model(some[part], spans[part], None)
+                fine = self.model(some[part], spans[part])[-1]
                 out[start + part] = torch.column_stack([fine.colour, fine.opacity, (fine.weights * fine.t).sum(1)])
-        return Rendered(out[:, :3], out[:, 3], mean_depth(out[:, 4], out[:, 3]))
+        opacity = out[:, 3] if self.recipe.white_background else torch.ones_like(out[:, 3])
+        return Rendered(out[:, :3], opacity, mean_depth(out[:, 4], out[:, 3]))
 
     @torch.no_grad()
     def density(self, points: Tensor) -> Tensor:
@@ -110,16 +111,17 @@ class NerfField:
         return Spans.guided(rays, guide, offsets) if guide else Spans.whole(rays)
 
     def _rays_at_once(self) -> int:
-        return self.samples_at_once // (self.recipe.coarse_samples + self.recipe.fine_samples)
+        return self.samples_at_once // self.recipe.samples
 
     def _backward(self, *inputs: Tensor) -> tuple[Tensor]:
         errors = []
-        for packed, starts, lengths, counts, draws, targets, importance in zip(
+        for packed, starts, lengths, counts, draws, noise, targets, importance in zip(
             *(tensor.split(self._rays_at_once()) for tensor in inputs), strict=True
         ):
             losses = torch.zeros_like(importance)
-            for result in self.model(Rays(packed), Spans(starts, lengths, counts), draws):
-                error = (result.on_white - targets[:, :3]).square().mean(1)  # equation 6
+            for result in self.model(Rays(packed), Spans(starts, lengths, counts), draws, noise):
+                colour = result.colour + (1 - result.opacity[:, None]) * self.recipe.white_background
+                error = (colour - targets[:, :3]).square().mean(1)  # equation 6
                 losses = losses + error + self.alpha_weight / 3 * (result.opacity - targets[:, 3]).square()
             losses.backward(importance / len(inputs[0]))
             errors.append(error.detach())  # the fine network's

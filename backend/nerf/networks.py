@@ -1,34 +1,50 @@
 """The paper's network (its figure 7), wired as in the released code."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-DEPTH, WIDTH, SKIP = 8, 256, 5
-POSITION_OCTAVES, DIRECTION_OCTAVES = 10, 4
+from ..method import Encoding
+from .recipes import Recipe
+
+SKIP = 5  # the layer that takes the encoded position again
 ALIGNMENT = 8  # matrix units fall to a slow path unless widths are multiples of this
 
 
-def encoded_width(octaves: int) -> int:
-    return 3 + 6 * octaves
+def encoded_width(octaves: int, form: Encoding) -> int:
+    return 6 * octaves + (3 if form == "released" or not octaves else 0)
 
 
-def encode(values: Tensor, octaves: int) -> Tensor:
-    """Equation 4 as released: the input itself, then sin(xyz) and cos(xyz) of each octave, with no factor π."""
-    angles = values[..., None, :] * torch.arange(octaves, dtype=values.dtype, device=values.device).exp2()[:, None]
-    return torch.cat([values, torch.cat([angles.sin(), angles.cos()], -1).flatten(-2)], -1)
+def encode(values: Tensor, octaves: int, form: Encoding = "released") -> Tensor:
+    """Equation 4: sin(xyz) and cos(xyz) of each octave. The released form has the input first, and no factor π."""
+    if not octaves:
+        return values
+    frequencies = torch.arange(octaves, dtype=values.dtype, device=values.device).exp2()
+    angles = values[..., None, :] * (frequencies if form == "released" else frequencies * math.pi)[:, None]
+    waves = torch.cat([angles.sin(), angles.cos()], -1).flatten(-2)
+    return torch.cat([values, waves], -1) if form == "released" else waves
 
 
 class RadianceNetwork(nn.Module):
-    def __init__(self, generator: torch.Generator) -> None:
+    def __init__(self, recipe: Recipe, generator: torch.Generator) -> None:
         super().__init__()
-        device, position = generator.device, encoded_width(POSITION_OCTAVES)
-        inputs = [position if layer == 0 else WIDTH + position * (layer == SKIP) for layer in range(DEPTH)]
-        self.trunk = nn.ModuleList(nn.Linear(size, WIDTH, device=device) for size in inputs)
-        self.density = nn.Linear(WIDTH, 1, device=device)
-        self.feature = nn.Linear(WIDTH, WIDTH, device=device)
-        self.view = nn.Linear(WIDTH + encoded_width(DIRECTION_OCTAVES), WIDTH // 2, device=device)
-        self.colour = nn.Linear(WIDTH // 2, 3, device=device)
+        self.recipe = recipe
+        device, width, position = (
+            generator.device,
+            recipe.width,
+            encoded_width(recipe.position_octaves, recipe.encoding),
+        )
+        inputs = [position if layer == 0 else width + position * (layer == SKIP) for layer in range(recipe.layers)]
+        self.trunk = nn.ModuleList(nn.Linear(size, width, device=device) for size in inputs)
+        self.density = nn.Linear(width, 1, device=device)
+        if recipe.view_dependent:
+            self.feature = nn.Linear(width, width, device=device)
+            self.view = nn.Linear(
+                width + encoded_width(recipe.direction_octaves, recipe.encoding), width // 2, device=device
+            )
+        self.colour = nn.Linear(width // 2 if recipe.view_dependent else width, 3, device=device)
         for layer in self.modules():
             if isinstance(layer, nn.Linear):  # Keras's defaults, which the released code takes
                 nn.init.xavier_uniform_(layer.weight, generator=generator)
@@ -38,30 +54,36 @@ class RadianceNetwork(nn.Module):
         """The weights of all layers but the two that give density and colour."""
         return [value for value in self.parameters() if value.ndim == 2 and len(value) > 3]
 
-    def forward(self, points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
-        """Density before its activation [rays, samples] and colour [rays, samples, 3].
+    def forward(self, points: Tensor, directions: Tensor, owners: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Density before its activation [...] and colour [..., 3], for unit `directions` [rays, 3].
 
-        `points` is [rays, samples, 3] and `directions` is [rays, 3], of unit length.
+        `points` is [rays, samples, 3], or else [points, 3] with each one's ray in `owners`.
         """
-        hidden = self._trunk(points.flatten(0, 1))
-        # The feature layer has no activation, so it folds into the view layer, and the direction's share of that
-        # layer is the same all along a ray. Density rides in the same product.
-        from_feature, from_direction = self.view.weight[:, :WIDTH], self.view.weight[:, WIDTH:]
-        with torch.autocast(points.device.type, enabled=False):
-            folded = from_feature @ self.feature.weight
-            bias = self.view.bias + from_feature @ self.feature.bias
-            by_ray = functional.linear(encode(directions, DIRECTION_OCTAVES), from_direction, bias)
-        view = functional.linear(hidden, folded)
-        view = (view.unflatten(0, points.shape[:2]) + by_ray.to(view.dtype)[:, None]).relu_()
-        colour = _narrow_linear(view.flatten(0, 1), self.colour).sigmoid()
-        return _narrow_linear(hidden, self.density).reshape(points.shape[:2]), colour.unflatten(0, points.shape[:2])
+        hidden = shading = self._trunk(points.flatten(0, -2))
+        if self.recipe.view_dependent:
+            # The feature layer has no activation, so it folds into the view layer, and the direction's share of that
+            # layer is the same all along a ray.
+            from_feature, from_direction = self.view.weight.tensor_split([self.recipe.width], 1)
+            with torch.autocast(points.device.type, enabled=False):
+                folded = from_feature @ self.feature.weight
+                bias = self.view.bias + from_feature @ self.feature.bias
+                encoded = encode(directions, self.recipe.direction_octaves, self.recipe.encoding)
+                by_ray = functional.linear(encoded, from_direction, bias)
+            view = functional.linear(hidden, folded).unflatten(0, points.shape[:-1])
+            by_ray = by_ray.to(view.dtype)
+            shading = (
+                (view + (by_ray[:, None] if owners is None else by_ray.index_select(0, owners))).relu_().flatten(0, -2)
+            )
+        colour = _narrow_linear(shading, self.colour).sigmoid()
+        return _narrow_linear(hidden, self.density).reshape(points.shape[:-1]), colour.reshape(points.shape)
 
     def raw_density(self, points: Tensor) -> Tensor:
-        """Density before its activation at [points, 3]."""
-        return _narrow_linear(self._trunk(points), self.density)[:, 0]
+        """Density before its activation at [..., 3]."""
+        return _narrow_linear(self._trunk(points.flatten(0, -2)), self.density).reshape(points.shape[:-1])
 
     def _trunk(self, points: Tensor) -> Tensor:
-        encoded = encode(points, POSITION_OCTAVES)
+        scaled = points if self.recipe.encoding == "released" else points / self.recipe.reach
+        encoded = encode(scaled, self.recipe.position_octaves, self.recipe.encoding)
         if torch.is_autocast_enabled(points.device.type):
             encoded = encoded.to(torch.get_autocast_dtype(points.device.type))
         size = encoded.shape[1]

@@ -3,16 +3,31 @@
 `draws` are uniform numbers in [0, 1) in training, and None at test time, when sampling is even.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
+Spacing = Callable[[Tensor], Tensor]  # from even shares of the way along a ray to the shares wanted
 
-def stratified_samples(near: Tensor, far: Tensor, count: int, draws: Tensor | None) -> Tensor:
-    """[rays, count]: even points including near and far, each jittered between its neighbouring midpoints."""
-    even = torch.lerp(near, far, torch.linspace(0, 1, count, dtype=near.dtype, device=near.device))
+
+def even_in_disparity(near: Tensor, far: Tensor) -> Spacing:
+    return lambda share: share * near / torch.lerp(far, near, share)
+
+
+def stratified_samples(
+    length: Tensor, count: int, draws: Tensor | None, in_bins: bool = False, spacing: Spacing | None = None
+) -> Tensor:
+    """[rays, count], from 0 to `length` [rays, 1].
+
+    Equation 2 draws once in each of `count` bins. The released code takes even points that include both ends, and
+    jitters each between its neighbouring midpoints.
+    """
+    shares = torch.linspace(0, 1, count + in_bins, dtype=length.dtype, device=length.device)
+    even = length * (spacing(shares) if spacing else shares)
     if draws is None:
-        return even
-    edges = torch.cat([near, midpoints(even), far], 1)
+        return midpoints(even) if in_bins else even
+    edges = even if in_bins else torch.cat([even[:, :1], midpoints(even), even[:, -1:]], 1)
     return torch.lerp(edges[:, :-1], edges[:, 1:], draws)
 
 

@@ -20,7 +20,7 @@ from nerfsmith.backend.training_set import load_training_set
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     """The real recipes on fewer rays, so that two CPU cores can run them."""
-    monkeypatch.setattr(presets, "PAPER", replace(recipes.PAPER, rays=32, coarse_samples=16, fine_samples=16))
+    monkeypatch.setitem(recipes.RELEASED, "synthetic", recipes.Recipe(rays=32, coarse_samples=16, fine_samples=16))
     monkeypatch.setattr(presets, "GUIDED_CPU", replace(recipes.GUIDED_CPU, rays=128, guide_share=0.4))
     monkeypatch.setattr(presets, "GUIDED_GPU", replace(recipes.GUIDED_GPU, guide_share=0.4))
 
@@ -29,8 +29,8 @@ def fit(hardware, folder, steps, **options):
     settings, generator = TrainSettings(**options), torch.Generator(hardware.device).manual_seed(0)
     dataset = read_dataset(folder)
     views = follow(load_training_set(dataset.splits["train"], 1, hardware.device), quiet=True)
-    field, space = presets.create_field(settings, views, hardware, generator)
-    sampler = presets.create_sampler(settings, views, space, {})
+    field, space = presets.create_field(settings, dataset, views, hardware, generator)
+    sampler = presets.create_sampler(field, views, space, {})
     for step in range(steps):
         generator.manual_seed(step)
         batch = sampler.draw(min(field.batch_size(step / steps), 1024), step, generator)

@@ -16,4 +16,5 @@ def test_rays_pass_through_pixel_centres_with_t_as_camera_z(hardware, lens):
     centres = np.stack(np.meshgrid(np.arange(13) + 0.5, np.arange(7) + 0.5), -1).reshape(-1, 2)
     assert camera.project(points) == pytest.approx(centres, abs=1e-3)
     assert (points - camera.position) @ camera.forward == pytest.approx(3, abs=1e-4)
-    assert rays.packed[:, 6:].unique().tolist() == [2, 6]
+    assert rays.packed[:, 6:8].unique().tolist() == [2, 6]
+    torch.testing.assert_close(rays.views, torch.nn.functional.normalize(rays.directions))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import trimesh
+from PIL import Image
 
 import nerfsmith
 from nerfsmith.backend.images import on_white, read_rgba
@@ -40,6 +41,22 @@ def test_an_orbit_matches_the_scene_from_its_written_cameras_with_straight_alpha
         edge = (ours[..., 3] > 0.5) & (ours[..., 3] < 0.8) & (truth[..., 3] > 0)
         assert abs((ours - truth)[edge, :3].mean()) < 0.05  # premultiplied, these would be a third darker
     assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "video.mp4")[0] == 4
+
+
+def test_depth_is_camera_z_in_scene_units_and_empty_rays_give_zero(balls, balls_run, tmp_path):
+    nerfsmith.render(balls_run, tmp_path, orbit=1, passes=("depth", "disparity"), quiet=True)
+    truth, expected = balls.trace(read_transforms(tmp_path / "transforms.json")[0][0].camera.camera_to_world, 48, 48)
+    depth, disparity = (np.asarray(Image.open(tmp_path / name / "0000.tiff")) for name in ("depth", "disparity"))
+    assert np.median(np.abs(depth - 2 * expected)[truth[..., 3] > 0]) < 0.15
+    assert (depth * disparity)[depth > 0] == pytest.approx(1)
+    assert depth[0, 0] == disparity[0, 0] == 0
+
+
+def test_error_images_show_four_times_each_views_error(balls_run, tmp_path):
+    scores = nerfsmith.evaluate(balls_run, errors=tmp_path, every=2, quiet=True)["per_view"]
+    assert [score["image"] for score in scores] == ["r_0.png", "r_2.png"]
+    error = read_rgba(tmp_path / "error" / "0001.png")[..., :3] / 255 / 4
+    assert -10 * np.log10(np.square(error).mean()) == pytest.approx(scores[1]["psnr"], abs=0.3)
 
 
 def test_a_render_replaces_only_its_own_files(balls_dataset, balls_run, tmp_path):

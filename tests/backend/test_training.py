@@ -32,7 +32,7 @@ def position(run):
 
 
 def test_a_resumed_paper_run_ends_with_the_weights_of_an_unbroken_one(balls_dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr(presets, "PAPER", replace(presets.PAPER, rays=16))
+    monkeypatch.setitem(presets.RELEASED, "synthetic", presets.Recipe(rays=16))
     nerfsmith.train(balls_dataset, tmp_path / "whole", preset="paper", steps=5, device="cpu", quiet=True)
     assert not train_part(balls_dataset, tmp_path / "parts", 2, preset="paper", steps=5, device="cpu")["finished"]
     assert position(tmp_path / "parts") == (2, 0.4)
@@ -52,7 +52,7 @@ def test_a_resumed_paper_run_ends_with_the_weights_of_an_unbroken_one(balls_data
 )
 @pytest.mark.parametrize(("preset", "steps"), [("fast", 200), ("nerf", 100), ("paper", 6)])
 def test_a_stopped_run_carries_on_from_where_it_was(balls_dataset, tmp_path, monkeypatch, preset, steps, devices):
-    monkeypatch.setattr(presets, "PAPER", replace(presets.PAPER, rays=16))
+    monkeypatch.setitem(presets.RELEASED, "synthetic", presets.Recipe(rays=16))
     monkeypatch.setattr(presets, "GUIDED_CPU", replace(presets.GUIDED_CPU, rays=64))
     train_part(balls_dataset, tmp_path, steps - 2, preset=preset, steps=steps, device=devices[0], downscale=3)
     before = nerfsmith.evaluate(tmp_path, split="val", device=devices[0], quiet=True)["psnr"]

@@ -37,8 +37,8 @@ def scene(hardware):
     volume.features[rows, :-1] = features[at].to(hardware.device)
     origins = torch.randn(200, 3)
     rays = Rays.between(origins, torch.randn(200, 3) * 0.5 - origins, 0.0, 9.0)
-    rays.packed[:20, 6:] = torch.tensor([0.8, 1.3])
-    rays.packed[20:26] = torch.tensor([-0.73, -0.31, 0.22, 0, 0, 0, 0, 9])
+    rays.packed[:20, 6:8] = torch.tensor([0.8, 1.3])
+    rays.packed[20:26, :8] = torch.tensor([-0.73, -0.31, 0.22, 0, 0, 0, 0, 9])
     rays.packed[20:26, 3:6] = torch.cat([torch.eye(3), -torch.eye(3)])
     return SimpleNamespace(**locals(), offsets=torch.rand(200), device=hardware.device)
 
@@ -172,14 +172,14 @@ def test_many_threads_at_one_vertex_lose_no_gradient(scene):
 def test_uniform_fog_follows_beers_law(hardware):
     volume = Volume.empty(Layout(Voxels(torch.ones(CELLS, dtype=torch.bool, device=hardware.device), LOW, CELL)))
     volume.log_density.fill_(np.log(0.8))
-    rays = Rays(torch.tensor([[-3.0, 0.01, 0.01, 2, 0, 0, 0, 99]], device=hardware.device))
+    rays = Rays(torch.tensor([[-3.0, 0.01, 0.01, 2, 0, 0, 0, 99, 1, 0, 0]], device=hardware.device))
     composite, _ = volume.trace(rays, torch.full((1,), 0.5, device=hardware.device), EXACT)
     assert composite[0, WIDTH - 1].item() == pytest.approx(1 - np.exp(-0.8 * CELLS[0] * CELL), abs=1e-4)
 
 
 def test_no_ray_leads_out_of_bounds_or_overruns_its_tape(scene):
     awkward = torch.tensor([0.0, 1e-30, -1.0, 0.3, 1e9, -3e38, float("inf"), float("nan")])
-    scene.rays = Rays(torch.cat([scene.rays.packed, awkward[torch.randint(len(awkward), (3000, 8))]]))
+    scene.rays = Rays(torch.cat([scene.rays.packed, awkward[torch.randint(len(awkward), (3000, 11))]]))
     scene.offsets = torch.rand(len(scene.rays))
     tape = Tape.empty(len(scene.rays), 3, scene.device)
     trace(scene, tape)

@@ -8,7 +8,8 @@ import torch
 from nerfsmith.backend.muon import orthogonalised
 from nerfsmith.backend.nerf.compositing import weights_from_density
 from nerfsmith.backend.nerf.networks import RadianceNetwork, encode
-from nerfsmith.backend.nerf.sampling import hierarchical_samples, stratified_samples
+from nerfsmith.backend.nerf.recipes import Recipe
+from nerfsmith.backend.nerf.sampling import even_in_disparity, hierarchical_samples, stratified_samples
 from nerfsmith.backend.nerf.spans import Spans
 
 
@@ -20,7 +21,7 @@ def test_the_encoding_is_the_input_then_sines_and_cosines_by_octave():
 
 def test_the_network_is_the_papers_despite_its_folding_and_padding():
     torch.manual_seed(0)
-    network = RadianceNetwork(torch.Generator()).double()
+    network = RadianceNetwork(Recipe(), torch.Generator()).double()
     assert sum(parameter.numel() for parameter in network.parameters()) == 595_844
     for parameter in network.parameters():
         parameter.data += 0.03 * torch.randn_like(parameter)
@@ -61,10 +62,29 @@ def test_empty_and_solid_rays_give_finite_weights_and_gradients():
 
 
 def test_coarse_samples_are_even_and_jitter_between_midpoints():
-    near, far = torch.full((2, 1), 2.0), torch.full((2, 1), 6.0)
-    assert stratified_samples(near, far, 5, None)[0].tolist() == [2, 3, 4, 5, 6]
-    extremes = stratified_samples(near, far, 5, torch.tensor([[0.0], [1.0]]).expand(2, 5))
-    assert extremes.tolist() == [[2, 2.5, 3.5, 4.5, 5.5], [2.5, 3.5, 4.5, 5.5, 6]]
+    length, extremes = torch.full((2, 1), 4.0), torch.tensor([[0.0], [1.0]])
+    assert stratified_samples(length, 5, None)[0].tolist() == [0, 1, 2, 3, 4]
+    assert stratified_samples(length, 5, extremes).tolist() == [[0, 0.5, 1.5, 2.5, 3.5], [0.5, 1.5, 2.5, 3.5, 4]]
+
+
+def test_the_papers_text_draws_once_in_each_even_bin():
+    length, extremes = torch.full((2, 1), 4.0), torch.tensor([[0.0], [1.0]])
+    assert stratified_samples(length, 4, extremes, in_bins=True).tolist() == [[0, 1, 2, 3], [1, 2, 3, 4]]
+    assert stratified_samples(length, 4, None, in_bins=True)[0].tolist() == [0.5, 1.5, 2.5, 3.5]
+
+
+def test_disparity_sampling_is_even_in_inverse_depth():
+    near, far = torch.tensor([[2.0]]), torch.tensor([[10.0]])
+    t = near + stratified_samples(far - near, 5, None, spacing=even_in_disparity(near, far))
+    assert (1 / t)[0].tolist() == pytest.approx([0.5, 0.4, 0.3, 0.2, 0.1])
+
+
+def test_the_papers_form_of_the_encoding_has_pi_and_no_input():
+    x = [0.1, -0.7, 0.9]
+    expected = [f(2**octave * math.pi * value) for octave in range(4) for f in (math.sin, math.cos) for value in x]
+    assert encode(torch.tensor(x), 4, "paper").tolist() == pytest.approx(expected, abs=1e-5)
+    network = RadianceNetwork(Recipe(encoding="paper"), torch.Generator())
+    assert (network.trunk[0].in_features, network.view.in_features) == (60, 256 + 24)
 
 
 def test_fine_samples_follow_the_inner_coarse_weights_without_gradient():
