@@ -96,4 +96,6 @@ def _forward_facing_start(views: TrainingSet, hardware: Hardware) -> tuple[Voxel
 
 
 def _schedule(views: TrainingSet, footprint: float) -> Schedule:
-    return Schedule(footprint, float(views.covered.sum()) / len(views.cameras) * (TILE * footprint) ** 2)
+    return Schedule(
+        footprint, float(views.covered.sum()) / len(views.cameras) * (TILE * footprint) ** 2, views.has_alpha
+    )

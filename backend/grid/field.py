@@ -23,7 +23,9 @@ from .volume import Volume, regridded
 STRIDE = Stride(step=0.8, min_weight=4e-3, min_transmittance=1e-2)
 PENALTIES = Penalties(spread=0.004, density_roughness=2e-4, feature_roughness=5e-4)
 TAPE_LENGTH = 95  # odd, so that the rays' tapes do not compete for the same cache sets
-FIRST_THICKNESS = 0.05  # of one cell
+# With no hull the grid starts as fog all the way to the cameras, which must be thin and smooth to leave no floaters.
+FIRST_THICKNESS, FIRST_THICKNESS_WITHOUT_HULL = 0.05, 0.01  # of one cell
+PENALTIES_WITHOUT_HULL = Penalties(spread=0.002, density_roughness=3e-3, feature_roughness=5e-3)
 ALPHA_WEIGHT = 0.1
 RATES = Rates(density=0.55, features=0.17, decay=0.96, density_epsilon=1e-10, feature_epsilon=1e-8)
 SHADER_RATE, SHADER_FALL = 1e-2, 0.02
@@ -60,7 +62,8 @@ class GridField:
     ) -> Self:
         cell = max(float(np.cbrt(np.prod(hull.high - hull.low))) / FIRST_CELLS, 2 * MIN_FOOTPRINTS * schedule.footprint)
         volume = Volume.empty(Layout(regridded(hull, cell)))
-        volume.log_density[volume.layout.used_rows()] = math.log(FIRST_THICKNESS / cell)
+        thickness = FIRST_THICKNESS if schedule.has_hull else FIRST_THICKNESS_WITHOUT_HULL
+        volume.log_density[volume.layout.used_rows()] = math.log(thickness / cell)
         volume.features.normal_(0, 0.05, generator=generator)[:, -1] = 0
         return cls(volume, Shader(_sizes(hardware).shader_width, mixed, generator), schedule, hardware)
 
@@ -137,7 +140,8 @@ class GridField:
     def _learn(self, gradient: Tensor, rates: Rates) -> None:
         if self.hardware.is_gpu and self.gradients is None:
             self.gradients = Gradients.of(self.volume)
-        backpropagate(self.volume, self.tape, gradient, PENALTIES, rates, self.seen, self.gradients)
+        penalties = PENALTIES if self.schedule.has_hull else PENALTIES_WITHOUT_HULL
+        backpropagate(self.volume, self.tape, gradient, penalties, rates, self.seen, self.gradients)
         if self.gradients:
             apply_gradients(self.volume, self.gradients, rates)
 

@@ -26,6 +26,7 @@ RATE_FALL, SURPLUS_POWER = 0.3, 0.75
 class Schedule:
     footprint: float  # the width of a pixel at the subject
     outline_area: float  # the subject's area in a typical view
+    has_hull: float  # 1 if the images' alpha carved the first grid
     rays: float = 0
     surplus: float = 1  # how many times more rays the run will manage than its finest grid needs
     steps_looking: float = 0
