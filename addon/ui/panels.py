@@ -68,7 +68,7 @@ class TrainPanel(StepPanel):
             seconds = DEFAULT_SECONDS.get(settings.preset)
             note = layout.split(factor=0.4)
             note.separator()
-            note.label(text=f"{seconds / 60:g} minutes" if seconds else f"{PAPER_STEPS:,} steps")
+            note.label(text=f"{seconds / 60:g} minutes" if seconds else f"Up to {max(PAPER_STEPS.values()):,} steps")
         else:
             layout.prop(settings, settings.length)
         for name in ("downscale", "device"):

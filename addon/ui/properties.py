@@ -89,7 +89,7 @@ class SceneSettings(bpy.types.PropertyGroup):
     dataset: _folder("Dataset", "The dataset to train on. A capture fills this in")
     length: _choice("Length", "How long to train", LENGTHS, "default")
     seconds: _count("Seconds", "The run's length, loading and saving included", DEFAULT_SECONDS[TRAIN.preset])
-    steps: _count("Steps", "How many steps to train for", PAPER_STEPS)
+    steps: _count("Steps", "How many steps to train for", PAPER_STEPS["synthetic"])
     downscale: _count("Downscale", "Divide the images' width and height by this", TRAIN.downscale)
     device: _choice("Device", "Auto takes CUDA where it works, else the CPU", DEVICES, TRAIN.device)
 
