@@ -34,7 +34,7 @@ class Lpips:
     def load(cls, device: torch.device) -> Self:
         package = find_spec("lpips")
         if package is None or package.origin is None or find_spec("huggingface_hub") is None:
-            raise UserError('LPIPS needs an extra. In the clone, run: pip install ".[lpips]"')
+            raise UserError('LPIPS needs an extra. In the clone, run: pip install -c constraints.txt ".[lpips]"')
         from huggingface_hub import hf_hub_download
 
         try:
