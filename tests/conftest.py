@@ -51,11 +51,15 @@ class Balls:
         return 0.5 + 0.4 * np.sin(4 * points + [0, 2, 4])
 
     @classmethod
-    def trace(cls, pose, width, height):
-        """Straight RGBA in [0, 1] and camera z, at pixel centres."""
+    def directions(cls, pose, width, height):
         x, y = np.meshgrid(np.arange(width) + 0.5 - width / 2, height / 2 - 0.5 - np.arange(height))
         focal = width / 2 / np.tan(cls.ANGLE / 2)
-        directions = np.stack([x / focal, y / focal, -np.ones_like(x)], -1) @ pose[:3, :3].T
+        return np.stack([x / focal, y / focal, -np.ones_like(x)], -1) @ pose[:3, :3].T
+
+    @classmethod
+    def trace(cls, pose, width, height):
+        """Straight RGBA in [0, 1] and camera z, at pixel centres."""
+        directions = cls.directions(pose, width, height)
         depth = np.full((height, width), np.inf)
         for centre, radius in zip(cls.CENTRES, cls.RADII, strict=True):
             offset = pose[:3, 3] - centre
@@ -90,7 +94,7 @@ class Balls:
 
     @classmethod
     def write_llff(cls, folder):
-        """Seventeen photos from one side, on grey, at an eighth of their stated size. Returns the poses and focal."""
+        """Seventeen photos before a wall, at an eighth of their stated size. Returns the poses and focal length."""
         (folder / "images_8").mkdir(parents=True)
         focal, poses, table = 24 / np.tan(cls.ANGLE / 2), [], []
         for number, (x, z) in enumerate(np.random.default_rng(0).uniform(-0.9, 0.9, (17, 2))):
@@ -100,7 +104,11 @@ class Balls:
             poses.append(np.vstack([np.stack([right, up, back, eye], 1), [0, 0, 0, 1]]))
             table.append([*np.stack([-up, right, back, eye, [36 * 8, 48 * 8, focal * 8]], 1).flat, 3, 6])
             rgba, _ = cls.trace(poses[-1], 48 * 3, 36 * 3)
-            photo = Image.fromarray((np.where(rgba[..., 3:], rgba[..., :3], 0.3) * 255).round().astype(np.uint8))
+            directions = cls.directions(poses[-1], 48 * 3, 36 * 3)
+            wall = eye + directions * (1.2 - eye[1]) / directions[..., 1:2]
+            photo = Image.fromarray(
+                (np.where(rgba[..., 3:], rgba[..., :3], cls.colour(wall)) * 255).round().astype(np.uint8)
+            )
             photo.resize((48, 36), Image.Resampling.BOX).save(folder / "images_8" / f"{number:02d}.png")
         np.save(folder / "poses_bounds.npy", table)
         return poses, focal

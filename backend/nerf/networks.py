@@ -96,8 +96,16 @@ class RadianceNetwork(nn.Module):
                 weight = torch.cat([functional.pad(weight[:, :size], padding), weight[:, size:]], 1)
             if number == SKIP:
                 hidden = torch.cat([encoded, hidden], 1)
-            hidden = functional.linear(hidden, weight, layer.bias).relu_()
+            hidden = _wide_linear(hidden, weight, layer.bias).relu_()
         return hidden
+
+
+def _wide_linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    if inputs.device.type != "cpu" or inputs.dtype != torch.float32 or not len(inputs):
+        return functional.linear(inputs, weight, bias)
+    # The same product as a 1×1 convolution goes to oneDNN instead of MKL, which is up to three times slower on AMD.
+    image = inputs[None, :, None].permute(0, 3, 1, 2)
+    return functional.conv2d(image, weight[:, :, None, None], bias).permute(0, 2, 3, 1).flatten(0, 2)
 
 
 def _narrow_linear(inputs: Tensor, layer: nn.Linear) -> Tensor:

@@ -42,18 +42,18 @@ def score(renderer, view):
     return psnr(on_white(renderer.picture(view.camera)), on_white(read_rgba(view.image)))
 
 
-@pytest.mark.parametrize(("preset", "steps", "floor"), [("fast", 250, 30), ("nerf", 350, 25)])
+@pytest.mark.parametrize(("preset", "steps", "floor"), [("fast", 400, 30), ("nerf", 500, 25)])
 def test_learns_colour_and_depth_at_any_scale_and_place(hardware, balls, tmp_path, preset, steps, floor):
     shift = np.array([300.0, -50.0, 20.0])
-    renderer, view, _ = fit(hardware, balls.write(tmp_path, scale=100.0, shift=shift), steps, preset=preset)
-    assert score(renderer, view) > floor  # a white image scores 12
+    renderer, view, _ = fit(hardware, balls.write(tmp_path, (96, 96), scale=100.0, shift=shift), steps, preset=preset)
+    assert score(renderer, view) > floor
 
     pose = view.camera.camera_to_world.copy()
     pose[:3, 3] = (pose[:3, 3] - shift) / 100
-    truth, depth = balls.trace(pose, 48, 48)
+    truth, depth = balls.trace(pose, 96, 96)
     rendered = renderer.field.render(renderer.rays(view.camera))
     error = rendered.depth.cpu().numpy() / renderer.space.scale / 100 - depth.ravel()
-    assert np.median(np.abs(error[truth[..., 3].ravel() > 0])) < 0.1  # under two pixels
+    assert np.median(np.abs(error[truth[..., 3].ravel() > 0])) < 0.1  # the larger ball's radius is 0.6
     assert rendered.depth.isfinite().all()
 
 

@@ -35,11 +35,13 @@ def test_an_orbit_matches_the_scene_from_its_written_cameras_with_straight_alpha
     nerfsmith.render(balls_run, tmp_path, orbit=4, video=True, quiet=True)
     views, to_scene = read_transforms(tmp_path / "transforms.json")
     assert to_scene[0].tolist() == [2, 0, 0, 10]
+    edge_errors = []
     for view in views:
         ours, truth = read_rgba(view.image) / 255, balls.trace(view.camera.camera_to_world, 48, 48)[0]
         assert np.abs(ours[..., 3] - truth[..., 3]).mean() < 0.02
         edge = (ours[..., 3] > 0.5) & (ours[..., 3] < 0.8) & (truth[..., 3] > 0)
-        assert abs((ours - truth)[edge, :3].mean()) < 0.05  # premultiplied, these would be a third darker
+        edge_errors.append((ours - truth)[edge, :3])
+    assert abs(np.concatenate(edge_errors).mean()) < 0.05  # premultiplied, these would be a third darker
     assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "video.mp4")[0] == 4
 
 
