@@ -23,6 +23,12 @@ class Voxels:
     low: Array  # the corner of the first cell
     cell: float
 
+    @classmethod
+    def filling(cls, low: Array, high: Array, cell: float, device: torch.device) -> Self:
+        """Every cell of a box."""
+        shape = np.ceil((high - low) / cell).astype(int).tolist()
+        return cls(torch.ones(shape, dtype=torch.bool, device=device), low, cell)
+
     @property
     def high(self) -> Array:
         return self.low + self.cell * np.array(self.occupied.shape)

@@ -88,9 +88,7 @@ def _bounded_start(views: TrainingSet) -> tuple[Voxels, SceneSpace, Schedule]:
 
 def _forward_facing_start(views: TrainingSet, hardware: Hardware) -> tuple[Voxels, SceneSpace, Schedule]:
     space = SceneSpace.forward_facing(views.cameras, hardware.device)
-    low, cell = np.array(space.low), 2 / FINAL_CELLS
-    shape = np.ceil((space.high - low) / cell).astype(int).tolist()
-    box = Voxels(torch.ones(shape, dtype=torch.bool, device=hardware.device), low, cell)
+    box = Voxels.filling(np.array(space.low), np.array(space.high), 2 / FINAL_CELLS, hardware.device)
     first = views.cameras[0]
     return box, space, _schedule(views, 2 / min(first.width, first.height))
 

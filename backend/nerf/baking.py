@@ -21,18 +21,19 @@ def bake_guide(model: CoarseAndFine, space: SceneSpace, device: torch.device) ->
     """Find the occupied cells on a coarse lattice, then sample those and their neighbours twice as finely."""
     low, high = np.array(space.low), np.array(space.high)
     cell = float((high - low).max()) / SEARCH_CELLS
-    shape = np.ceil((high - low) / cell).astype(int).tolist()
-    voxels = Voxels(torch.ones(shape, dtype=torch.bool, device=device), low, cell)
-    for stage in ("Finding the surface", "Refining the surface"):
-        volume = Volume.empty(Layout(voxels), with_features=False)
-        layout, dense = volume.layout, torch.zeros_like(volume.layout.occupied)
-        parts = layout.used_rows().split(POINTS_AT_ONCE)
-        points = layout.positions(torch.cat(parts)).split(POINTS_AT_ONCE)
-        tally = Tally(stage, len(parts))
-        for rows, some in zip(parts, points, strict=True):
-            density = model.density(some)
-            volume.log_density[rows], dense[rows] = density.clamp_min(FLOOR).log(), density > FAINTEST
-            yield tally.advance()
-        layout.keep_cells_beside(dense)
-        voxels = regridded(layout.voxels, cell / 2)
+    rough = yield from _bake(model, Voxels.filling(low, high, cell, device), "Finding the surface")
+    return (yield from _bake(model, regridded(rough.layout.voxels, cell / 2), "Refining the surface"))
+
+
+def _bake(model: CoarseAndFine, voxels: Voxels, stage: str) -> Job[Volume]:
+    layout = Layout(voxels)
+    volume, dense = Volume.empty(layout, with_features=False), torch.zeros_like(layout.occupied)
+    used = layout.used_rows()
+    parts, points = used.split(POINTS_AT_ONCE), layout.positions(used).split(POINTS_AT_ONCE)
+    tally = Tally(stage, len(parts))
+    for rows, some in zip(parts, points, strict=True):
+        density = model.density(some)
+        volume.log_density[rows], dense[rows] = density.clamp_min(FLOOR).log(), density > FAINTEST
+        yield tally.advance()
+    layout.keep_cells_beside(dense)
     return volume
