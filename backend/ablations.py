@@ -10,8 +10,9 @@ from .evaluation import evaluate
 from .events import Job, Notice
 from .messages import Train
 from .method import ABLATIONS
+from .result_settings import EvalSettings
 from .runs import Run
-from .settings import EvalSettings, TrainSettings
+from .settings import TrainSettings
 from .training import train
 
 RECORD = "ablations.json"

@@ -12,7 +12,8 @@ from .capture_settings import CaptureSettings
 from .demo_sheet import write_sheet
 from .events import Job, Notice
 from .messages import Export, Render, Train
-from .settings import EvalSettings, ExportSettings, Preset, RenderSettings, TrainSettings
+from .result_settings import EvalSettings, ExportSettings, RenderSettings
+from .settings import Preset, TrainSettings
 
 RECORD = "demo.record"
 CAPTURE = CaptureSettings(views="90,0,5", resolution="400", samples=12, held_out_samples=64)

@@ -16,8 +16,8 @@ from .lpips import SMALLEST_SIDE, Lpips
 from .metrics import Image, psnr, ssim
 from .reading import read_dataset, split_views
 from .renderer import Renderer
+from .result_settings import EvalSettings
 from .runs import Run
-from .settings import EvalSettings
 
 ERROR_GAIN = 4
 

@@ -4,7 +4,8 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from .settings import ExportSettings, RenderSettings, TrainSettings
+from .result_settings import ExportSettings, RenderSettings
+from .settings import TrainSettings
 
 PROTOCOL_VERSION = 1
 

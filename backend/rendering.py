@@ -20,8 +20,8 @@ from .images import write_png, write_tiff
 from .messages import Render
 from .reading import split_views
 from .renderer import Renderer
+from .result_settings import RenderSettings
 from .runs import Run
-from .settings import RenderSettings
 from .video import write_video
 
 TRANSFORMS, VIDEO = "transforms.json", "video.mp4"

@@ -14,7 +14,6 @@ from .method import ABLATIONS, Method
 Preset = Literal["fast", "nerf", "paper"]
 Device = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "float32", "mixed"]
-Pass = Literal["depth", "disparity"]
 Split = Literal["train", "val", "test"]
 
 DEFAULT_SECONDS = {"fast": 120.0, "nerf": 1200.0}
@@ -37,6 +36,8 @@ class TrainSettings:
     """mixed runs the networks in bfloat16. auto does so where the hardware gains by it, except for paper."""
     seed: int = 0
     """Seeds the initial weights and the choice of rays."""
+    train_on_all: bool = False
+    """Hold no views out. Otherwise, where there are no test images, every 8th photo is kept to score against."""
     ablation: str | None = None
     """A row of the paper's table 2, such as no-encoding. See `nerfsmith ablate`."""
     method: Method = field(default_factory=Method)
@@ -61,54 +62,6 @@ class TrainSettings:
 
 
 @dataclass(frozen=True)
-class RenderSettings:
-    split: Literal[Split, "spiral"] | None = None
-    """Render this split's cameras, or the spiral path of an LLFF dataset."""
-    cameras: Path | None = None
-    """Render the cameras of a transforms file, given in the dataset's frame."""
-    orbit: int | None = None
-    """Render this many views on a circle around the subject."""
-    downscale: int = 1
-    """Divide the cameras' width and height by this."""
-    passes: tuple[Pass, ...] = ()
-    """Also write these, as 32-bit TIFFs in scene units. They are 0 where a ray met nothing."""
-    video: bool = False
-    """Also write video.mp4, on white."""
-    device: Device = "auto"
-    """auto takes CUDA where it works, else the CPU."""
-
-    def __post_init__(self) -> None:
-        if sum(choice is not None for choice in (self.split, self.cameras, self.orbit)) != 1:
-            raise UserError("Say which views to render with exactly one of --split, --cameras and --orbit.")
-        require_choice("device", self.device, Device)
-        for name in self.passes:
-            require_choice("a pass", name, Pass)
-        require_positive("orbit", self.orbit)
-        require_positive("downscale", self.downscale)
-
-
-@dataclass(frozen=True)
-class EvalSettings:
-    split: Split = "test"
-    """The views to score against."""
-    every: int = 1
-    """Score only every so many of them."""
-    dataset: Path | None = None
-    """Where the dataset is, if it has moved since training."""
-    lpips: bool = False
-    """Also score by LPIPS. Needs the lpips extra, and downloads VGG16 once."""
-    errors: Path | None = None
-    """A folder for images of the absolute error, amplified four times."""
-    device: Device = "auto"
-    """auto takes CUDA where it works, else the CPU."""
-
-    def __post_init__(self) -> None:
-        require_choice("split", self.split, Split)
-        require_choice("device", self.device, Device)
-        require_positive("every", self.every)
-
-
-@dataclass(frozen=True)
 class ImportSettings:
     checkpoint: Path | None = None
     """A .tar file. By default, the latest beside the config or in its log folder."""
@@ -122,16 +75,3 @@ class ImportSettings:
     def __post_init__(self) -> None:
         require_choice("preset", self.preset, Literal["paper", "nerf"])
         require_choice("device", self.device, Device)
-
-
-@dataclass(frozen=True)
-class ExportSettings:
-    resolution: int = 256
-    """Density samples along the subject's longest side, from 16 to 768."""
-    device: Device = "auto"
-    """auto takes CUDA where it works, else the CPU."""
-
-    def __post_init__(self) -> None:
-        require_choice("device", self.device, Device)
-        if not 16 <= self.resolution <= 768:
-            raise UserError(f"resolution is {self.resolution}. Give a number from 16 to 768.")

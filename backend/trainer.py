@@ -21,6 +21,9 @@ REPORT_SECONDS = 0.25  # a report waits for the device, which a step never does
 SAVE_SECONDS, SAVE_BYTES_PER_SECOND = 1.0, 2.5e8  # cautious, and with room for the process to exit
 STEPS_AHEAD = 8  # of the device. Unchecked, the host would queue seconds of work and the clock would mean nothing
 
+# Called between steps, to look at the field or to pause. Returns the seconds that are not to count as training.
+Attend = Callable[[Run, Field], float]
+
 
 @dataclass
 class Trainer:
@@ -45,7 +48,7 @@ class Trainer:
         self.budget.step += 1
         return errors, batch.importance
 
-    def train(self, stop_requested: Callable[[], bool]) -> Job[float]:
+    def train(self, stop_requested: Callable[[], bool], attend: Attend) -> Job[float]:
         """Run to the end of the budget or until asked to stop, and save. Returns the progress reached."""
         budget, progress = self.budget, self.budget.progress()
         errors, importance = self.step(progress)  # compiles the kernels
@@ -57,6 +60,9 @@ class Trainer:
             errors, importance = self.step(progress)
             rays += len(errors)
             self.hardware.keep_within(STEPS_AHEAD)
+            if waited := attend(self.run, self.model):
+                budget.started += waited
+                last_report += waited
             if time.monotonic() - last_report >= REPORT_SECONDS:
                 self._measure(errors, importance)
                 budget.save_seconds = SAVE_SECONDS + self.model.checkpoint_bytes() / SAVE_BYTES_PER_SECOND

@@ -20,12 +20,15 @@ from .presets import create_field, create_sampler, restore_field
 from .reading import read_dataset
 from .runs import FIELD, RESUME, Run, RunConfig
 from .settings import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
-from .trainer import Trainer
+from .trainer import Attend, Trainer
 from .training_set import load_training_set
 
 
 def train(
-    request: Train, stop_requested: Callable[[], bool] = lambda: False, started: float | None = None
+    request: Train,
+    stop_requested: Callable[[], bool] = lambda: False,
+    started: float | None = None,
+    attend: Attend = lambda run, field: 0.0,
 ) -> Job[dict[str, Any]]:
     """`started` is when, on the monotonic clock, the user began to wait."""
     started = time.monotonic() if started is None else started
@@ -61,7 +64,7 @@ def train(
     )
     del state
     first_step = budget.step
-    progress = yield from trainer.train(stop_requested)
+    progress = yield from trainer.train(stop_requested, attend)
     if progress < 1:
         yield Notice(f"Stopped at {progress:.0%} and saved. Add --resume to carry on.")
     elif settings.seconds and budget.step == first_step + 1:

@@ -3,9 +3,13 @@
 import bpy
 
 from ..activity import activity
-from . import operators, panels, preferences, properties
+from . import preferences, properties
+from .dataset import registration as dataset
+from .results import registration as results
+from .train import registration as train
 
-CLASSES = (preferences.Preferences, properties.SceneSettings, *operators.CLASSES, *panels.CLASSES)
+CLASSES = (preferences.Preferences, properties.SceneSettings)
+STEPS = (dataset, train, results)
 
 
 @bpy.app.handlers.persistent
@@ -18,12 +22,16 @@ def register() -> None:
     for kind in CLASSES:
         bpy.utils.register_class(kind)
     bpy.types.Scene.nerfsmith = bpy.props.PointerProperty(type=properties.SceneSettings)
+    for step in STEPS:
+        step.register()
     bpy.app.handlers.load_pre.append(_leave_file)
 
 
 def unregister() -> None:
     activity.close()
     bpy.app.handlers.load_pre.remove(_leave_file)
+    for step in reversed(STEPS):
+        step.unregister()
     del bpy.types.Scene.nerfsmith
     for kind in reversed(CLASSES):
         bpy.utils.unregister_class(kind)

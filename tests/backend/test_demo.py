@@ -6,7 +6,8 @@ from PIL import Image
 import nerfsmith
 from nerfsmith.backend import demo
 from nerfsmith.backend.capture_settings import CaptureSettings
-from nerfsmith.backend.settings import ExportSettings, RenderSettings, TrainSettings
+from nerfsmith.backend.result_settings import ExportSettings, RenderSettings
+from nerfsmith.backend.settings import TrainSettings
 from nerfsmith.datasets.errors import UserError
 
 needs_bpy = pytest.mark.skipif(not getattr(find_spec("bpy"), "origin", None), reason="needs the bpy module")

@@ -4,7 +4,8 @@ import time
 
 from nerfsmith.backend.events import Failed, Finished, Progress, decode_event
 from nerfsmith.backend.messages import Export, Render, Stop, Train, encode_request
-from nerfsmith.backend.settings import ExportSettings, RenderSettings, TrainSettings
+from nerfsmith.backend.result_settings import ExportSettings, RenderSettings
+from nerfsmith.backend.settings import TrainSettings
 
 
 def test_requests_are_answered_in_order_and_training_saves_on_stop_and_on_hang_up(balls_dataset, tmp_path):

@@ -1,0 +1,46 @@
+"""What all the buttons share. Each calls one function, and says why when it cannot run."""
+
+from typing import Any
+
+import bpy
+
+from ...datasets.errors import UserError
+from ..activity import activity
+from .preferences import find_backend, missing_backend_advice
+from .properties import settings_of
+
+
+class Action(bpy.types.Operator):
+    """Greyed out while it has an obstacle. A UserError is reported and cancels it."""
+
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context) -> str:
+        return "Another task is running. Wait for it, or stop it" if activity.busy else ""
+
+    @classmethod
+    def poll(cls, context: Any) -> bool:
+        if obstacle := cls.obstacle(context):
+            cls.poll_message_set(obstacle)
+        return not obstacle
+
+    def execute(self, context: Any) -> set[Any]:
+        try:
+            self.act(context)
+        except UserError as error:
+            self.report({"ERROR"}, str(error))
+            return {"CANCELLED"}
+        return {"FINISHED"}
+
+    def act(self, context: Any) -> None:
+        raise NotImplementedError
+
+
+class BackendAction(Action):
+    needs = ("run", "Train first, or choose a run")
+
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context) -> str:
+        if find_backend() is None:
+            return missing_backend_advice()
+        setting, advice = cls.needs
+        return super().obstacle(context) if getattr(settings_of(context.scene), setting) else advice

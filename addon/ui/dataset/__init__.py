@@ -1,0 +1,1 @@
+"""The Dataset step of the sidebar."""

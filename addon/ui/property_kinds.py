@@ -1,0 +1,19 @@
+"""The kinds of property that the steps have."""
+
+from typing import Any
+
+import bpy
+from bpy.props import EnumProperty, IntProperty, StringProperty
+
+
+def folder_property(name: str, description: str) -> Any:
+    relative: Any = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5, 0) else set()
+    return StringProperty(name=name, description=description, subtype="DIR_PATH", options=relative)
+
+
+def count_property(name: str, description: str, default: float, low: int = 1, high: int = 2**31 - 1) -> Any:
+    return IntProperty(name=name, description=description, default=int(default), min=low, max=high, options=set())
+
+
+def choice_property(name: str, description: str, items: list[tuple[str, str, str]], default: str) -> Any:
+    return EnumProperty(name=name, description=description, items=items, default=default, options=set())

@@ -1,0 +1,1 @@
+"""The Results step of the sidebar."""

@@ -1,0 +1,16 @@
+"""The verbs as Python functions. Each shows its progress on stderr unless `quiet`, and raises UserError.
+
+torch loads only when a verb needs it, which keeps `--help` and `capture` quick.
+"""
+
+from ...datasets.errors import UserError
+from ..environment import prepare_environment
+from ..method import Method
+from .capturing import capture, demo
+from .results import evaluate, export, render
+from .training import ablate, import_run, train
+
+__all__ = ["Method", "UserError", "ablate", "capture", "demo", "evaluate", "export", "import_run", "render", "train"]
+
+
+prepare_environment()

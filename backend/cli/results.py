@@ -1,0 +1,46 @@
+"""The commands that read a run."""
+
+from json import dumps
+from pathlib import Path
+from typing import Any
+
+from ..api import results
+from ..result_settings import EvalSettings, ExportSettings, RenderSettings
+from .scores import conditions, measures
+
+
+def render(run: Path, /, out: Path, settings: RenderSettings, overwrite: bool = False) -> None:
+    """Render views of a trained run as RGBA images.
+
+    Args:
+        run: A folder that train wrote.
+        out: The folder to write rgb/0000.png onward in.
+        overwrite: Replace an earlier render in the folder.
+    """
+    print(f"{results.render(run, out, overwrite=overwrite, **vars(settings))['views']} views saved in {out / 'rgb'}")
+
+
+def evaluate(run: Path, /, settings: EvalSettings, overwrite: bool = False, json: bool = False) -> None:
+    """Score a run by PSNR, SSIM and LPIPS.
+
+    Args:
+        run: A folder that train wrote.
+        overwrite: Replace earlier error images.
+        json: Print one JSON object, with each view's scores.
+    """
+    scores = results.evaluate(run, overwrite=overwrite, **vars(settings))
+    print(dumps(scores) if json else f"{scores['preset']}: {measures(scores)} {conditions(scores)}")
+
+
+def export(run: Path, /, out: Path, settings: ExportSettings, overwrite: bool = False) -> None:
+    """Extract a coloured mesh from a run's density, in the scene's coordinates.
+
+    Args:
+        run: A folder that train wrote.
+        out: A .ply, .glb or .obj file.
+        overwrite: Replace the file if it exists.
+    """
+    print(f"{results.export(run, out, overwrite=overwrite, **vars(settings))['faces']} faces saved in {out}")
+
+
+COMMANDS: dict[str, Any] = {"render": render, "eval": evaluate, "export": export}
