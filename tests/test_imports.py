@@ -7,7 +7,20 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-BLENDER = {"bpy", "bmesh", "mathutils", "bpy_extras", "addon_utils", "gpu"}
+BLENDER = {
+    "addon_utils",
+    "bl_math",
+    "bl_ui",
+    "blf",
+    "bmesh",
+    "bpy",
+    "bpy_extras",
+    "gpu",
+    "gpu_extras",
+    "imbuf",
+    "mathutils",
+}
+BUNDLED = {"numpy", "OpenImageIO", "PyOpenColorIO", "openvdb", "pyopenvdb"}
 
 
 def imports_of(path):
@@ -35,7 +48,7 @@ def reach(package):
     return outside - sys.stdlib_module_names, {path.relative_to(ROOT).parts[0] for path in seen}
 
 
-@pytest.mark.parametrize(("package", "allowed"), [("datasets", {"numpy"}), ("addon", {"numpy"} | BLENDER)])
+@pytest.mark.parametrize(("package", "allowed"), [("datasets", {"numpy"}), ("addon", BUNDLED | BLENDER)])
 def test_needs_only_what_blender_bundles(package, allowed):
     outside, _ = reach(package)
     assert "numpy" in outside
