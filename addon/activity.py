@@ -17,9 +17,11 @@ from ..datasets.errors import UserError
 
 POLL_SECONDS = 0.2
 
-Step = Literal["dataset", "train", "results"]
+Step = Literal["backend", "dataset", "train", "results"]
 # Puts a worker's result in the scene, and returns a sentence that says what was done.
 Conclusion = Callable[[bpy.types.Scene, dict[str, Any]], str]
+# Starts the next step of a chain, once a task has succeeded.
+Then = Callable[[bpy.types.Scene], None] | None
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Task:
     request_id: int
     scene_uid: int  # a reference to the scene itself would not survive an undo
     conclude: Conclusion
+    then: Then = None
     progress: Progress | None = field(default_factory=lambda: Progress("Starting", 0.0))  # None once it has ended
     notices: list[str] = field(default_factory=list)
     error: str = ""
@@ -58,6 +61,8 @@ class Task:
             self.notices.clear()  # the backend's advice on resuming is for the command line
         try:
             self.notices.append(self.conclude(scene, result))
+            if self.then and not self.stopping:
+                self.then(scene)
         except (UserError, RuntimeError) as error:  # bpy raises the second for a file that it cannot load
             self.error = str(error)
         bpy.ops.ed.undo_push(message=f"nerfsmith {self.step}")  # a timer's changes are in no undo step otherwise
@@ -74,13 +79,25 @@ class Activity:
         return self.task is not None and self.task.progress is not None
 
     def run_in_blender(
-        self, step: Step, task: dict[str, Any], folder: Path, scene: bpy.types.Scene, conclude: Conclusion
+        self,
+        step: Step,
+        task: dict[str, Any],
+        folder: Path,
+        scene: bpy.types.Scene,
+        conclude: Conclusion,
+        then: Then = None,
     ) -> None:
         blender = Path(bpy.app.binary_path) if bpy.app.binary_path else None  # the bpy module has no binary
-        self._follow(Task(step, start_blender(task, blender, folder), TASK_ID, scene.session_uid, conclude))
+        self.follow(Task(step, start_blender(task, blender, folder), TASK_ID, scene.session_uid, conclude, then))
 
     def run_in_backend(
-        self, step: Step, request: Request, program: Path, scene: bpy.types.Scene, conclude: Conclusion
+        self,
+        step: Step,
+        request: Request,
+        program: Path,
+        scene: bpy.types.Scene,
+        conclude: Conclusion,
+        then: Then = None,
     ) -> None:
         if self.backend is None or not self.backend.alive or self.backend.program != program:
             if self.backend is not None:
@@ -88,7 +105,7 @@ class Activity:
             self.backend = Worker([program, "serve"], scratch_folder())
         request_id = next(self._request_ids)
         self.backend.send(encode_request(request_id, request))
-        self._follow(Task(step, self.backend, request_id, scene.session_uid, conclude))
+        self.follow(Task(step, self.backend, request_id, scene.session_uid, conclude, then))
 
     def stop(self) -> None:
         """Ask the task to end. It runs on until its worker has saved and answered."""
@@ -104,7 +121,7 @@ class Activity:
         if bpy.app.timers.is_registered(poll):
             bpy.app.timers.unregister(poll)
 
-    def _follow(self, task: Task) -> None:
+    def follow(self, task: Task) -> None:
         self.task = task
         if not bpy.app.timers.is_registered(poll):
             bpy.app.timers.register(poll, first_interval=POLL_SECONDS)

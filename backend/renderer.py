@@ -1,16 +1,19 @@
 """Pictures of a trained run."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from ..datasets.cameras import Camera
+from ..datasets.cameras import Array, Camera
 from .devices import Hardware
 from .field import Field, Rendered
 from .images import Pixels
+from .normals import normals_from_points
 from .rays import Rays, image_rays
 from .runs import Run
 from .space import SceneSpace
@@ -19,7 +22,20 @@ RAYS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
+class Frame:
+    rgba: Pixels  # [height, width, 4], with straight alpha
+    depth: NDArray[np.float32]  # [height, width]: camera z in the dataset's units, and 0 where a ray met nothing
+    normals: NDArray[np.float32] | None = None  # [height, width, 3]: unit, in the dataset's frame, or 0 likewise
+
+    @classmethod
+    def stacked(cls, bands: list[Self]) -> Self:
+        return cls(np.concatenate([band.rgba for band in bands]), np.concatenate([band.depth for band in bands]))
+
+
+@dataclass(frozen=True)
 class Renderer:
+    """Cameras are in the dataset's frame."""
+
     field: Field
     space: SceneSpace
     hardware: Hardware
@@ -29,29 +45,58 @@ class Renderer:
         return cls(run.read_field(hardware), run.config.space, hardware)
 
     def rays(self, camera: Camera) -> Rays:
-        """For a camera in the dataset's frame: after the space's similarity, but before its warp."""
+        """After the space's similarity, but before its warp."""
         return image_rays(self.space.place(camera), self.space.near, self.space.far, self.hardware.device)
 
     def picture(self, camera: Camera) -> Pixels:
-        return _image(camera, [straight_rgba(rendered) for _, rendered in self._parts(camera)])
+        return self.frame(camera).rgba
 
     def picture_and_depth(self, camera: Camera) -> tuple[Pixels, NDArray[np.float32]]:
-        """Depth is camera z in the dataset's units, and 0 where a ray met nothing."""
-        parts = self._parts(camera)
-        depths = [self.space.camera_depth(rays, result.depth) * (result.depth > 0) for rays, result in parts]
-        return _image(camera, [straight_rgba(rendered) for _, rendered in parts]), _image(camera, depths)
+        frame = self.frame(camera)
+        return frame.rgba, frame.depth
 
-    def _parts(self, camera: Camera) -> list[tuple[Rays, Rendered]]:
-        rays = self.rays(camera)
-        parts = [rays[start : start + RAYS_AT_ONCE] for start in range(0, len(rays), RAYS_AT_ONCE)]
-        return [(part, self.field.render(self.space.warp(part))) for part in parts]
+    def frame(self, camera: Camera, normals: bool = False) -> Frame:
+        frame = Frame.stacked(list(self.bands(camera)))
+        return self.with_normals(camera, frame) if normals else frame
+
+    def bands(self, camera: Camera, crop: Array | None = None, rays_at_once: int = RAYS_AT_ONCE) -> Iterator[Frame]:
+        """The frame from the top down. `crop` [4, 4] maps the part of the dataset to show onto the cube from -1 to 1."""
+        rows = max(1, rays_at_once // camera.width)
+        for top in range(0, camera.height, rows):
+            band = replace(camera, height=min(rows, camera.height - top), centre_y=camera.centre_y - top)
+            rays = self.rays(band)
+            rendered = self.field.render(self.space.warp(rays)) if crop is None else self._cropped(rays, crop)
+            depth = self.space.camera_depth(rays, rendered.depth).where(rendered.depth > 0, 0)
+            yield Frame(_image(band, straight_rgba(rendered)), _image(band, depth))
+
+    def with_normals(self, camera: Camera, frame: Frame) -> Frame:
+        rays = image_rays(camera, 0.0, 0.0, self.hardware.device)
+        depth = torch.from_numpy(frame.depth).to(self.hardware.device)
+        points, sight = (
+            each.view(*depth.shape, 3) for each in (rays.at(depth.view(-1, 1)), rays.directions.contiguous())
+        )
+        return replace(frame, normals=normals_from_points(points, sight, depth > 0).cpu().numpy())
+
+    def _cropped(self, rays: Rays, crop: Array) -> Rendered:
+        to_cube = rays.packed.new_tensor(crop @ np.linalg.inv(self.space.dataset_to_field))[:3]
+        origins, directions = rays.origins @ to_cube[:, :3].T + to_cube[:, 3], rays.directions @ to_cube[:, :3].T
+        slowness = 1 / directions.where(directions != 0, 1e-20)
+        first, second = (-1 - origins) * slowness, (1 - origins) * slowness
+        rays.near.clamp_(min=first.minimum(second).amax(1, keepdim=True))
+        rays.far.clamp_(max=first.maximum(second).amin(1, keepdim=True))
+        hits = (rays.near < rays.far)[:, 0].nonzero()[:, 0]
+        whole = rays.packed.new_zeros(len(rays), 5)
+        if len(hits):
+            inside = self.field.render(self.space.warp(rays[hits]))
+            whole[hits] = torch.column_stack([inside.colour, inside.opacity, inside.depth])
+        return Rendered(whole[:, :3], whole[:, 3], whole[:, 4])
 
 
-def straight_rgba(rendered: Rendered) -> torch.Tensor:
+def straight_rgba(rendered: Rendered) -> Tensor:
     """[rays, 4] bytes."""
     opacity = rendered.opacity[:, None]
     return torch.cat([rendered.colour / opacity.clamp_min(1e-6), opacity], 1).clamp_(0, 1).mul_(255).round_().byte()
 
 
-def _image(camera: Camera, parts: list[torch.Tensor]) -> NDArray:
-    return torch.cat(parts).unflatten(0, (camera.height, camera.width)).cpu().numpy()
+def _image(camera: Camera, values: Tensor) -> NDArray:
+    return values.unflatten(0, (camera.height, camera.width)).cpu().numpy()
