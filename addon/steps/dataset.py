@@ -6,12 +6,12 @@ import bpy
 
 from ...backend.capture import capture_task
 from ...datasets.errors import UserError
-from ..activity import activity, scratch_folder
+from ..activity import Then, activity, scratch_folder
 from ..ui.properties import settings_of
 from .places import output_folder, unused_path
 
 
-def capture(scene: bpy.types.Scene) -> None:
+def capture(scene: bpy.types.Scene, then: Then | None = None) -> None:
     settings = settings_of(scene).for_capture()
     out, scratch = unused_path(output_folder(scene), "dataset"), scratch_folder()
     copy = scratch / "scene.blend"
@@ -25,4 +25,4 @@ def capture(scene: bpy.types.Scene) -> None:
         settings_of(scene).dataset = str(out)
         return f"Captured {sum(settings.counts.values())} views in {out.name}."
 
-    activity.run_in_blender("dataset", capture_task(copy, out, settings), scratch, scene, conclude)
+    activity.run_in_blender("dataset", capture_task(copy, out, settings), scratch, scene, conclude, then)

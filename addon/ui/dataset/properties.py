@@ -8,7 +8,7 @@ from ....datasets.errors import UserError
 from ...results import is_result
 from ..property_kinds import choice_property, count_property
 
-CAPTURE = CaptureSettings()
+CAPTURE = CaptureSettings(views="60,2,4", resolution="400", samples=8)
 
 
 SUBJECTS = [
