@@ -17,6 +17,7 @@ class Batch:
     targets: Tensor  # [rays, 4]: colour on white, and alpha
     importance: Tensor  # [rays]: the weight of each ray's loss, about 1
     has_alpha: bool
+    background: tuple[float, float, float] = (1.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,12 @@ class Field(Protocol):
 
     def state(self, resumable: bool) -> State:
         """All that rendering needs and, if `resumable`, all that further training needs."""
+
+    def is_finite(self) -> bool:
+        """Whether every weight is a number."""
+
+    def economise(self) -> str | None:
+        """Make the next steps need less memory and say how, or return None if nothing is left to give up."""
 
     def checkpoint_bytes(self) -> int:
         """Roughly what both states take, so that a time budget can leave room for saving them."""

@@ -74,6 +74,10 @@ class NetworkOptimiser:
         self.graph.replay()
         return self.outputs
 
+    def forget_graph(self) -> None:
+        """Free the recorded step's memory. The next steps record it anew."""
+        self.graph, self.inputs, self.outputs = None, [], ()
+
     def state(self) -> State:
         return {
             f"{name}.{key}": value

@@ -38,6 +38,8 @@ class TrainSettings:
     """Seeds the initial weights and the choice of rays."""
     train_on_all: bool = False
     """Hold no views out. Otherwise, where there are no test images, every 8th photo is kept to score against."""
+    checkpoint_seconds: float = 60.0
+    """Save this often. A run that is killed loses no more."""
     ablation: str | None = None
     """A row of the paper's table 2, such as no-encoding. See `nerfsmith ablate`."""
     method: Method = field(default_factory=Method)
@@ -46,7 +48,7 @@ class TrainSettings:
         require_choice("preset", self.preset, Preset)
         require_choice("device", self.device, Device)
         require_choice("precision", self.precision, Precision)
-        for name in ("seconds", "steps", "downscale"):
+        for name in ("seconds", "steps", "downscale", "checkpoint_seconds"):
             require_positive(name, getattr(self, name))
         if self.seconds is not None and self.steps is not None:
             raise UserError("Both seconds and steps are set. Give only one of them.")

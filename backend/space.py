@@ -28,6 +28,8 @@ class SceneSpace:
     far: float = UNLIMITED
     ndc: tuple[float, float] | None = None  # normalised device coordinates: focal length over half the width and height
     pixel_shift: float = 0.0  # of the principal point, for weights that were trained on whole pixel coordinates
+    unbounded: bool = False  # the field contracts what lies beyond the bounds, which then hold the subject alone
+    background: Vector = (1.0, 1.0, 1.0)  # what the images show where there is nothing
 
     @classmethod
     def around(cls, low: Array, high: Array) -> Self:

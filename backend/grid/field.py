@@ -40,6 +40,7 @@ class Sizes:
 
 
 EARLY_PROGRESS = 0.12
+SMALLEST_BATCH = 512
 CPU_SIZES = Sizes(4096, 4096, 64, 8_000_000)  # trains within 3 GB
 CUDA_SIZES = Sizes(16384, 65536, 128, 24_000_000)  # fits a card of 8 GB
 
@@ -53,7 +54,7 @@ class GridField:
         self.shader, self.schedule, self.hardware = shader, schedule, hardware
         self.optimiser = NetworkOptimiser(shader, beta2=0.99, epsilon=1e-12)
         self.tape = Tape.empty(0, TAPE_LENGTH, hardware.device)
-        self.alpha_weight = 0.0
+        self.alpha_weight, self.sizes = 0.0, _sizes(hardware)
         self._hold(volume)
 
     @classmethod
@@ -83,6 +84,16 @@ class GridField:
         state["schedule"] = self.schedule.as_tensor()
         return state | (prefixed("optimiser", self.optimiser.state()) if resumable else {})
 
+    def is_finite(self) -> bool:
+        return self.volume.is_finite() and all(bool(weights.isfinite().all()) for weights in self.shader.parameters())
+
+    def economise(self) -> str | None:
+        if self.sizes.batch <= SMALLEST_BATCH:
+            return None
+        batch, rows = self.sizes.batch // 2, max(self.sizes.max_rows // 2, self.volume.layout.rows)
+        self.sizes = replace(self.sizes, early_batch=min(batch, self.sizes.early_batch), batch=batch, max_rows=rows)
+        return f"The grid now keeps to {rows:,} vertices and {batch:,} rays a step."
+
     def checkpoint_bytes(self) -> int:
         return self.volume.layout.rows * 70  # about two thirds of the rows, in both files
 
@@ -90,7 +101,7 @@ class GridField:
         return "Training"
 
     def batch_size(self, progress: float) -> int:
-        sizes = _sizes(self.hardware)
+        sizes = self.sizes
         return sizes.early_batch if progress < EARLY_PROGRESS else sizes.batch
 
     def fit(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
@@ -148,7 +159,7 @@ class GridField:
     def _reshape(self, progress: float) -> None:
         layout, schedule = self.volume.layout, self.schedule
         schedule.rewind_to(progress)
-        max_rows = _sizes(self.hardware).max_rows
+        max_rows = self.sizes.max_rows
         cell = schedule.next_cell(layout.cell, math.prod(layout.cells), progress, max_rows)
         if schedule.should_prune(layout.cell, progress, refining=cell is not None):
             layout.keep_cells_beside(self.seen.view(torch.bool))

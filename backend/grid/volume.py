@@ -46,6 +46,9 @@ class Volume:
         new.features[:, -1].mul_(shrink)
         return new
 
+    def is_finite(self) -> bool:
+        return bool((self.log_density.sum() + self.features.sum()).isfinite())
+
     def density(self, points: Tensor) -> Tensor:
         log_density = points.new_empty(len(points), 1)
         targets = torch.arange(len(points), dtype=torch.int32, device=points.device)

@@ -17,6 +17,8 @@ from .model import CoarseAndFine
 from .recipes import Recipe
 from .spans import Spans
 
+FEWEST_RAYS_AT_ONCE = 8
+
 
 class NerfField:
     def __init__(self, model: CoarseAndFine, guide: GridField | Volume | None, hardware: Hardware) -> None:
@@ -53,6 +55,19 @@ class NerfField:
         elif volume := self._guide_volume():
             state |= prefixed("guide", volume.state(resumable, with_features=False))
         return state | (prefixed("optimiser", self.optimiser.state()) if resumable else {})
+
+    def is_finite(self) -> bool:
+        sums = [parameter.sum() for parameter in self.model.parameters()]
+        return bool(torch.stack(sums).isfinite().all()) and (self.guide is None or self.guide.is_finite())
+
+    def economise(self) -> str | None:
+        if isinstance(self.guide, GridField):
+            return self.guide.economise()
+        if self._rays_at_once() < 2 * FEWEST_RAYS_AT_ONCE:
+            return None
+        self.samples_at_once //= 2
+        self.optimiser.forget_graph()
+        return f"The networks now take {self._rays_at_once()} rays at a time. The result is the same."
 
     def checkpoint_bytes(self) -> int:
         guide = self._guide_volume()
