@@ -35,6 +35,14 @@ class Action(bpy.types.Operator):
         raise NotImplementedError
 
 
+class FreeAction(Action):
+    """One that no running task stands in the way of."""
+
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context) -> str:
+        return ""
+
+
 class BackendAction(Action):
     needs = ("run", "Train first, or choose a run")
 

@@ -11,6 +11,11 @@ def folder_property(name: str, description: str) -> Any:
     return StringProperty(name=name, description=description, subtype="DIR_PATH", options=relative)
 
 
+def home_property() -> Any:
+    """The folder that the .blend was last saved in, from which a move of the project is worked out."""
+    return StringProperty(options={"HIDDEN"})
+
+
 def count_property(name: str, description: str, default: float, low: int = 1, high: int = 2**31 - 1) -> Any:
     return IntProperty(name=name, description=description, default=int(default), min=low, max=high, options=set())
 

@@ -41,3 +41,10 @@ def in_blender(tmp_path_factory):
         return json.loads(answer.read_text())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def archive(in_blender, tmp_path_factory):
+    path = tmp_path_factory.mktemp("build") / "nerfsmith.zip"
+    assert in_blender("user.py", "build", SCRIPTS.parents[2], path) == 0
+    return path

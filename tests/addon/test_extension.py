@@ -7,17 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).parents[2]
 CENTRE, HALF_SIDES = np.array([12.0, -7, 4]), np.array([3.0, 2, 1.5])
 SPOT = CENTRE + np.array([1.5, -0.7, HALF_SIDES[2]])
 STEPS = {"fast": 200, "nerf": 400}
-
-
-@pytest.fixture(scope="module")
-def archive(in_blender, tmp_path_factory):
-    path = tmp_path_factory.mktemp("build") / "nerfsmith.zip"
-    assert in_blender("user.py", "build", ROOT, path) == 0
-    return path
 
 
 @pytest.fixture(scope="module")

@@ -27,7 +27,7 @@ def test_requests_are_answered_in_order_and_training_saves_on_stop_and_on_hang_u
     command = [sys.executable, "-m", "nerfsmith", "serve", "--events", events]
     with subprocess.Popen(command, stdin=subprocess.PIPE, text=True) as server:
         send("stray text\n")
-        send(encode_request(1, Stop(0)).replace('"version": 1', '"version": 0'))
+        send(encode_request(1, Stop(0)).replace('"version": 2', '"version": 0'))
         send(encode_request(2, Export(tmp_path / "none", tmp_path / "a.ply")))
         send(encode_request(3, Train(balls_dataset, tmp_path / "run", TrainSettings(steps=60))))
         send(encode_request(4, Train(balls_dataset, tmp_path / "stopped", endless)))

@@ -1,0 +1,1 @@
+"""A trained field as an object of the scene: in the viewport, and in renders."""

@@ -1,0 +1,39 @@
+"""What a viewport or a render sees, as a request for a frame of a field."""
+
+from pathlib import Path
+
+import bpy
+import numpy as np
+
+from ...backend.messages import Look
+from ...backend.settings import Device
+from ...datasets.cameras import Camera
+from .objects import field_to_world, run_of, settings_of_field
+
+
+def viewport_camera(region: bpy.types.Region, view: bpy.types.RegionView3D) -> Camera:
+    """In world coordinates. An orthographic one stands in the middle of what it sees."""
+    projection, width, height = np.array(view.window_matrix), region.width, region.height
+    orthographic = bool(projection[3, 3])
+    shift_x, shift_y = projection[:2, 3] if orthographic else -projection[:2, 2]
+    focal_x, focal_y = projection[0, 0] * width / 2, projection[1, 1] * height / 2
+    centre_x, centre_y = (1 + shift_x) * width / 2, (1 - shift_y) * height / 2
+    camera_to_world = np.linalg.inv(np.array(view.view_matrix))
+    return Camera(camera_to_world, width, height, focal_x, focal_y, centre_x, centre_y, orthographic=orthographic)
+
+
+def look_at_field(item: bpy.types.Object, camera: Camera, out: Path, device: Device) -> Look | None:
+    """For a camera in world coordinates. None if the object is scaled flat."""
+    to_world = field_to_world(item)
+    if not np.isfinite(to_world).all() or np.linalg.matrix_rank(to_world[:3, :3]) < 3:
+        return None
+    return Look(
+        run_of(item),
+        out,
+        (np.linalg.inv(to_world) @ camera.camera_to_world).tolist(),
+        (camera.width, camera.height),
+        (camera.focal_x, camera.focal_y, camera.centre_x, camera.centre_y),
+        camera.orthographic,
+        settings_of_field(item).crop,
+        device=device,
+    )
