@@ -3,9 +3,33 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .backend.api import Method, UserError, ablate, capture, demo, evaluate, export, import_run, render, train
+    from .backend.api import (
+        Method,
+        UserError,
+        ablate,
+        capture,
+        demo,
+        doctor,
+        evaluate,
+        export,
+        import_run,
+        render,
+        train,
+    )
 
-__all__ = ["Method", "UserError", "ablate", "capture", "demo", "evaluate", "export", "import_run", "render", "train"]
+__all__ = [
+    "Method",
+    "UserError",
+    "ablate",
+    "capture",
+    "demo",
+    "doctor",
+    "evaluate",
+    "export",
+    "import_run",
+    "render",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,6 +10,7 @@ import quadrants as qd
 import torch
 
 from ..datasets.errors import UserError
+from .doctor.outcome import gpu_fault
 from .settings import Device
 
 Arch = Literal["cpu", "cuda", "vulkan"]  # Vulkan runs the GPU form of the kernels on host tensors, for tests
@@ -67,16 +68,27 @@ def start_kernels(arch: Arch, **options: Any) -> Hardware:
 def select_hardware(choice: Device) -> Hardware:
     if choice == "cpu":
         return _ensure("cpu")
+    if _running is not None and _running.arch == "cuda":
+        return _running
+    cause = cuda_obstacle()
+    if not cause and (fault := gpu_fault()):
+        cause = f"the GPU failed the trial of `nerfsmith doctor` ({fault})"
+    if not cause:
+        return start_kernels("cuda")
+    if choice == "cuda":
+        raise UserError(f"CUDA cannot be used: {cause}. Use --device cpu or --device auto.")
+    return Hardware("cpu", f"{_ensure('cpu').description}, as {cause}")
+
+
+def cuda_obstacle() -> str:
+    """Why torch cannot compute on a GPU, or nothing."""
+    if not torch.cuda.is_available():
+        return "no NVIDIA GPU was found" if torch.version.cuda else "this torch is built without CUDA"
     try:
-        if not torch.cuda.is_available():
-            raise RuntimeError("no NVIDIA GPU was found" if torch.version.cuda else "this torch is built without CUDA")
         torch.ones(1, device="cuda").add_(1).item()  # a card too old for this torch fails only here
-        return _ensure("cuda")
     except RuntimeError as error:
-        cause = str(error).strip().splitlines()[0]
-        if choice == "cuda":
-            raise UserError(f"CUDA cannot be used: {cause}. Use --device cpu or --device auto.") from error
-        return Hardware("cpu", f"{_ensure('cpu').description}, as {cause}")
+        return str(error).strip().splitlines()[0]
+    return ""
 
 
 def _ensure(arch: Arch) -> Hardware:

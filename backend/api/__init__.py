@@ -7,10 +7,23 @@ from ...datasets.errors import UserError
 from ..environment import prepare_environment
 from ..method import Method
 from .capturing import capture, demo
+from .checking import doctor
 from .results import evaluate, export, render
 from .training import ablate, import_run, train
 
-__all__ = ["Method", "UserError", "ablate", "capture", "demo", "evaluate", "export", "import_run", "render", "train"]
+__all__ = [
+    "Method",
+    "UserError",
+    "ablate",
+    "capture",
+    "demo",
+    "doctor",
+    "evaluate",
+    "export",
+    "import_run",
+    "render",
+    "train",
+]
 
 
 prepare_environment()

@@ -6,9 +6,9 @@ import tyro
 from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes
 
 from ...datasets.errors import UserError
-from . import capturing, results, serving, training
+from . import capturing, checking, results, serving, training
 
-COMMANDS = capturing.COMMANDS | training.COMMANDS | results.COMMANDS | serving.COMMANDS
+COMMANDS = capturing.COMMANDS | training.COMMANDS | results.COMMANDS | serving.COMMANDS | checking.COMMANDS
 
 
 def main() -> None:

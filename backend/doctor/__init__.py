@@ -1,0 +1,1 @@
+"""`nerfsmith doctor`. Only the trial imports torch, in a process of its own, so a broken torch can be reported."""

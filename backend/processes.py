@@ -1,0 +1,69 @@
+"""Starting and ending other programs alike on Linux, macOS and Windows. Standard library only."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+Command = Sequence[str | Path]
+
+NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)  # under Blender, each child would open a console
+
+
+def run_briefly(command: Command, seconds: float) -> subprocess.CompletedProcess[str]:
+    """Run a program for its output. One that cannot start or overruns has failed, and says so on stderr."""
+    try:
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=seconds,
+            creationflags=NO_WINDOW,
+        )
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(command, 1, "", f"It gave no answer in {seconds:g} s")
+    except OSError as error:
+        return subprocess.CompletedProcess(command, 1, "", f"Cannot start {command[0]}: {error.strerror}")
+
+
+def last_words(ended: subprocess.CompletedProcess[str]) -> str:
+    lines = ended.stderr.strip().splitlines()
+    return lines[-1].rstrip(".") if lines else f"It ended with exit code {ended.returncode}"
+
+
+@contextmanager
+def process_tree(command: Command, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """Start a program. If it still runs when the block ends, it is killed with all that it started."""
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, start_new_session=True, creationflags=NO_WINDOW, **options
+    ) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                _kill_tree(process.pid)
+
+
+def take_stdin() -> BinaryIO:
+    """Unbuffered standard input for the caller alone: the rest of the process finds it empty from now on.
+
+    On Windows, while one thread waits on the pipe, a DLL or child process that so much as looks at it hangs.
+    """
+    private = os.dup(0)
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return os.fdopen(private, "rb", buffering=0)
+
+
+def _kill_tree(leader: int) -> None:
+    if sys.platform == "win32":
+        run_briefly([Path(os.environ["SYSTEMROOT"], "System32", "taskkill.exe"), "/F", "/T", "/PID", str(leader)], 30)
+    else:
+        with suppress(ProcessLookupError, PermissionError):  # macOS raises the second for a group that just ended
+            os.killpg(leader, signal.SIGKILL)
