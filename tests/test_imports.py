@@ -1,7 +1,10 @@
 """Imports run one way, and what the add-on shares with the backend stays light."""
 
 import ast
+import itertools
+import re
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -21,6 +24,7 @@ BLENDER = {
     "mathutils",
 }
 BUNDLED = {"numpy", "OpenImageIO", "PyOpenColorIO", "openvdb", "pyopenvdb"}
+PUBLISHED_AS = {"PIL": "pillow", "skimage": "scikit_image"}
 
 
 def imports_of(path):
@@ -64,3 +68,13 @@ def test_backend_never_imports_blender():
 
 def test_datasets_stand_alone():
     assert reach("datasets")[1] == {"datasets"}
+
+
+def test_the_declared_dependencies_are_those_that_the_backend_imports():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    required, optional = (
+        {re.split(r"[^\w-]", line)[0].replace("-", "_") for line in lines}
+        for lines in (project["dependencies"], itertools.chain(*project["optional-dependencies"].values()))
+    )
+    imported = {PUBLISHED_AS.get(name, name) for name in reach("backend")[0]}
+    assert imported - optional == required

@@ -5,41 +5,38 @@ from pathlib import Path
 import bpy
 
 from ...datasets.errors import UserError
-from .text import draw_paragraph
+from ..setup.status import EXTENSION, backend_status
+from .backend.drawing import draw_backend
 
-EXTENSION = __name__.removesuffix(".addon.ui.preferences")  # depends on the repository and the folder's name
-PROGRAMS = ("bin/nerfsmith", "Scripts/nerfsmith.exe")
-HOW_TO_INSTALL = (
-    "Training needs the nerfsmith backend.\n"
-    "1. Clone the nerfsmith repository.\n"
-    "2. In it, run: python tools/quickstart.py install\n"
-    "3. Choose the .venv folder that this makes as the Backend in the add-on's preferences."
-)
+NEXT_STEPS = {
+    "absent": "Press Set Up Backend, at the top of the sidebar.",
+    "unfinished": "Press Set Up Backend, at the top of the sidebar.",
+    "stale": "Press Update Backend, at the top of the sidebar.",
+}
 
 
 class Preferences(bpy.types.AddonPreferences):
     bl_idname = EXTENSION
 
     environment: bpy.props.StringProperty(
-        name="Backend",
-        description="A Python environment with nerfsmith installed, or the folder that holds it as .venv",
+        name="Environment",
+        description="Use a Python environment in which you have installed nerfsmith, or the folder that holds it as "
+        ".venv. If empty, the add-on sets up one of its own",
         subtype="DIR_PATH",
+    )
+    use_gpu: bpy.props.BoolProperty(
+        name="Use the NVIDIA GPU",
+        description="Download the libraries for training on the GPU, which is many times faster. "
+        "To change a backend that is already set up, repair it",
+        default=True,
     )
 
     def draw(self, context: bpy.types.Context) -> None:
-        self.layout.prop(self, "environment")
-        if program := find_backend():
-            self.layout.label(text=f"Found {program}", icon="CHECKMARK")
-        else:
-            draw_paragraph(self.layout, context, missing_backend_advice(), "INFO")
+        draw_backend(self.layout, context, in_full=True)
 
 
 def find_backend() -> Path | None:
-    folder = Path(_environment()).expanduser()
-    if not folder.is_absolute():  # else the open file or the working folder would decide
-        return None
-    programs = (root / program for root in (folder, folder / ".venv") for program in PROGRAMS)
-    return next((program for program in programs if program.is_file()), None)
+    return backend_status().program
 
 
 def require_backend() -> Path:
@@ -49,8 +46,5 @@ def require_backend() -> Path:
 
 
 def missing_backend_advice() -> str:
-    return f"nerfsmith is not installed in {_environment()}.\n{HOW_TO_INSTALL}" if _environment() else HOW_TO_INSTALL
-
-
-def _environment() -> str:
-    return bpy.context.preferences.addons[EXTENSION].preferences.environment
+    status = backend_status()
+    return f"{status.text} {NEXT_STEPS.get(status.state, '')}".strip()

@@ -4,12 +4,13 @@ import bpy
 
 from ..activity import activity
 from . import preferences, properties
+from .backend import registration as backend
 from .dataset import registration as dataset
 from .results import registration as results
 from .train import registration as train
 
 CLASSES = (preferences.Preferences, properties.SceneSettings)
-STEPS = (dataset, train, results)
+STEPS = (backend, dataset, train, results)
 
 
 @bpy.app.handlers.persistent

@@ -28,7 +28,7 @@ def test_the_zip_holds_the_product_and_little_else(archive):
 def test_with_no_backend_it_enables_under_any_name_captures_and_says_how_to_get_one(in_blender, archive):
     seen = in_blender("user.py", "without_backend", archive)
     assert Path(seen["dataset"], "train", "r_0.png").is_file()
-    assert "python tools/quickstart.py install" in seen["advice"]
+    assert "Set Up Backend" in seen["advice"]
     assert not seen["left_behind"]
 
 

@@ -1,0 +1,147 @@
+"""The jobs that make the backend's environment and check it. Blender's own Python is only read."""
+
+import json
+import shutil
+import sys
+import sysconfig
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...backend.events import Job, Notice
+from ...backend.nvidia import newest_card
+from ...backend.processes import Command
+from ...backend.programs import environment_program
+from ...datasets.errors import UserError
+from ...datasets.files import locked
+from .folders import bytes_of_wheels, remove_folder, replacing_folder, unpack_wheel
+from .machine import Sizes, TorchBuild, in_words, torch_build
+from .recipe import ROOT, Recipe, source_files
+from .tools import Stage, ToolError, run_tool
+
+PREPARING = Stage("Preparing", 0.0, 0.05)
+DOWNLOADING = Stage("Downloading", 0.05, 0.55)
+UNPACKING = Stage("Unpacking PyTorch", 0.55, 0.65)
+LIBRARIES = Stage("Installing libraries", 0.65, 0.8)
+BACKEND = Stage("Installing nerfsmith", 0.8, 0.85)
+CHECKING = Stage("Checking", 0.85, 1.0)
+
+WHEELS_ONLY = ("--only-binary", ":all:", "--progress-bar", "off")
+
+
+def set_up(environment: Path, gpu: bool, afresh: bool, blender: str) -> Job[dict[str, Any]]:
+    """Bring `environment` in line with this extension, and return the doctor's report on it."""
+    wanted, scratch = Recipe.wanted(), environment.with_name("downloads")
+    with locked(environment.parent):
+        remove_folder(scratch)
+        scratch.mkdir()
+        try:
+            installer = Installer(environment, scratch)
+            if afresh or not wanted.shares_libraries(Recipe.recorded(environment)):
+                with replacing_folder(environment, aside=scratch / "earlier"):
+                    yield from installer.install_libraries(wanted, gpu)
+            else:
+                yield from installer.link_python()
+            replace(wanted, source="").record(environment)  # from here on, an interruption costs no download
+            yield from installer.install_backend()
+            report = yield from examine(environment_program(environment, "nerfsmith"), scratch, blender, CHECKING)
+            if report["can_train"]:
+                wanted.record(environment)
+            return report
+        finally:
+            remove_folder(scratch)
+
+
+def examine(program: Path, scratch: Path, blender: str, stage: Stage) -> Job[dict[str, Any]]:
+    """The report of `nerfsmith doctor`. Its trial also leaves the kernels compiled for the first training."""
+    command: Command = [program, "doctor", "--json", *(["--blender", blender] if blender else [])]
+    try:
+        output = yield from run_tool(command, scratch, stage)
+    except ToolError as error:  # how the doctor ends when it has found a problem
+        output = error.output
+        if "can_train" not in output:
+            raise
+    return json.loads(output.splitlines()[-1])
+
+
+@dataclass(frozen=True)
+class Installer:
+    environment: Path
+    scratch: Path
+
+    def install_libraries(self, recipe: Recipe, gpu: bool) -> Job[None]:
+        yield PREPARING.at(0)
+        card = newest_card() if gpu else None
+        build = torch_build(sys.platform, card)
+        if gpu and not build.cuda:
+            yield Notice("The NVIDIA card or its driver is too old or does not answer, so training will use the CPU.")
+        sizes = Sizes.of(sys.platform, build.cuda)
+        if (free := shutil.disk_usage(self.scratch).free) < sizes.peak:
+            raise UserError(
+                f"Setting up needs {in_words(sizes.peak)} in {self.scratch.parent}, and {in_words(free)} is free. "
+                "Free some space and try again."
+            )
+        yield from self.link_python()
+        yield from run_tool([self._python, "-m", "ensurepip"], self.scratch, PREPARING, lambda: 0.2)
+        # The pip in Blender 4.2 reads a whole wheel into memory, and does not trust the system's certificates.
+        yield from run_tool(self._install(*WHEELS_ONLY, "--upgrade", "pip"), self.scratch, PREPARING, lambda: 0.6)
+
+        torch = yield from self._download_torch(build, recipe.torch, sizes)
+        yield from self._download([torch, *recipe.requirements], sizes)
+        for done in unpack_wheel(torch, self._site_packages):
+            yield UNPACKING.at(done)
+        wheels = [wheel for wheel in self._wheels.glob("*.whl") if wheel != torch]
+        command = self._install("--no-index", "--no-deps", *wheels)
+        yield from run_tool(command, self.scratch, LIBRARIES, lambda: self._count_installed() / len(wheels))
+
+    def link_python(self) -> Job[None]:
+        """Make the environment, or point it at this Blender's Python and keep its packages."""
+        for link in self._python.parent.glob("python*"):  # venv would keep a link to a Blender that has gone
+            link.unlink()
+        yield from run_tool([sys.executable, "-m", "venv", "--without-pip", self.environment], self.scratch, PREPARING)
+
+    def install_backend(self) -> Job[None]:
+        source = self.scratch / "source"  # a build writes beside its source, and the extension's folder is not for that
+        for path in source_files():
+            (source / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(ROOT / path, source / path)
+        offline = ("--no-index", "--no-deps", "--no-build-isolation")  # torch has brought setuptools
+        yield from run_tool(self._install(*offline, "--force-reinstall", source), self.scratch, BACKEND)
+
+    def _download_torch(self, build: TorchBuild, version: str, sizes: Sizes) -> Job[Path]:
+        """PyTorch's index is asked for this one wheel, and only if pip's own sources lack it."""
+        request = ["--no-deps", build.requirement(version)]
+        try:
+            yield from self._download(request, sizes)
+        except ToolError:
+            if not build.label:
+                raise
+            yield from self._download([*request, "--extra-index-url", build.index], sizes)
+        return next(self._wheels.glob("torch-*.whl"))
+
+    def _download(self, request: Command, sizes: Sizes) -> Job[str]:
+        command = self._pip("download", *WHEELS_ONLY, "--dest", self._wheels, *request)
+        return run_tool(command, self.scratch, DOWNLOADING, lambda: bytes_of_wheels(self.scratch) / sizes.download)
+
+    def _install(self, *arguments: str | Path) -> Command:
+        """The user's pip configuration holds, except where it would install outside the environment."""
+        place = ("--no-user", "--target=", "--root", self.environment.anchor, "--prefix", self.environment)
+        return self._pip("install", *place, "--no-compile", "--no-warn-script-location", *arguments)
+
+    def _pip(self, *arguments: str | Path) -> Command:
+        return [self._python, "-m", "pip", "--no-input", "--disable-pip-version-check", *arguments]
+
+    def _count_installed(self) -> int:
+        return len(list(self._site_packages.glob("*.dist-info")))
+
+    @property
+    def _python(self) -> Path:
+        return environment_program(self.environment, "python")
+
+    @property
+    def _site_packages(self) -> Path:
+        return Path(sysconfig.get_path("platlib", "venv", dict.fromkeys(("base", "platbase"), str(self.environment))))
+
+    @property
+    def _wheels(self) -> Path:
+        return self.scratch / "wheels"

@@ -1,0 +1,107 @@
+"""Whether this machine can run the backend, and which build of torch it needs."""
+
+import platform
+import sys
+import sysconfig
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+
+from ...backend.nvidia import Card
+
+TORCH_INDEX = "https://download.pytorch.org/whl"
+# Where both torch and Quadrants publish wheels.
+PROCESSORS = {"linux": ("x86_64", "aarch64"), "win32": ("amd64",), "darwin": ("arm64",)}
+OLDEST_MACOS, OLDEST_GLIBC = (14,), (2, 28)
+PYTHONS = ((3, 11), (3, 12), (3, 13))
+
+
+@dataclass(frozen=True)
+class Machine:
+    system: str  # as sys.platform
+    processor: str  # that Blender was built for
+    release: tuple[int, ...]  # of macOS, or of glibc on Linux
+    python: tuple[int, int]
+    has_venv: bool  # some Linux distributions pack that part of Python separately
+
+    def obstacle(self) -> str:
+        """Why the backend cannot be set up here, or nothing."""
+        if self.system == "darwin" and self.processor != "arm64":
+            return "Training needs an Apple silicon Mac, and the Blender that is built for it."
+        if self.processor not in PROCESSORS.get(self.system, ()):
+            return f"The libraries for training are not published for {self.system} on {self.processor}."
+        if self.system == "darwin" and self.release < OLDEST_MACOS:
+            return f"Training needs macOS {_dotted(OLDEST_MACOS)} or later."
+        if self.system == "linux" and self.release < OLDEST_GLIBC:
+            return f"Training needs a newer Linux, with glibc {_dotted(OLDEST_GLIBC)} or later."
+        if self.python not in PYTHONS:
+            return (
+                f"The backend does not run on this Blender's Python {_dotted(self.python)}. "
+                "Use a Blender from blender.org, or choose an existing environment."
+            )
+        if not self.has_venv:
+            return (
+                "This Blender's Python cannot make environments. Install your system's python3-venv package "
+                "and restart Blender, or use a Blender from blender.org."
+            )
+        return ""
+
+
+@dataclass(frozen=True)
+class TorchBuild:
+    cuda: bool
+    label: str = ""  # names a build of PyTorch's own index. Empty for the one that pip takes by default
+
+    def requirement(self, version: str) -> str:
+        return f"torch=={version}+{self.label}" if self.label else f"torch=={version}"
+
+    @property
+    def index(self) -> str:
+        return f"{TORCH_INDEX}/{self.label}"
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Roughly, in bytes."""
+
+    download: float
+    installed: float
+
+    @property
+    def peak(self) -> float:
+        return self.installed + 2 * self.download  # the wheels, and pip's cache of them
+
+    @classmethod
+    def of(cls, system: str, cuda: bool) -> "Sizes":
+        if cuda:
+            return cls(3e9, 6.5e9)
+        return cls(3.5e8, 1.4e9) if system == "linux" else cls(3e8, 1.2e9)
+
+
+@cache
+def this_machine() -> Machine:
+    # platform.machine() on Windows names the hardware, on which Blender may be emulated.
+    processor = sysconfig.get_platform().removeprefix("win-") if sys.platform == "win32" else platform.machine()
+    release = platform.mac_ver()[0] if sys.platform == "darwin" else platform.libc_ver()[1]
+    numbers = tuple(int(part) for part in release.split(".") if part.isdigit())
+    has_venv = all(map(find_spec, ("venv", "ensurepip")))
+    return Machine(sys.platform, processor, numbers, sys.version_info[:2], has_venv)
+
+
+def torch_build(system: str, card: Card | None) -> TorchBuild:
+    """pip's default is the CUDA 13 build on Linux, several gigabytes, and a CPU build on Windows and macOS."""
+    if card is not None and system != "darwin":
+        driver = int(card.driver.split(".")[0])
+        if card.capability >= 7.5 and driver >= 580:
+            return TorchBuild(cuda=True, label="" if system == "linux" else "cu130")
+        if 5 <= card.capability < 10 and driver >= 525:
+            return TorchBuild(cuda=True, label="cu126")
+    return TorchBuild(cuda=False, label="cpu" if system == "linux" else "")
+
+
+def in_words(size: float) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+
+
+def _dotted(numbers: tuple[int, ...]) -> str:
+    return ".".join(map(str, numbers))

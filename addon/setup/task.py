@@ -1,0 +1,100 @@
+"""The set-up or check that is under way. It has a timer of its own, so that one can capture during the download."""
+
+import json
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from ...backend.events import Event, Failed, Finished, Notice, Progress
+from ...backend.workers import Worker
+from ..activity import POLL_SECONDS, scratch_folder
+from .worker import TASK_ID
+
+SCRIPT = Path(__file__).with_name("worker_script.py")
+
+
+@dataclass
+class SetupTask:
+    worker: Worker
+    installs: bool
+    progress: Progress | None = field(default_factory=lambda: Progress("Starting", 0.0))  # None once it has ended
+    notices: list[str] = field(default_factory=list)
+    findings: list[dict[str, str]] = field(default_factory=list)  # the doctor's
+    error: str = ""
+    cancelling: bool = False
+
+    def take(self, event: Event) -> None:
+        match event:
+            case Notice(text):
+                self.notices.append(text)
+            case Progress():
+                self.progress = event
+            case Failed(message):
+                self.progress, self.error = None, message
+            case Finished(report, stopped):
+                self.progress, self.findings = None, report.get("findings", [])
+                if stopped:
+                    self.notices = ["Cancelled."]
+
+
+class Setup:
+    def __init__(self) -> None:
+        self.task: SetupTask | None = None  # the running task, or else the last one, whose outcome is still shown
+
+    @property
+    def busy(self) -> bool:
+        return self.task is not None and self.task.progress is not None
+
+    def install(self, environment: Path, gpu: bool, afresh: bool, variables: Mapping[str, str]) -> None:
+        self._start({"environment": environment, "gpu": gpu, "afresh": afresh}, variables, installs=True)
+
+    def check(self, program: Path, variables: Mapping[str, str]) -> None:
+        self._start({"program": program}, variables, installs=False)
+
+    def cancel(self) -> None:
+        """The task runs on until its worker has ended pip and cleared up."""
+        self.task.cancelling = True
+        self.task.worker.dismiss()
+
+    def close(self) -> None:
+        if self.busy:
+            self.cancel()
+        self.task = None
+        if bpy.app.timers.is_registered(poll):
+            bpy.app.timers.unregister(poll)
+
+    def _start(self, task: dict[str, Any], variables: Mapping[str, str], installs: bool) -> None:
+        worker = Worker([sys.executable, "-I", "-S", "-B", "-X", "utf8", SCRIPT], scratch_folder(), variables)
+        worker.send(json.dumps(task | {"blender": bpy.app.binary_path}, default=str) + "\n")
+        self.task = SetupTask(worker, installs)
+        if not bpy.app.timers.is_registered(poll):
+            bpy.app.timers.register(
+                poll, first_interval=POLL_SECONDS, persistent=True
+            )  # opening a file does not end it
+
+
+setup = Setup()
+
+
+def poll() -> float | None:
+    """The timer. Returns the seconds until it is next due, or None when the task has ended."""
+    if setup.busy:
+        for event in setup.task.worker.poll(TASK_ID):
+            setup.task.take(event)
+        _redraw()
+    if setup.busy:
+        return POLL_SECONDS
+    setup.task.worker.dismiss()
+    return None
+
+
+def _redraw() -> None:
+    for window in bpy.context.window_manager.windows:
+        for area in window.screen.areas:
+            for region in area.regions:
+                if (area.type, region.type) in (("VIEW_3D", "UI"), ("PREFERENCES", "WINDOW")):
+                    region.tag_redraw()

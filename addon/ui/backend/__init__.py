@@ -1,0 +1,1 @@
+"""The Backend panel, which the preferences show too."""

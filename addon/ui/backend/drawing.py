@@ -1,0 +1,85 @@
+"""The backend's state and buttons, for the sidebar and the preferences."""
+
+from typing import Any
+
+import bpy
+
+from ...setup.machine import in_words
+from ...setup.status import Status, backend_status, download_sizes, has_nvidia_driver, needs_download, preferences
+from ...setup.task import SetupTask, setup
+from ..text import draw_paragraph
+
+STATE_ICONS = {"ready": "CHECKMARK", "not found": "ERROR", "unsupported": "ERROR", "unfinished": "ERROR"}
+VERDICT_ICONS = {"ok": "CHECKMARK", "warning": "INFO", "problem": "ERROR"}
+
+
+def draw_backend(layout: Any, context: bpy.types.Context, in_full: bool) -> None:
+    """The sidebar leaves out what is rarely needed once the backend works."""
+    status = backend_status()
+    draw_paragraph(layout, context, status.text, STATE_ICONS.get(status.state, "INFO"))
+    if status.state in ("absent", "unfinished", "stale"):
+        _draw_offer(layout, context, status)
+    if setup.task is not None:
+        _draw_task(layout, context, setup.task, in_full)
+    if not setup.busy:
+        _draw_upkeep(layout, status, in_full)
+    if status.state != "installing" and (in_full or status.state != "ready"):
+        layout.separator()
+        column = layout.column(align=True)
+        column.label(text="Existing environment (optional):")
+        column.prop(preferences(), "environment", text="")
+
+
+def offline_advice() -> str:
+    if bpy.app.online_access_override:
+        return "Blender was started with --offline-mode, which forbids the download. Start it without."
+    return "Blender lets add-ons use the internet only if you allow it (Preferences > System > Network)."
+
+
+def _draw_offer(layout: Any, context: bpy.types.Context, status: Status) -> None:
+    if needs_download():
+        sizes = download_sizes()
+        about = f"It downloads about {in_words(sizes.download)}, and takes {in_words(sizes.installed)} of disk."
+        draw_paragraph(layout, context, about, "IMPORT")
+        if has_nvidia_driver():
+            layout.prop(preferences(), "use_gpu")
+        if not bpy.app.online_access:
+            box = layout.box()
+            draw_paragraph(box, context, offline_advice(), "INTERNET")
+            if not bpy.app.online_access_override:
+                box.prop(context.preferences.system, "use_online_access", text="Allow Online Access")
+    button = layout.row()
+    button.scale_y = 1.4
+    button.operator("nerfsmith.set_up", text="Update Backend" if status.state == "stale" else "Set Up Backend")
+
+
+def _draw_task(layout: Any, context: bpy.types.Context, task: SetupTask, in_full: bool) -> None:
+    if task.progress is not None:
+        row = layout.row(align=True)
+        share = f" {task.progress.fraction:.0%}" if task.installs else ""
+        row.progress(
+            factor=task.progress.fraction, text="Cancelling" if task.cancelling else task.progress.stage + share
+        )
+        row.operator("nerfsmith.cancel_set_up", text="", icon="CANCEL")
+    for notice in task.notices:
+        draw_paragraph(layout, context, notice, "INFO")
+    for finding in task.findings:
+        if in_full or not task.installs or finding["verdict"] != "ok":
+            column = layout.column()
+            column.alert = finding["verdict"] == "problem"
+            draw_paragraph(column, context, "{topic}: {text}".format(**finding), VERDICT_ICONS[finding["verdict"]])
+    if task.error:
+        alarm = layout.column()
+        alarm.alert = True
+        draw_paragraph(alarm, context, task.error, "ERROR")
+        layout.operator("wm.path_open", text="Open Log", icon="TEXT").filepath = str(task.worker.log)
+
+
+def _draw_upkeep(layout: Any, status: Status, in_full: bool) -> None:
+    row = layout.row()
+    if status.state == "ready":
+        row.operator("nerfsmith.check_backend", text="Check", icon="VIEWZOOM")
+    if status.state in ("ready", "unfinished", "stale") and not preferences().environment and not needs_download():
+        row.operator("nerfsmith.repair_backend", text="Repair", icon="FILE_REFRESH")
+        if in_full and has_nvidia_driver():
+            layout.prop(preferences(), "use_gpu")

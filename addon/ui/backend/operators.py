@@ -1,0 +1,93 @@
+"""The Backend panel's buttons."""
+
+from typing import Any
+
+import bpy
+
+from ...activity import activity
+from ...setup.machine import in_words
+from ...setup.status import (
+    backend_status,
+    backend_variables,
+    download_sizes,
+    needs_download,
+    own_environment,
+    preferences,
+    wants_gpu,
+)
+from ...setup.task import setup
+from ..action import Action
+from ..preferences import find_backend, missing_backend_advice, require_backend
+from .drawing import offline_advice
+
+BUSY = "The backend is being set up or checked. Wait for it, or cancel it"
+
+
+class Installing(Action):
+    afresh = False
+
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context) -> str:
+        status = backend_status()
+        if setup.busy:
+            return BUSY
+        if preferences().environment:
+            return "An existing environment is chosen, which the add-on never changes. Clear that choice first"
+        if status.state == "unsupported":
+            return status.text
+        if (cls.afresh or needs_download()) and not bpy.app.online_access:
+            return offline_advice()
+        return super().obstacle(context) if status.state == "ready" else ""
+
+    def act(self, context: Any) -> None:
+        if find_backend():
+            activity.close()  # it runs from the files that are about to be replaced
+        setup.install(own_environment(), wants_gpu(), self.afresh, backend_variables())
+
+
+class SetUp(Installing):
+    """Install the program that trains, with PyTorch, in the add-on's own folder. Blender's Python is not changed"""
+
+    bl_idname, bl_label = "nerfsmith.set_up", "Set Up Backend"
+
+
+class Repair(Installing):
+    """Remove the backend and set it up again. Datasets and runs are not touched"""
+
+    bl_idname, bl_label = "nerfsmith.repair_backend", "Repair Backend"
+    afresh = True
+
+    def invoke(self, context: Any, event: Any) -> set[Any]:
+        message = f"This sets it up anew, and may download {in_words(download_sizes().download)}."
+        return context.window_manager.invoke_confirm(self, event, message=message, confirm_text="Repair")
+
+
+class Check(Action):
+    """Look for faults in the backend, and try a short training on each device"""
+
+    bl_idname, bl_label = "nerfsmith.check_backend", "Check Backend"
+
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context) -> str:
+        if setup.busy:
+            return BUSY
+        return "" if find_backend() else missing_backend_advice()
+
+    def act(self, context: Any) -> None:
+        setup.check(require_backend(), backend_variables())
+
+
+class Cancel(Action):
+    """End the set-up or the check. It can be started again"""
+
+    bl_idname, bl_label = "nerfsmith.cancel_set_up", "Cancel"
+
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context) -> str:
+        return "" if setup.busy and not setup.task.cancelling else "There is nothing to cancel"
+
+    def act(self, context: Any) -> None:
+        setup.cancel()
+
+
+CLASSES = (SetUp, Repair, Check, Cancel)

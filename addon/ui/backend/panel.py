@@ -1,0 +1,16 @@
+"""The sidebar's first panel."""
+
+from typing import Any
+
+from ..step_panel import StepPanel
+from .drawing import draw_backend
+
+
+class BackendPanel(StepPanel):
+    bl_idname, bl_label = "NERFSMITH_PT_backend", "Backend"
+
+    def draw(self, context: Any) -> None:
+        draw_backend(self.layout, context, in_full=False)
+
+
+CLASSES = (BackendPanel,)

@@ -1,0 +1,13 @@
+"""Adding the Backend panel to Blender, and taking it out again with nothing left running."""
+
+import bpy
+
+from ...setup.task import setup
+from . import operators, panel
+
+register, _unregister_classes = bpy.utils.register_classes_factory((*operators.CLASSES, *panel.CLASSES))
+
+
+def unregister() -> None:
+    setup.close()
+    _unregister_classes()

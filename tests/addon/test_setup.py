@@ -1,0 +1,108 @@
+"""Set Up Backend, in real bpy with real pip. The libraries and the command line are stand-ins, from no index."""
+
+import re
+import sys
+import zipfile
+from importlib.metadata import distribution
+from pathlib import Path
+
+import pytest
+
+from nerfsmith.addon.setup.recipe import ROOT, Recipe, source_files
+
+COMMAND_LINE = """
+import json, sys, torch
+def main():
+    report = {"ok": True, "can_train": True, "findings": [{"topic": "CPU", "text": sys.prefix, "verdict": "ok"}]}
+    print(json.dumps(report) if "doctor" in sys.argv else "GREETING")
+"""
+
+
+def write_zip(path, files):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return path
+
+
+def extension(path, greeting):
+    names = [*source_files(), Path("blender_manifest.toml"), Path("constraints.txt")]
+    files = {name.as_posix(): (ROOT / name).read_text("utf-8") for name in names}
+    files["pyproject.toml"] = re.sub(
+        r"(?s)\ndependencies = \[.*?\n\]", '\ndependencies = ["torch"]', files["pyproject.toml"]
+    )
+    return write_zip(path, files | {"backend/cli/__init__.py": COMMAND_LINE.replace("GREETING", greeting)})
+
+
+def write_wheels(folder):
+    tools, version = distribution("setuptools"), f"{Recipe.wanted().torch}+cpu"
+    files = {file.as_posix(): file.read_binary() for file in tools.files if file.suffix != ".pyc"}
+    write_zip(folder / f"setuptools-{tools.version}-py3-none-any.whl", files)
+    about = {
+        "METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\nRequires-Dist: setuptools>=77\n",
+        "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "RECORD": "",
+    }
+    files = {f"torch-{version}.dist-info/{name}": text for name, text in about.items()}
+    write_zip(folder / f"torch-{version}-py3-none-any.whl", files | {"torch/__init__.py": ""})
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("setup")
+
+
+@pytest.fixture(scope="module")
+def seen(in_blender, folder):
+    write_wheels(folder)
+    archives = [extension(folder / f"{greeting}.zip", greeting) for greeting in ("first", "second")]
+    return in_blender("setting_up.py", "life_of_a_backend", *archives, folder, folder / "elsewhere")
+
+
+def test_nothing_is_downloaded_unless_blender_allows_it(seen):
+    assert seen["at first"] == "absent"
+    assert "Preferences > System > Network" in seen["offline"]
+
+
+def test_cancelling_leaves_nothing(seen):
+    cancelled = seen["cancelled"]
+    assert (cancelled["notices"], cancelled["state"], cancelled["left"]) == (["Cancelled."], "absent", [])
+    assert cancelled["exit"] == 0
+
+
+def test_it_installs_the_extensions_own_backend_in_the_user_folder(seen):
+    done = seen["set up"]
+    assert (done["error"], done["meanwhile"], done["state"], done["greeting"]) == ("", "installing", "ready", "first")
+    assert [Path(path).parts[-4:] for path in done["left"]] == [(".user", "user_default", "nerfsmith", "backend")]
+    assert Path(done["findings"][0]["text"]).samefile(done["left"][0])
+    assert done["fractions"] == sorted(done["fractions"]) and done["fractions"][-1] >= 0.8
+
+
+def test_pips_configuration_gives_the_sources_but_not_the_destination(seen, folder):
+    assert "download.pytorch.org" not in seen["set up"]["log"]
+    assert not (folder / "elsewhere").exists()
+
+
+def test_an_updated_extension_refuses_its_stale_backend_and_updates_it_offline(seen):
+    state, program, refusal = seen["stale"]
+    assert (state, program) == ("stale", None) and "Update Backend" in refusal
+    assert (seen["updated"]["state"], seen["updated"]["greeting"]) == ("ready", "second")
+    assert "download --" not in seen["updated"]["log"]
+
+
+def test_a_check_leaves_the_backend_usable_and_brings_the_findings(seen):
+    assert seen["checked"]["meanwhile"] == "ready"
+    assert [finding["topic"] for finding in seen["checked"]["findings"]] == ["CPU"]
+
+
+def test_a_repair_that_fails_says_why_and_keeps_the_backend(seen):
+    repair = seen["failed repair"]
+    assert "torch==" in repair["error"] and "pip's configuration" in repair["error"]
+    assert (repair["state"], repair["greeting"], len(repair["left"])) == ("ready", "second", 1)
+    assert ("download.pytorch.org/whl/cpu" in repair["log"]) == (sys.platform == "linux")
+
+
+def test_an_existing_environment_is_used_and_never_changed(seen):
+    training, repair = seen["wrong choice"]
+    assert "nerfsmith is not installed in" in training and "never changes" in repair
+    assert Path(seen["chosen"]).parents[1] == Path(sys.prefix)
