@@ -6,12 +6,14 @@ import tyro
 from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes
 
 from ...datasets.errors import UserError
+from ..environment import prepare_command
 from . import capturing, checking, results, serving, training
 
 COMMANDS = capturing.COMMANDS | training.COMMANDS | results.COMMANDS | serving.COMMANDS | checking.COMMANDS
 
 
 def main() -> None:
+    prepare_command()
     try:
         tyro.extras.subcommand_cli_from_dict(
             COMMANDS,
