@@ -3,11 +3,10 @@
     python benchmarks/quality.py DATASET --seconds 60 [--preset nerf] [--device cuda] [--gpu-gigabytes 7]
 
 The seconds include loading the images and saving the run. They leave out starting Python and compiling the kernels,
-which a short run before the timed one pays for. To count those too, time `nerfsmith train` itself.
+which a short run before the timed one pays for. curve.py times whole commands.
 """
 
 import json
-import statistics
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import tyro
+from frames import frame_times
 from tyro.conf import OmitArgPrefixes
 
 from nerfsmith import evaluate, train
@@ -35,8 +35,6 @@ def main(
     import torch  # only after nerfsmith has set the switches that torch reads as it loads
 
     from nerfsmith.backend.devices import select_hardware
-    from nerfsmith.backend.renderer import Renderer
-    from nerfsmith.backend.runs import FIELD, Run
 
     hardware = select_hardware(settings.device)
     on_cuda = hardware.arch == "cuda"
@@ -51,14 +49,7 @@ def main(
         report |= {"preset": settings.preset, "seconds": time.monotonic() - started, "steps": trained["steps"]}
         scores = evaluate(folder, split=split, device=settings.device, quiet=True)
         report |= {key: scores[key] for key in ("psnr", "ssim", "views", "split", "size")}
-
-        run = Run.open(folder)
-        renderer, times = Renderer.of(run, hardware), []
-        for view in run.read_cameras().splits[split][:frames]:
-            started = time.perf_counter()
-            renderer.picture(view.camera.downscaled(settings.downscale))
-            times.append(time.perf_counter() - started)
-        report |= {"median_frame_seconds": statistics.median(times), "field_bytes": (folder / FIELD).stat().st_size}
+        report |= frame_times(folder, split, frames, settings.device)
     if on_cuda:
         free, total = torch.cuda.mem_get_info()
         outside_torch = total - free - torch.cuda.memory_reserved()  # the driver's context and Quadrants

@@ -1,0 +1,42 @@
+"""Print how long a run's frames take, from camera to 8-bit RGBA in host memory, as JSON.
+
+python benchmarks/frames.py RUN [--split test] [--frames 25] [--device cpu]
+"""
+
+import json
+import statistics
+import time
+from pathlib import Path
+
+import tyro
+
+from nerfsmith.backend.environment import prepare_environment
+from nerfsmith.backend.settings import Device, Split
+
+
+def frame_times(folder: Path, split: Split, frames: int, device: Device) -> dict[str, float]:
+    from nerfsmith.backend.devices import select_hardware
+    from nerfsmith.backend.renderer import Renderer
+    from nerfsmith.backend.runs import FIELD, Run
+
+    run = Run.open(folder)
+    renderer, times = Renderer.of(run, select_hardware(device)), []
+    views = run.read_cameras().splits[split][:frames]
+    for view in [views[0], *views]:  # the first loads the kernels
+        started = time.perf_counter()
+        renderer.picture(view.camera.downscaled(run.config.settings.downscale))
+        times.append(time.perf_counter() - started)
+    return {
+        "median_frame_seconds": statistics.median(times[1:]),
+        "slowest_frame_seconds": max(times[1:]),
+        "field_bytes": (folder / FIELD).stat().st_size,
+    }
+
+
+def main(run: Path, /, split: Split = "test", frames: int = 25, device: Device = "auto") -> None:
+    prepare_environment()
+    print(json.dumps(frame_times(run, split, frames, device)))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
