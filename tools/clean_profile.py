@@ -16,7 +16,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[1]
+from build_zip import build_zip
+
 EXTENSION = "bl_ext.user_default.nerfsmith"
 
 
@@ -46,9 +47,7 @@ def try_out(folder: Path, archive: Path | None, repair: bool) -> None:
     import bpy
 
     if archive is None:
-        archive = folder / "nerfsmith.zip"
-        builder = import_module("bl_pkg.cli.blender_ext")
-        assert builder.main(["build", "--source-dir", str(ROOT), "--output-filepath", str(archive)]) == 0
+        archive = build_zip(folder)
     bpy.ops.extensions.package_install_files(filepath=str(archive), repo="user_default", enable_on_install=True)
     bpy.context.preferences.system.use_online_access = True
     bpy.ops.wm.save_userpref()

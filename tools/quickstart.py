@@ -66,7 +66,10 @@ def main() -> int:
     if version in BPY_PYTHONS and not names_blender and subprocess.call([str(PYTHON), "-c", "import bpy"]):
         sys.exit(f"Blender's bpy module does not load. On Debian or Ubuntu: sudo apt-get install {BPY_LIBRARIES}")
     if arguments.command == "test":
-        return subprocess.call([str(PYTHON), "-P", "-m", "pytest", *arguments.options], cwd=ROOT)
+        # Most tests wait on one thread, so two workers of one thread each finish sooner than one of two.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        workers = ["--numprocesses", "2", "--dist", "loadfile"]
+        return subprocess.call([str(PYTHON), "-P", "-m", "pytest", *workers, *arguments.options], cwd=ROOT)
     return subprocess.call([str(PYTHON), "-P", "-m", "nerfsmith", "demo", *arguments.options])
 
 

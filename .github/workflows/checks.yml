@@ -1,0 +1,79 @@
+name: Checks
+
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  tests:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, windows-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - if: runner.os == 'Linux'
+        run: .ci/run
+        env:
+          # pip's default torch for Linux brings gigabytes of CUDA.
+          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+      - if: runner.os != 'Linux'
+        run: python tools/quickstart.py test -m "not slow and not gpu"
+
+  zip:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - uses: ./.github/actions/bpy
+        with:
+          version: "4.2"
+      - run: python tools/build_zip.py dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: extension
+          path: dist/*.zip
+          if-no-files-found: error
+
+  new-user:
+    needs: zip
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, windows-latest, macos-latest]
+        blender:
+          - { python: "3.11", version: "4.2" }
+          - { python: "3.13", version: "5" }
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.blender.python }}
+      - uses: ./.github/actions/bpy
+        with:
+          version: ${{ matrix.blender.version }}
+      - uses: actions/download-artifact@v5
+        with:
+          name: extension
+          path: dist
+      - shell: bash
+        run: python tools/clean_profile.py "$RUNNER_TEMP/new user" --zip dist/*.zip --repair

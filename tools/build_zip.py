@@ -1,0 +1,27 @@
+"""Build the extension's zip with Blender's own builder, and validate it. The Python must have the bpy module.
+
+python tools/build_zip.py [FOLDER]
+"""
+
+import sys
+import tomllib
+from importlib import import_module
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def build_zip(folder: Path) -> Path:
+    import_module("bpy")  # which brings Blender's scripts within reach
+    extension = import_module("bl_pkg.cli.blender_ext").main
+    manifest = tomllib.loads((ROOT / "blender_manifest.toml").read_text("utf-8"))
+    archive = folder / "{id}-{version}.zip".format(**manifest)
+    folder.mkdir(parents=True, exist_ok=True)
+    building = ["build", "--source-dir", str(ROOT), "--output-filepath", str(archive)]
+    if extension(building) or extension(["validate", str(archive)]):
+        raise RuntimeError("Blender refused the extension. Its message above says why.")
+    return archive
+
+
+if __name__ == "__main__":
+    print(build_zip(Path(sys.argv[1]) if sys.argv[1:] else ROOT / "dist"))
