@@ -1,6 +1,7 @@
 """Where the backend is. This is a preference, so that no .blend file can choose a program to run."""
 
 from pathlib import Path
+from typing import Any
 
 import bpy
 
@@ -15,6 +16,12 @@ NEXT_STEPS = {
 }
 
 
+def _make_absolute(preferences: Any, _: bpy.types.Context) -> None:
+    """The sidebar's file browser gives a path relative to the open file, and other files must not reinterpret it."""
+    if preferences.environment.startswith("//") and bpy.data.filepath:
+        preferences.environment = str(Path(bpy.path.abspath(preferences.environment)).resolve())
+
+
 class Preferences(bpy.types.AddonPreferences):
     bl_idname = EXTENSION
 
@@ -23,6 +30,7 @@ class Preferences(bpy.types.AddonPreferences):
         description="Use a Python environment in which you have installed nerfsmith, or the folder that holds it as "
         ".venv. If empty, the add-on sets up one of its own",
         subtype="DIR_PATH",
+        update=_make_absolute,
     )
     use_gpu: bpy.props.BoolProperty(
         name="Use the NVIDIA GPU",

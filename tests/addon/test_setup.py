@@ -106,3 +106,7 @@ def test_an_existing_environment_is_used_and_never_changed(seen):
     training, repair = seen["wrong choice"]
     assert "nerfsmith is not installed in" in training and "never changes" in repair
     assert Path(seen["chosen"]).parents[1] == Path(sys.prefix)
+
+
+def test_a_choice_relative_to_the_open_file_is_stored_in_full(seen, folder):
+    assert Path(seen["relative choice"]) == (folder / "elsewhere").resolve()

@@ -74,6 +74,9 @@ def life_of_a_backend(first, second, wheels, elsewhere):
     chosen = bpy.context.preferences.addons[EXTENSION].preferences
     chosen.environment = elsewhere
     seen["wrong choice"] = [refusal(buttons.train), refusal(buttons.repair_backend)]
+    bpy.ops.wm.save_as_mainfile(filepath=str(Path(wheels, "scene.blend")))
+    chosen.environment = "//elsewhere"
+    seen["relative choice"] = chosen.environment
     chosen.environment = sys.prefix
     seen["chosen"] = module("ui.preferences").find_backend()
     return seen
