@@ -37,7 +37,7 @@ def demo(
     yield from capture(scene, dataset, CAPTURE, blender, overwrite)
 
     from .evaluation import evaluate  # these load torch, which a refused demo need not wait for
-    from .meshing import export
+    from .exporting.job import export
     from .rendering import TRANSFORMS, VIDEO, render
     from .training import train
 

@@ -51,6 +51,9 @@ class Export:
     settings: ExportSettings = field(default_factory=ExportSettings)
     overwrite: bool = False
 
+    def __post_init__(self) -> None:
+        self.settings.require_format_of(self.out)
+
 
 @dataclass(frozen=True)
 class Look:

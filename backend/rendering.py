@@ -28,11 +28,11 @@ TRANSFORMS, VIDEO = "transforms.json", "video.mp4"
 ORBIT_ELEVATION = math.radians(30)
 
 
-def render(request: Render) -> Job[dict[str, Any]]:
+def render(request: Render, renderer: Renderer | None = None) -> Job[dict[str, Any]]:
     run, settings, out = Run.open(request.run), request.settings, request.out
     dataset, preset = run.read_cameras(), run.config.settings.preset
     cameras = [camera.downscaled(settings.downscale) for camera in _cameras(run, dataset, settings)]
-    renderer = Renderer.of(run, select_hardware(settings.device))
+    renderer = renderer or Renderer.of(run, select_hardware(settings.device))
     others = [TRANSFORMS, VIDEO] if settings.video else [TRANSFORMS]
     frames = claim_frames(out, ["rgb", *settings.passes], len(cameras), others, request.overwrite)
     views = [View(camera, path) for camera, path in zip(cameras, frames["rgb"], strict=True)]

@@ -13,8 +13,9 @@ import torch
 from pydantic import TypeAdapter
 
 from ..datasets.errors import UserError
-from . import meshing, rendering, training
+from . import rendering, training
 from .events import Event, Failed, Finished, Job, encode_event
+from .exporting.job import export
 from .failures import explained_failures
 from .messages import PROTOCOL_VERSION, Export, Render, Request, Stop, Train
 
@@ -79,7 +80,7 @@ def _start(request: Request, stop_requested: Callable[[], bool]) -> Job[dict[str
         case Render():
             return rendering.render(request)
     assert isinstance(request, Export)
-    return meshing.export(request)
+    return export(request)
 
 
 def _decode(line: bytes) -> tuple[int, Request | Failed]:

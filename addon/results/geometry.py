@@ -1,25 +1,78 @@
-"""Bringing exported geometry into a scene."""
+"""Bringing an exported mesh, point cloud or volume into a scene. The files are in its coordinates."""
 
+import math
 from pathlib import Path
 
 import bpy
+from numpy.typing import ArrayLike
 
 from ...datasets.errors import UserError
-from .placing import place_results, remove_results
+from .materials import attribute_material, node_row, volume_material
+from .placing import place_results, portable, remove_results
+from .showing import colour_solid_views, keep_from_lighting
 
-MESH = "mesh"
+MESH, POINTS, VOLUME = "mesh", "points", "volume"
 
 
-def import_mesh(scene: bpy.types.Scene, path: Path, preset: str) -> bpy.types.Object:
-    """A PLY file in scene coordinates, with a material that shows its vertex colours."""
-    placed = _read_ply(path)
-    remove_results(scene, preset, MESH)
-    placed.name = placed.data.name = f"NeRF {preset} mesh"
+def import_mesh(scene: bpy.types.Scene, path: Path, preset: str, upright: ArrayLike | None = None) -> bpy.types.Object:
+    placed = _import_ply(scene, path, preset, MESH, upright)
     placed.data.shade_smooth()
-    placed.data.materials.append(_baked_material(placed.name, placed.data.color_attributes[0].name))
-    placed.visible_diffuse = placed.visible_glossy = placed.visible_shadow = False  # it would relight its source
-    place_results(scene, [placed], preset, MESH)
-    _show_vertex_colours()
+    return placed
+
+
+def import_points(
+    scene: bpy.types.Scene, path: Path, preset: str, upright: ArrayLike | None = None
+) -> bpy.types.Object:
+    """Loose vertices, with a modifier that makes them points that render."""
+    placed = _import_ply(scene, path, preset, POINTS, upright)
+    tree = bpy.data.node_groups.new(placed.name, "GeometryNodeTree")
+    for direction in ("INPUT", "OUTPUT"):
+        tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
+    radius = tree.interface.new_socket("Radius", in_out="INPUT", socket_type="NodeSocketFloat")
+    # About what covers a surface as large as the cloud's box.
+    radius.default_value = 0.7 * placed.dimensions.length / math.sqrt(len(placed.data.vertices))
+    radius.min_value = 0
+    given, points, coloured, output = node_row(
+        tree, "NodeGroupInput", "GeometryNodeMeshToPoints", "GeometryNodeSetMaterial", "NodeGroupOutput"
+    )
+    coloured.inputs["Material"].default_value = placed.data.materials[0]
+    for source, target in ((given, points), (points, coloured), (coloured, output)):
+        tree.links.new(source.outputs[0], target.inputs[0])
+    tree.links.new(given.outputs["Radius"], points.inputs["Radius"])
+    placed.modifiers.new("Points", "NODES").node_group = tree
+    return placed
+
+
+def import_volume(
+    scene: bpy.types.Scene, path: Path, preset: str, upright: ArrayLike | None = None
+) -> bpy.types.Object:
+    """The object goes on reading the file."""
+    volume = bpy.data.volumes.new("Volume")
+    volume.filepath = portable(path)
+    if not volume.grids.load():
+        cause = volume.grids.error_message
+        bpy.data.volumes.remove(volume)
+        raise UserError(f"Blender cannot read {path}: {cause}. Export the volume again.")
+    remove_results(scene, preset, VOLUME)
+    volume.name = f"NeRF {preset} {VOLUME}"
+    volume.materials.append(volume_material(volume.name))
+    volume.grids.active_index = volume.grids.find("density")  # the one that Solid shading shows
+    placed = bpy.data.objects.new(volume.name, volume)
+    keep_from_lighting(placed)
+    place_results(scene, [placed], preset, VOLUME, upright)
+    return placed
+
+
+def _import_ply(
+    scene: bpy.types.Scene, path: Path, preset: str, kind: str, upright: ArrayLike | None
+) -> bpy.types.Object:
+    placed = _read_ply(path)
+    remove_results(scene, preset, kind)
+    placed.name = placed.data.name = f"NeRF {preset} {kind}"
+    placed.data.materials.append(attribute_material(placed.name, placed.data.color_attributes[0].name))
+    keep_from_lighting(placed)
+    place_results(scene, [placed], preset, kind, upright)
+    colour_solid_views("VERTEX")
     return placed
 
 
@@ -30,7 +83,7 @@ def _read_ply(path: Path) -> bpy.types.Object:
     try:
         bpy.ops.wm.ply_import(filepath=str(path), forward_axis="Y", up_axis="Z", import_colors="SRGB")
     except RuntimeError as error:
-        raise UserError(f"Blender cannot read {path}: {str(error).strip()}. Export the mesh again.") from error
+        raise UserError(f"Blender cannot read {path}: {str(error).strip()}. Export it again.") from error
     (placed,) = set(bpy.data.objects) - before
     placed.select_set(False)
     for collection in placed.users_collection:
@@ -39,29 +92,3 @@ def _read_ply(path: Path) -> bpy.types.Object:
     for item in selected:
         item.select_set(True)
     return placed
-
-
-def _baked_material(name: str, attribute: str) -> bpy.types.Material:
-    """Emission, because the colours already hold the scene's light."""
-    material = bpy.data.materials.new(name)
-    material.use_nodes = True
-    material.cycles.emission_sampling = "NONE"
-    tree = material.node_tree
-    tree.nodes.clear()
-    kinds = ("ShaderNodeVertexColor", "ShaderNodeEmission", "ShaderNodeOutputMaterial")
-    colours, emission, output = nodes = [tree.nodes.new(kind) for kind in kinds]
-    for column, node in enumerate(nodes):
-        node.location = (220 * column, 0)
-    colours.layer_name = attribute
-    tree.links.new(colours.outputs["Color"], emission.inputs["Color"])
-    tree.links.new(emission.outputs[0], output.inputs["Surface"])
-    return material
-
-
-def _show_vertex_colours() -> None:
-    """Solid shading draws a mesh in one grey until it is told to use colour attributes."""
-    for window in bpy.context.window_manager.windows:
-        for area in window.screen.areas:
-            space = area.spaces.active
-            if isinstance(space, bpy.types.SpaceView3D) and space.shading.color_type == "MATERIAL":
-                space.shading.color_type = "VERTEX"

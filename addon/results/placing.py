@@ -1,6 +1,7 @@
 """Where results go. Each preset has a collection, and a new result replaces the last one of its kind."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import bpy
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 # Custom properties, which survive renaming and saving. KIND is on every object that nerfsmith brings in.
 KIND, PRESET, GIVEN_NAME = "nerfsmith_result", "nerfsmith_preset", "nerfsmith_name"
 PARENT = "upright"
+OFFSET = "nerfsmith_offset"  # on a scene: how far its results stand beside their source
 
 
 def is_result(item: bpy.types.Object) -> bool:
@@ -32,6 +34,17 @@ def results_collection(scene: bpy.types.Scene, preset: str) -> bpy.types.Collect
     collection[PRESET] = preset
     scene.collection.children.link(collection)
     return collection
+
+
+def offset_of(scene: bpy.types.Scene) -> tuple[float, ...]:
+    return tuple(scene.get(OFFSET, (0.0, 0.0, 0.0)))
+
+
+def portable(path: Path) -> str:
+    """Relative if it lies below the .blend file's folder, so that the two can move together."""
+    if bpy.data.filepath and path.is_relative_to(folder := Path(bpy.data.filepath).parent):
+        return f"//{path.relative_to(folder)}"
+    return str(path)
 
 
 def remove_results(scene: bpy.types.Scene, preset: str, kind: str) -> None:
@@ -58,6 +71,7 @@ def place_results(
     for item in items:
         _adopt(collection, item, kind)
         item.parent = parent
+        (parent or item).delta_location = offset_of(scene)
     bpy.data.batch_remove([item for item in collection.objects if item.get(KIND) == PARENT and not item.children])
 
 

@@ -44,8 +44,8 @@ def evaluate(
 def export(
     run: PathLike, out: PathLike, *, overwrite: bool = False, quiet: bool = False, **settings: Any
 ) -> dict[str, Any]:
-    """Write a run's mesh as .ply, .glb or .obj. `settings` are the fields of ExportSettings."""
+    """Write a mesh, points or a volume, by the suffix of `out`. `settings` are the fields of ExportSettings."""
     request = Export(Path(run), Path(out), ExportSettings(**settings), overwrite)
-    from ..meshing import export as job
+    from ..exporting.job import export as job
 
     return follow(job(request), quiet)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..api import results
+from ..exporting.summary import amount
 from ..result_settings import EvalSettings, ExportSettings, RenderSettings
 from .scores import conditions, measures
 
@@ -17,7 +18,9 @@ def render(run: Path, /, out: Path, settings: RenderSettings, overwrite: bool = 
         out: The folder to write rgb/0000.png onward in.
         overwrite: Replace an earlier render in the folder.
     """
-    print(f"{results.render(run, out, overwrite=overwrite, **vars(settings))['views']} views saved in {out / 'rgb'}")
+    result = results.render(run, out, overwrite=overwrite, **vars(settings))
+    score = f", with a PSNR of {result['psnr']:.2f} dB" if "psnr" in result else ""
+    print(f"{result['views']} views saved in {out / 'rgb'}{score}")
 
 
 def evaluate(run: Path, /, settings: EvalSettings, overwrite: bool = False, json: bool = False) -> None:
@@ -33,14 +36,15 @@ def evaluate(run: Path, /, settings: EvalSettings, overwrite: bool = False, json
 
 
 def export(run: Path, /, out: Path, settings: ExportSettings, overwrite: bool = False) -> None:
-    """Extract a coloured mesh from a run's density, in the scene's coordinates.
+    """Extract a coloured mesh, points or a volume from a run's density, in the scene's coordinates.
 
     Args:
         run: A folder that train wrote.
-        out: A .ply, .glb or .obj file.
+        out: A .ply, .glb or .obj file for a mesh or points, or a .vdb file for a volume.
         overwrite: Replace the file if it exists.
     """
-    print(f"{results.export(run, out, overwrite=overwrite, **vars(settings))['faces']} faces saved in {out}")
+    result = results.export(run, out, overwrite=overwrite, **vars(settings))
+    print(f"{amount(result)} saved in {out}")
 
 
 COMMANDS: dict[str, Any] = {"render": render, "eval": evaluate, "export": export}

@@ -1,0 +1,1 @@
+"""Geometry from a field's density: a mesh, points or a volume."""
