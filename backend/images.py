@@ -38,6 +38,27 @@ def read_rgba(path: Path) -> Pixels:
         return np.asarray(image if image.mode == "RGBA" else image.convert("RGBA"))
 
 
+def size_as_seen(view: View, stored: tuple[int, int]) -> tuple[int, int]:
+    """The size of the view's image once it is turned as its camera has it."""
+    return stored
+
+
+def mismatch(view: View, size: tuple[int, int]) -> UserError:
+    return UserError(
+        f"{view.image} is {size[0]}×{size[1]}, but its camera is {view.camera.width}×{view.camera.height}. "
+        "Restore the original image; --downscale trains on smaller ones."
+    )
+
+
+def read_mask(view: View, downscale: int) -> NDArray[np.bool_] | None:
+    """Which pixels of `read_view` to use, or None for all."""
+    if view.mask is None:
+        return None
+    small = view.camera.downscaled(downscale)
+    with _opened(view.mask) as image:
+        return np.asarray(image.convert("L").resize((small.width, small.height), Image.Resampling.BOX)) > 127
+
+
 def read_view(view: View, downscale: int) -> Pixels:
     """The view's image, at the size of `view.camera.downscaled(downscale)`."""
     pixels, camera = read_rgba(view.image), view.camera

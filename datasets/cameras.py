@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
+OPENCV_TO_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # and back, on the right of a camera-to-world
+
 
 @dataclass(frozen=True, eq=False)
 class Camera:
@@ -44,7 +46,13 @@ class Camera:
 
     def downscaled(self, factor: int) -> Self:
         """The same framing in fewer pixels, whether or not the size divides by `factor`."""
-        width, height = max(1, round(self.width / factor)), max(1, round(self.height / factor))
+        return self.resized(max(1, round(self.width / factor)), max(1, round(self.height / factor)))
+
+    def scales_to(self, size: tuple[int, int], scale: float) -> bool:
+        """Whether resizing its image by `scale` gives `size`, however a tool rounds."""
+        return max(abs(self.width * scale - size[0]), abs(self.height * scale - size[1])) < 1.5
+
+    def resized(self, width: int, height: int) -> Self:
         x, y = width / self.width, height / self.height
         return replace(
             self,

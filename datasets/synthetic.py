@@ -4,6 +4,8 @@ from pathlib import Path
 
 from .dataset import SPIRAL, SPLITS, Dataset
 from .errors import UserError
+from .finding import Finder
+from .ply import POINTS, read_points_in, write_ply
 from .transforms import SizeLookup, read_transforms, write_transforms
 
 
@@ -15,19 +17,24 @@ def image_path(folder: Path, split: str, number: int) -> Path:
     return folder / split / f"r_{number}.png"
 
 
-def write_synthetic(folder: Path, dataset: Dataset) -> None:
-    """Write the transforms files. The images are the caller's to write."""
-    for split, views in dataset.splits.items():
-        write_transforms(transforms_path(folder, split), views, dataset.dataset_to_scene)
+def find_transforms(folder: Path, split: str) -> Path | None:
+    return Finder(folder).file(transforms_path(folder, split).name)
+
+
+def write_synthetic(folder: Path, dataset: Dataset) -> list[Path]:
+    """Write the transforms files and the points. Any camera is held, with the keys that instant-ngp added."""
+    written = [transforms_path(folder, split) for split in dataset.splits]
+    for path, views in zip(written, dataset.splits.values(), strict=True):
+        write_transforms(path, views, dataset.dataset_to_scene)
+    return written + ([write_ply(folder / POINTS, dataset.points)] if dataset.points else [])
 
 
 def read_synthetic(folder: Path, size_of: SizeLookup | None = None) -> Dataset:
     """Only the training split is required."""
-    if not transforms_path(folder, "train").is_file():
-        cause = "has no transforms_train.json" if folder.is_dir() else "is not a folder"
-        raise UserError(
-            f"{folder} {cause}. Choose a Realistic Synthetic, LLFF or DeepVoxels dataset, or `capture` one."
-        )
-    paths = {split: transforms_path(folder, split) for split in (*SPLITS, SPIRAL)}
-    files = {split: read_transforms(path, size_of) for split, path in paths.items() if path.is_file()}
-    return Dataset({split: views for split, (views, _) in files.items() if views}, files["train"][1])
+    paths = {split: find_transforms(folder, split) for split in (*SPLITS, SPIRAL)}
+    if not paths["train"]:
+        raise UserError(f"{transforms_path(folder, 'train')} is missing. Restore it.")
+    files = {split: read_transforms(path, size_of) for split, path in paths.items() if path}
+    splits = {split: views for split, (views, _) in files.items() if views}
+    notes = ("There is no validation split.",) if "test" in splits and "val" not in splits else ()
+    return Dataset(splits, files["train"][1], points=read_points_in(folder), notes=notes)

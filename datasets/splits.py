@@ -1,0 +1,50 @@
+"""Which views train and which are scored, given the images that exist."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from .dataset import SPLITS, Dataset, View, listed
+from .errors import UserError
+
+HOLD_OUT_EVERY = 8
+
+
+def with_images(views: list[View]) -> list[View]:
+    return [view for view in views if view.image.is_file()]
+
+
+def without_missing(dataset: Dataset, folder: Path) -> Dataset:
+    """Training views without images are left out. The other splits keep theirs, which can still be rendered."""
+    if not (training := dataset.splits.get("train")):
+        raise UserError(f"{folder} lists no frames to train on. Add some training views.")
+    if not (present := with_images(training)):
+        raise UserError(f"Every training image, such as {training[0].image}, is missing. Put the images there.")
+    notes = []
+    for split in SPLITS:
+        views = dataset.splits.get(split, [])
+        missing = [view.image.name for view in views if not view.image.is_file()]
+        if missing and len(missing) == len(views):
+            notes.append(f"The {len(views)} {split} views have no images. They can be rendered, but not scored.")
+        elif missing:
+            fate = "left out" if split == "train" else "not scored"
+            notes.append(
+                f"{len(missing)} of the {len(views)} {split} images are missing and {fate}: {listed(missing)}."
+            )
+    return replace(dataset, splits=dataset.splits | {"train": present}).noting(*notes)
+
+
+def with_held_out(dataset: Dataset) -> Dataset:
+    """Where no image can be scored, every 8th training view becomes `test`, or `val` if `test` holds bare poses."""
+    if any(with_images(dataset.splits.get(split, [])) for split in ("test", "val")):
+        return dataset
+    views = dataset.splits["train"]
+    if len(views) < (2 if dataset.family == "llff" else HOLD_OUT_EVERY):
+        return dataset.noting(f"There are no test images, and {len(views)} views are too few to hold any out.")
+    names = ("val", "test") if dataset.family == "llff" else ("val",) if "test" in dataset.splits else ("test",)
+    training, held_out = [view for number, view in enumerate(views) if number % HOLD_OUT_EVERY], views[::HOLD_OUT_EVERY]
+    splits = dataset.splits | {"train": training} | dict.fromkeys(names, held_out)
+    ordered = {split: splits[split] for split in SPLITS if split in splits} | splits
+    return replace(dataset, splits=ordered).noting(
+        f"There are no test images, so every {HOLD_OUT_EVERY}th view is held out as {names[-1]}: {len(held_out)} of "
+        f"{len(views)}. --train-on-all trains on them too."
+    )
