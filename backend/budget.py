@@ -1,9 +1,32 @@
 """The one progress value, in [0, 1], from steps or from the clock."""
 
+import math
 import time
 from dataclasses import dataclass, field
 
 from .settings import TrainSettings
+
+ASSUMED_BYTES_PER_SECOND = 2.5e8  # until a save has been timed
+SAVE_MARGIN = 1.25
+# An earlier save is cheaper, as the grid is smaller, but says less about the last one.
+TIMED_SAVE_PROGRESS = 0.2
+
+
+@dataclass
+class Reserve:
+    """The time to hold back at the end, for the step that is under way and for the last save."""
+
+    seconds: float = 0.0
+    bytes_per_second: float | None = None
+    _step_seconds: float = math.inf
+
+    def record_save(self, size: int, seconds: float) -> None:
+        self.bytes_per_second = size / max(seconds, 1e-3)
+
+    def expect(self, size: int, step_seconds: float) -> None:
+        """The lesser of two paces counts, since a step that refines the grid is far slower than the rest."""
+        saving = SAVE_MARGIN * size / (self.bytes_per_second or ASSUMED_BYTES_PER_SECOND)
+        self.seconds, self._step_seconds = saving + min(step_seconds, self._step_seconds), step_seconds
 
 
 @dataclass
@@ -12,7 +35,7 @@ class Budget:
     started: float  # on the monotonic clock; for a resumed run, as much earlier as was already spent
     step: int = 0
     resumed_at: float = 0.0  # progress
-    save_seconds: float = 0.0  # held back at the end
+    reserve: Reserve = field(default_factory=Reserve)
     _first_step: tuple[float, float] | None = field(default=None, init=False)  # its time and progress
 
     @property
@@ -29,7 +52,7 @@ class Budget:
             return min(self.step / self.settings.steps, 1.0)
         if self._first_step is None:
             return self.resumed_at
-        begin, end = self._first_step[0], self.settings.seconds - min(self.save_seconds, 0.2 * self.settings.seconds)
+        begin, end = self._first_step[0], self.settings.seconds - self.reserve.seconds
         share = (self.seconds - begin) / (end - begin) if end > begin else 1.0
         return 1.0 if share >= 1 else self.resumed_at + (1 - self.resumed_at) * share
 
@@ -39,3 +62,11 @@ class Budget:
         if self._first_step is None or (gained := self.progress() - self._first_step[1]) <= 0:
             return None
         return (self.seconds - self._first_step[0]) / gained * (1 - self.progress())
+
+    def save_is_due(self, last_save: float) -> bool:
+        """Each interval, and once early in a timed run to learn how long saving takes. Never just before the end."""
+        due = self.seconds - last_save >= self.settings.checkpoint_seconds
+        if self.settings.seconds is None:
+            return due
+        untimed = self.reserve.bytes_per_second is None and self.progress() >= TIMED_SAVE_PROGRESS
+        return (due or untimed) and self.settings.seconds - self.seconds > 2 * self.reserve.seconds

@@ -1,12 +1,10 @@
-"""Following a job in a terminal: a tqdm bar for each stage, and a Ctrl-C that lets training save."""
+"""Following a job in a terminal: a tqdm bar for each stage, and a Ctrl-C or SIGTERM that lets training save."""
 
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-
-from tqdm import tqdm
 
 from .events import Job, Notice, Progress, Result
 from .failures import explained_failures
@@ -17,6 +15,8 @@ LOGGED_SECONDS = 10  # between updates when stderr is a file
 
 def follow(job: Job[Result], quiet: bool = False) -> Result:
     """Run a job to its end, showing its events on stderr."""
+    from tqdm import tqdm  # not at the top, where `--help` would wait for it
+
     bar, stage = None, None
     try:
         with explained_failures(), closing(job):
@@ -47,6 +47,8 @@ def follow(job: Job[Result], quiet: bool = False) -> Result:
 
 
 def _details(progress: Progress) -> str:
+    from tqdm import tqdm
+
     parts = []
     if progress.seconds_left:
         days, seconds = divmod(progress.seconds_left, 86400)
@@ -60,20 +62,26 @@ def _details(progress: Progress) -> str:
 
 @contextmanager
 def deferred_interrupt() -> Iterator[Callable[[], bool]]:
-    """Turn the first Ctrl-C into a flag, and raise it once the block has ended. A second one interrupts at once."""
-    pressed = threading.Event()
+    """Turn the first Ctrl-C or SIGTERM into a flag, and act on it once the block has ended. A second acts at once."""
+    received: list[int] = []
     if threading.current_thread() is not threading.main_thread():  # only the main thread gets signals
-        yield pressed.is_set
+        yield lambda: False
         return
 
-    def note(*_: object) -> None:
-        pressed.set()
-        signal.signal(signal.SIGINT, previous)
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
-    previous = signal.signal(signal.SIGINT, note)
+    def note(number: int, _: object) -> None:
+        received.append(number)
+        restore()
+
+    previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        yield pressed.is_set
+        yield lambda: bool(received)
     finally:
-        signal.signal(signal.SIGINT, previous)
-    if pressed.is_set():
+        restore()
+    if signal.SIGTERM in received:
+        signal.raise_signal(signal.SIGTERM)
+    if received:
         raise KeyboardInterrupt

@@ -25,6 +25,7 @@ class Progress:
     step: int | None = None
     psnr: float | None = None  # on recent training rays
     rays_per_second: float | None = None
+    held_out_psnr: float | None = None  # the latest estimate, on views that training never sees
 
 
 @dataclass(frozen=True)

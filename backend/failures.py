@@ -4,17 +4,21 @@ from types import TracebackType
 
 from ..datasets.errors import UserError
 
+# torch is not imported for this, and on a CPU it raises a plain RuntimeError, as Quadrants does anywhere.
+OUT_OF_MEMORY = ("out of memory", "out_of_memory", "can't allocate memory", "not enough memory", "alloc_failed")
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    in_words = isinstance(error, RuntimeError) and any(words in str(error).lower() for words in OUT_OF_MEMORY)
+    return in_words or isinstance(error, MemoryError)
+
 
 class explained_failures:  # not a generator, as a job's StopIteration has to pass through it
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        # torch is not imported for this, and on a CPU it raises a plain RuntimeError.
-        by_torch = isinstance(error, RuntimeError) and any(
-            words in str(error) for words in ("out of memory", "can't allocate memory")
-        )
-        if isinstance(error, MemoryError) or by_torch:
+        if is_out_of_memory(error):
             raise UserError(
                 "Out of memory. Close other programs, or use a larger --downscale or --device cpu."
             ) from error

@@ -16,15 +16,19 @@ from .nerf.field import NerfField
 from .nerf.model import CoarseAndFine
 from .presets import is_mixed, recipe_for, released_space
 from .reading import read_dataset
-from .runs import Position, Run, RunConfig
+from .runs import Position, Run, RunConfig, claimed
 from .settings import ImportSettings, TrainSettings
 
 GUIDED_SAMPLES = 16, 24  # coarse and fine
 
 
 def import_run(config_path: Path, out: Path, settings: ImportSettings, overwrite: bool = False) -> Job[dict[str, Any]]:
+    with claimed(out, overwrite):
+        return (yield from _import(config_path, out, settings))
+
+
+def _import(config_path: Path, out: Path, settings: ImportSettings) -> Job[dict[str, Any]]:
     config = nerf_pytorch.read_config(config_path)
-    Run.require_writable(out, overwrite)
     folder = settings.dataset or Path(config["datadir"])
     if not folder.is_dir():
         raise UserError(f"The dataset of {config_path} is not at {folder}. Give its place with --dataset.")
@@ -57,16 +61,15 @@ def import_run(config_path: Path, out: Path, settings: ImportSettings, overwrite
     if checkpoint:
         try:
             field.model.load_state_dict(checkpoint.weights)
+            field.optimiser.load(field.optimiser.state() | checkpoint.adam)
         except RuntimeError as error:
             raise UserError(f"{path} has other networks than {config_path} describes. Give its own config.") from error
-        if checkpoint.adam:
-            field.optimiser.load(field.optimiser.state() | checkpoint.adam)
     yield Notice(f"Importing {path} on {hardware.description}" if path else "No checkpoint found: the run is untrained")
     if recipe.guided:
         field.guide = yield from bake_guide(field.model, space, hardware.device)
 
     step = checkpoint.step if checkpoint else 0
-    run = Run.create(out, RunConfig(folder.resolve(), training, space), dataset)
+    run = Run.begin(out, RunConfig(folder.resolve(), training, space), dataset)
     run.write_checkpoint(field, {}, Position(step, 0.0, min(step / nerf_pytorch.STEPS, 1.0), 0.0))
     return {"run": out, "preset": training.preset, "steps": step}
 

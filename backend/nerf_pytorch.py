@@ -12,6 +12,7 @@ import torch
 from ..datasets.errors import UserError
 from .field import State, prefixed
 from .method import Method
+from .tensor_files import first_non_finite
 
 STEPS = 200_000  # fixed in its training script
 DEFAULTS: dict[str, Any] = {
@@ -119,13 +120,18 @@ class Checkpoint:
                             state = {kind: found[kind][rows] for kind in ("exp_avg", "exp_avg_sq")}
                             adam |= prefixed(f"{network}.{ours}", state | {"step": torch.as_tensor(found["step"])})
                     number += 1
-            return cls(int(content["global_step"]), weights, adam)
+            if name := first_non_finite(weights | adam):
+                raise UserError(f"{path} has diverged: {name} is not finite. Give an earlier one with --checkpoint.")
+            return cls(max(int(content["global_step"]), 0), weights, adam)
         except pickle.UnpicklingError as error:
             raise UserError(
                 f"{path} holds more than tensors and plain values, or is damaged. It was not loaded."
             ) from error
-        except (AttributeError, EOFError, IndexError, KeyError, RuntimeError, TypeError) as error:
-            raise UserError(f"{path} is not a checkpoint of nerf-pytorch ({error}). Give a NNNNNN.tar file.") from error
+        except (AttributeError, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
+            cause = str(error).partition(". ")[0] or "it ends early"
+            raise UserError(
+                f"{path} cannot be read as a checkpoint of nerf-pytorch ({cause}). Give a whole NNNNNN.tar file."
+            ) from error
 
 
 def _our_names(name: str, without_directions: bool) -> list[tuple[str, slice]]:

@@ -1,29 +1,32 @@
 """The run folder: what training leaves behind, and all that rendering and export need."""
 
+import hashlib
 import json
 import shutil
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import safetensors
-import safetensors.torch
 import torch
 from pydantic import TypeAdapter, ValidationError
 
-from ..datasets.cameras import Camera
+from ..datasets.cameras import Array
 from ..datasets.dataset import SPIRAL, SPLITS, Dataset, View
 from ..datasets.errors import UserError
-from ..datasets.files import holds_earlier_output, read_json, replacing, write_json
+from ..datasets.files import holds_earlier_output, locked, read_json, remove_drafts
 from ..datasets.synthetic import image_path, read_synthetic, transforms_path, write_synthetic
 from .devices import Hardware
-from .field import Field, State, prefixed
+from .field import Field, State, prefixed, section
 from .presets import restore_field
 from .settings import TrainSettings
 from .space import SceneSpace
+from .staging import discard_draft, finish_replacing, replacing_together
+from .tensor_files import interpreting, read_tensors, write_tensors
 
-FORMAT, FORMAT_VERSION = "nerfsmith-run", 1
+FORMAT, FORMAT_VERSION = "nerfsmith-run", 2
 CONFIG, CAMERAS, HISTORY = "config.json", "cameras", "history.jsonl"
 FIELD, RESUME = "field.safetensors", "resume.safetensors"
 
@@ -33,6 +36,10 @@ class RunConfig:
     dataset: Path
     settings: TrainSettings
     space: SceneSpace
+    id: str = ""  # also in the files of tensors, which tells them from another run's
+
+
+CONFIG_JSON = TypeAdapter(RunConfig)
 
 
 class Position(NamedTuple):
@@ -44,114 +51,140 @@ class Position(NamedTuple):
     total_seconds: float  # the budget that `progress` is a share of, or 0 if that is in steps
 
 
-@dataclass(frozen=True)
+@contextmanager
+def claimed(folder: Path, overwrite: bool) -> Iterator[bool]:
+    """Be the folder's only writer. Yields whether it holds a run, and refuses a folder that may not be written."""
+    with locked(folder):
+        occupied = Run.exists(folder)
+        if occupied and not overwrite:
+            raise UserError(f"{folder} already holds a run. Add --resume to carry on, or --overwrite to replace it.")
+        if holds_earlier_output(folder, CONFIG, "run", overwrite=True):
+            _read_config(folder)  # other programs write a config.json too
+        discard_draft(folder)
+        remove_drafts(folder)
+        yield occupied
+
+
+@dataclass
 class Run:
     folder: Path
     config: RunConfig
+    unsaved: Dataset | None = None  # a new run's cameras. Until its first checkpoint, the folder is not yet its own
 
     @staticmethod
     def exists(folder: Path) -> bool:
-        content = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else None
-        return isinstance(content, dict) and content.get("format") == FORMAT
-
-    @classmethod
-    def require_writable(cls, folder: Path, overwrite: bool) -> None:
-        if holds_earlier_output(folder, CONFIG, "run", overwrite or not cls.exists(folder)):
-            cls.open(folder)  # other programs write a config.json too
+        return _own_config(folder) is not None
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        if not cls.exists(folder):
-            raise UserError(
-                f"{folder} is not a run: it has no {CONFIG} from nerfsmith. Give the folder that `train` wrote."
-            )
-        content = read_json(folder / CONFIG)
-        if content.get("version") != FORMAT_VERSION:
-            raise UserError(
-                f"{folder / CONFIG} has format version {content.get('version')}, and this nerfsmith reads version "
-                f"{FORMAT_VERSION}. Upgrade nerfsmith."
-            )
+        path, content = folder / CONFIG, _read_config(folder)
         try:
-            return cls(folder, TypeAdapter(RunConfig).validate_python(content))
+            config = CONFIG_JSON.validate_python(content)
         except ValidationError as error:
             problem = error.errors()[0]
             place = ".".join(map(str, problem["loc"]))
-            raise UserError(
-                f"{folder / CONFIG} is damaged at {place}: {problem['msg']}. Restore it or train again."
-            ) from error
+            raise UserError(f"{path} is damaged at {place}: {problem['msg']}. Restore it or train again.") from error
+        except UserError as error:
+            raise UserError(f"{path} is damaged: {error}") from error
+        space = config.space
+        numbers = [*space.dataset_to_field.flat, *space.low, *space.high, space.near, space.far]
+        if not (np.isfinite(numbers).all() and space.scale > 0 and np.less(space.low, space.high).all()):
+            raise UserError(f"{path} is damaged at space: it is empty or not finite. Restore it or train again.")
+        return cls(folder, config)
 
     @classmethod
-    def create(cls, folder: Path, config: RunConfig, dataset: Dataset) -> Self:
-        """Start a run, removing the files of an earlier one and no others."""
-        cameras = folder / CAMERAS
-        for stale in (
-            folder / FIELD,
-            folder / RESUME,
-            folder / HISTORY,
-            *(transforms_path(cameras, s) for s in (*SPLITS, SPIRAL)),
-        ):
-            if stale.is_file():
-                stale.unlink()
-        run = cls(folder, config)
-        run.write_config()
-        splits = {
-            split: [View(view.camera, image_path(cameras, split, number)) for number, view in enumerate(views)]
-            for split, views in dataset.splits.items()
-        }
-        write_synthetic(cameras, Dataset(splits, dataset.dataset_to_scene))
-        return run
-
-    def write_config(self) -> None:
-        content = TypeAdapter(RunConfig).dump_python(self.config, mode="json")
-        write_json(self.folder / CONFIG, {"format": FORMAT, "version": FORMAT_VERSION} | content)
+    def begin(cls, folder: Path, config: RunConfig, dataset: Dataset) -> Self:
+        """A new run. It writes nothing, and so replaces no earlier one, until its first checkpoint."""
+        # Not random, so that a repeatable run is so to the byte.
+        digest = hashlib.sha256(repr(config).encode() + _numbers(dataset).tobytes())
+        return cls(folder, replace(config, id=digest.hexdigest()[:16]), dataset)
 
     def read_cameras(self) -> Dataset:
         """The dataset's cameras at their full size, without its images."""
-        return read_synthetic(self.folder / CAMERAS)
+        return self.unsaved or read_synthetic(self.folder / CAMERAS)
 
     def require_own(self, dataset: Dataset, folder: Path) -> None:
-        """Captures share their poses, so the way back to the scene is compared too."""
-        ours, theirs = (
-            np.concatenate([each.dataset_to_scene.ravel(), *(_numbers(view.camera) for view in each.splits["train"])])
-            for each in (self.read_cameras(), dataset)
-        )
+        ours, theirs = _numbers(self.read_cameras()), _numbers(dataset)
         if ours.shape != theirs.shape or not np.allclose(ours, theirs, atol=1e-6):
             raise UserError(
                 f"{folder} is not the dataset that {self.folder} was trained on. Give that one, or train anew."
             )
 
     def read_field(self, hardware: Hardware) -> Field:
-        return restore_field(self.config.settings, self.read_state(FIELD), hardware)
+        with interpreting(self.folder / FIELD):
+            return restore_field(self.config.settings, self.read_state(FIELD), hardware)
 
-    def read_state(self, name: str) -> State:
+    def read_training(self, hardware: Hardware) -> tuple[Field, State]:
+        """The field with its optimiser, and the rest of what `write_checkpoint` was given."""
+        with interpreting(self.folder / RESUME):
+            state = self.read_state(RESUME)
+            # Copies, since a view would keep the file open, and Windows could not replace it.
+            rest = {name: tensor.clone() for name, tensor in state.items() if not name.startswith("field.")}
+            return restore_field(self.config.settings, section("field", state), hardware), rest
+
+    def read_position(self) -> Position:
+        with interpreting(self.folder / RESUME):
+            step, *rest = self.read_state(RESUME, "position")["position"].tolist()
+            return Position(int(step), *rest)
+
+    def read_state(self, name: str, prefix: str = "") -> State:
         path = self.folder / name
         if not path.is_file():
-            raise UserError(f"{path} is missing: training ended before its first checkpoint. Train the run again.")
-        try:
-            return safetensors.torch.load_file(path)
-        except (OSError, safetensors.SafetensorError) as error:
-            raise UserError(f"{path} cannot be read ({error}). Restore it or train again.") from error
+            remedy = "The run cannot train further without it" if name == RESUME else "The run has no field to show"
+            raise UserError(f"{path} is missing. {remedy}: restore it, or train again.")
+        return read_tensors(path, self.config.id, prefix)
 
-    def write_checkpoint(self, field: Field, sampler: State, position: Position) -> None:
-        # The field goes first: a run that says it is finished must have its finished field.
-        self._write_state(FIELD, field.state(resumable=False))
-        state = prefixed("field", field.state(resumable=True)) | prefixed("sampler", sampler)
-        self._write_state(RESUME, state | {"position": torch.tensor(position, dtype=torch.float64, device="cpu")})
-
-    def _write_state(self, name: str, state: State) -> None:
-        with replacing(self.folder / name) as draft:
-            try:
-                safetensors.torch.save_file(
-                    {key: value.detach().cpu().contiguous() for key, value in state.items()}, draft
-                )
-            except safetensors.SafetensorError as error:
-                raise OSError(None, str(error)) from error
-            shutil.copymode(self.folder / CONFIG, draft)  # safetensors would leave it readable to its owner alone
-
-    def append_history(self, records: list[dict[str, float]]) -> None:
-        with (self.folder / HISTORY).open("a", encoding="utf-8") as history:
-            history.writelines(json.dumps(record) + "\n" for record in records)
+    def write_checkpoint(
+        self, field: Field, rest: State, position: Position, history: Sequence[dict[str, float]] = ()
+    ) -> None:
+        """All of the run's files change as one, or none does. `history` is the records since the last checkpoint."""
+        rest = rest | {"position": torch.tensor(position, dtype=torch.float64, device="cpu")}
+        with replacing_together(self.folder) as draft:
+            # One state at a time is in memory.
+            write_tensors(draft / FIELD, field.state(resumable=False), self.config.id)
+            write_tensors(draft / RESUME, prefixed("field", field.state(resumable=True)) | rest, self.config.id)
+            content = {"format": FORMAT, "version": FORMAT_VERSION} | CONFIG_JSON.dump_python(self.config)
+            (draft / CONFIG).write_text(json.dumps(content, indent=2, default=str), encoding="utf-8")
+            if self.unsaved:
+                _write_cameras(draft / CAMERAS, self.unsaved)
+            elif (self.folder / HISTORY).is_file():
+                shutil.copyfile(self.folder / HISTORY, draft / HISTORY)
+            with (draft / HISTORY).open("a", encoding="utf-8") as file:
+                file.writelines(json.dumps(record) + "\n" for record in history)
+        self.unsaved = None
 
 
-def _numbers(camera: Camera) -> list[float]:
-    return [*camera.camera_to_world.flat, camera.width, camera.height, camera.focal_x]
+def _own_config(folder: Path) -> dict[str, Any] | None:
+    finish_replacing(folder)
+    content = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else None
+    return content if isinstance(content, dict) and content.get("format") == FORMAT else None
+
+
+def _read_config(folder: Path) -> dict[str, Any]:
+    if (content := _own_config(folder)) is None:
+        raise UserError(
+            f"{folder} is not a run: it has no {CONFIG} from nerfsmith. Give the folder that `train` wrote."
+        )
+    if content.get("version") not in range(1, FORMAT_VERSION + 1):
+        raise UserError(
+            f"{folder / CONFIG} has format version {content.get('version')}, and this nerfsmith reads up to version "
+            f"{FORMAT_VERSION}. Upgrade nerfsmith."
+        )
+    return content
+
+
+def _write_cameras(folder: Path, dataset: Dataset) -> None:
+    splits = {
+        split: [View(view.camera, image_path(folder, split, number)) for number, view in enumerate(views)]
+        for split, views in dataset.splits.items()
+    }
+    write_synthetic(folder, Dataset(splits, dataset.dataset_to_scene))
+    for split in {*SPLITS, SPIRAL} - splits.keys():
+        transforms_path(folder, split).touch()  # removes an earlier run's
+
+
+def _numbers(dataset: Dataset) -> Array:
+    """What tells datasets apart. Captures share their poses, so the way back to the scene counts too."""
+    cameras = (view.camera for view in dataset.splits["train"])
+    rows = ([*camera.camera_to_world.flat, camera.width, camera.height, camera.focal_x] for camera in cameras)
+    return np.concatenate([dataset.dataset_to_scene.ravel(), *rows])

@@ -14,11 +14,13 @@ from .budget import Budget
 from .devices import select_hardware
 from .events import Job, Notice
 from .field import State, section
+from .health import Health
+from .held_out import HeldOut
 from .messages import Train
 from .method import ABLATIONS
-from .presets import create_field, create_sampler, restore_field
-from .reading import read_dataset
-from .runs import FIELD, RESUME, Run, RunConfig
+from .presets import create_field, create_sampler
+from .reading import read_as_trained, read_dataset
+from .runs import FIELD, RESUME, Position, Run, RunConfig, claimed
 from .settings import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
 from .trainer import Attend, Trainer
 from .training_set import load_training_set
@@ -29,68 +31,86 @@ def train(
     stop_requested: Callable[[], bool] = lambda: False,
     started: float | None = None,
     attend: Attend = lambda run, field: 0.0,
+    scoring: bool = False,
 ) -> Job[dict[str, Any]]:
-    """`started` is when, on the monotonic clock, the user began to wait."""
-    started = time.monotonic() if started is None else started
-    earlier = _earlier_run(request)
-    dataset = read_dataset(request.dataset)
-    settings = _resumed_settings(earlier, request.settings) if earlier else _with_defaults(request.settings, dataset)
-    state = _checkpoint(earlier)
-    budget = _resumed_budget(settings, state, started) if state else Budget(settings, started)
-    summary = {"run": request.out, "preset": settings.preset}
-    if budget.progress() >= 1:
-        yield Notice(f"{request.out} has had its whole budget. Give a larger --seconds or --steps to train further.")
-        return summary | {"steps": budget.step, "seconds": budget.seconds, "psnr": None, "finished": True}
+    """`started` is when, on the monotonic clock, the user began to wait.
 
+    With `scoring`, the events and the result have a `held_out_psnr`, if the dataset has held-out views.
+    """
+    started = time.monotonic() if started is None else started
+    if request.resume and request.overwrite:
+        raise UserError("Both --resume and --overwrite are set. Give only one of them.")
+    if request.resume and not request.out.is_dir():
+        raise UserError(f"{request.out} is not a run, so there is nothing to resume. Leave --resume out to begin one.")
+    with claimed(request.out, request.resume or request.overwrite) as occupied:
+        if request.resume and not occupied:  # as a process leaves it that is killed while it loads
+            yield Notice(f"{request.out} holds no run yet, so training begins from the start.")
+        earlier = Run.open(request.out) if request.resume and occupied else None
+        return (yield from _train(request, earlier, stop_requested, started, attend, scoring))
+
+
+def _train(
+    request: Train,
+    earlier: Run | None,
+    stop_requested: Callable[[], bool],
+    started: float,
+    attend: Attend,
+    scoring: bool,
+) -> Job[dict[str, Any]]:
+    settings = _resumed_settings(earlier, request.settings) if earlier else request.settings
+    if earlier and not any((request.out / name).exists() for name in (FIELD, RESUME)):
+        earlier = None  # format 1 wrote the config before the first checkpoint: only its settings carry on
+    position = earlier.read_position() if earlier else Position(0, 0.0, 0.0, 0.0)
     if earlier:
+        dataset = read_as_trained(request.dataset, len(earlier.read_cameras().splits["train"]))
         earlier.require_own(dataset, request.dataset)
+    else:
+        dataset = read_dataset(request.dataset, settings.train_on_all)
+        settings = _with_defaults(settings, dataset)
+    yield from map(Notice, dataset.notes)
+    budget = _budget(settings, position, started)
+    summary = {"run": request.out, "preset": settings.preset, "psnr": None, "held_out_psnr": None, "finished": True}
+    if earlier and budget.progress() >= 1:
+        earlier.read_state(FIELD)  # a run is called finished only if its field is whole
+        yield Notice(f"{request.out} has had its whole budget. Give a larger --seconds or --steps to train further.")
+        return summary | {"steps": position.step, "seconds": position.seconds}
+
     hardware = select_hardware(settings.device)
     yield Notice(f"Training {settings.preset} on {hardware.description}")
+    restored = earlier.read_training(hardware) if earlier else None
     views = yield from load_training_set(_training_views(settings, dataset), settings.downscale, hardware.device)
     if stop_requested():
         yield Notice(f"Stopped before training began. {request.out} is as it was.")
         return {}
-    if earlier and state:
-        model = restore_field(settings, section("field", state), hardware)
-        run = Run(request.out, RunConfig(request.dataset.resolve(), settings, earlier.config.space))
-        run.write_config()
+    state: State = {}
+    if earlier and restored:
+        model, state = restored
+        run = Run(request.out, replace(earlier.config, dataset=request.dataset.resolve(), settings=settings))
     else:
-        model, space = create_field(
-            settings, dataset, views, hardware, torch.Generator(hardware.device).manual_seed(settings.seed)
-        )
-        run = Run.create(request.out, RunConfig(request.dataset.resolve(), settings, space), dataset)
-    trainer = Trainer(
-        run, model, create_sampler(model, views, run.config.space, section("sampler", state)), budget, hardware
-    )
-    del state
-    first_step = budget.step
+        generator = torch.Generator(hardware.device).manual_seed(settings.seed)
+        model, space = create_field(settings, dataset, views, hardware, generator)
+        run = Run.begin(request.out, RunConfig(request.dataset.resolve(), settings, space), dataset)
+    sampler = create_sampler(model, views, run.config.space, section("sampler", state))
+    trainer = Trainer(run, model, sampler, budget, Health(section("health", state), budget.step), hardware)
+    if scoring:
+        try:
+            trainer.held_out = HeldOut.draw(dataset, settings.downscale, run.config.space, hardware.device)
+        except UserError as error:
+            yield Notice(f"Training without a held-out score. {error}")
+
     progress = yield from trainer.train(stop_requested, attend)
-    if progress < 1:
+    if trainer.saved_step != budget.step:
+        yield Notice(f"Stopped without saving, as the field fits nothing just now. {trainer.what_is_kept()}.")
+        if run.unsaved:
+            return {}
+    elif progress < 1:
         yield Notice(f"Stopped at {progress:.0%} and saved. Add --resume to carry on.")
-    elif settings.seconds and budget.step == first_step + 1:
+    elif settings.seconds and budget.step == 1:
         yield Notice(f"Loading took all of the {settings.seconds:g} s, so the field is untrained. Allow more seconds.")
-    return summary | {"steps": budget.step, "seconds": budget.seconds, "psnr": trainer.psnr, "finished": progress == 1}
-
-
-def _earlier_run(request: Train) -> Run | None:
-    """The run to resume, if any. Refuses a folder that may not be written."""
-    if request.resume and request.overwrite:
-        raise UserError("Both --resume and --overwrite are set. Give only one of them.")
-    if request.resume:
-        return Run.open(request.out)
-    if Run.exists(request.out) and not request.overwrite:
-        raise UserError(f"{request.out} already holds a run. Add --resume to carry on, or --overwrite to replace it.")
-    Run.require_writable(request.out, request.overwrite)
-    return None
-
-
-def _checkpoint(run: Run | None) -> State:
-    """Empty if there is nothing to resume from and nothing to lose."""
-    if run is None or not any((run.folder / name).exists() for name in (FIELD, RESUME)):
-        return {}
-    if not (run.folder / RESUME).exists():
-        raise UserError(f"{run.folder} has no {RESUME}, so it cannot train further. Train into a new folder.")
-    return run.read_state(RESUME)
+    elif not trainer.health.fits:
+        yield Notice("The field has learnt nothing yet. Allow more --seconds or --steps.")
+    scores = {"psnr": trainer.health.psnr, "held_out_psnr": trainer.held_out_psnr}
+    return summary | scores | {"steps": budget.step, "seconds": budget.seconds, "finished": progress == 1}
 
 
 def _with_defaults(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
@@ -111,21 +131,23 @@ def _training_views(settings: TrainSettings, dataset: Dataset) -> list[View]:
 
 
 def _resumed_settings(run: Run, asked: TrainSettings) -> TrainSettings:
-    """The run's own settings, but for a device, precision or total length that is now asked for."""
+    """The run's own settings, but for a device, precision, interval or total length that is now asked for."""
     own, defaults = run.config.settings, TrainSettings()
-    for name in ("preset", "downscale", "seed", "ablation", "method"):
+    for name in ("preset", "downscale", "seed", "train_on_all", "ablation", "method"):
         if getattr(asked, name) not in (getattr(own, name), getattr(defaults, name)):
-            raise UserError(
-                f"{run.folder} was trained with {name} {getattr(own, name)}. Leave --{name} out to resume it."
-            )
+            option = "the method's options" if name == "method" else f"--{name.replace('_', '-')}"
+            value = own.method.changes() if name == "method" else getattr(own, name)
+            raise UserError(f"{run.folder} was trained with {name} {value}. Leave {option} out to resume it.")
     length = asked if asked.seconds or asked.steps else own
     precision = own.precision if asked.precision == "auto" else asked.precision
     device = "cpu" if (own.device, asked.device) == ("cpu", "auto") else asked.device
-    return replace(own, device=device, precision=precision, seconds=length.seconds, steps=length.steps)
+    interval = (own if asked.checkpoint_seconds == defaults.checkpoint_seconds else asked).checkpoint_seconds
+    own = replace(own, device=device, precision=precision, checkpoint_seconds=interval)
+    return replace(own, seconds=length.seconds, steps=length.steps)
 
 
-def _resumed_budget(settings: TrainSettings, state: State, started: float) -> Budget:
-    step, spent, progress, total_seconds = state["position"].tolist()
-    if settings.seconds and settings.seconds != total_seconds:
-        progress = min(spent / settings.seconds, 1.0)
-    return Budget(settings, started - spent, int(step), progress)
+def _budget(settings: TrainSettings, position: Position, started: float) -> Budget:
+    progress = position.progress
+    if settings.seconds and settings.seconds != position.total_seconds:
+        progress = min(position.seconds / settings.seconds, 1.0)
+    return Budget(settings, started - position.seconds, position.step, progress)

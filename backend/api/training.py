@@ -18,10 +18,14 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
+    started: float | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Train a field into the run folder `out`. `settings` are the fields of TrainSettings. Ctrl-C saves first."""
-    started = time.monotonic()
+    """Train a field into the run folder `out`. `settings` are the fields of TrainSettings. Ctrl-C saves first.
+
+    `seconds` count from this call, or from `started` on the monotonic clock.
+    """
+    started = time.monotonic() if started is None else started
     request = Train(Path(dataset), Path(out), TrainSettings(**settings), resume, overwrite)
     from ..training import train as job
 

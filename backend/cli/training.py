@@ -1,5 +1,6 @@
 """The commands that make a run."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -8,18 +9,22 @@ from ..settings import ImportSettings, Split, TrainSettings
 from .scores import conditions, measures
 
 PAPER = TrainSettings(preset="paper")
+# Python has done nothing but compute until now, so this thread's CPU time is the age of the process.
+PROCESS_STARTED = time.monotonic() - time.thread_time()
+EXIT_SECONDS = 0.3  # to unload torch and the kernels
 
 
 def train(dataset: Path, /, out: Path, settings: TrainSettings, resume: bool = False, overwrite: bool = False) -> None:
     """Train a field on a dataset. Ctrl-C stops and saves.
 
     Args:
-        dataset: A Realistic Synthetic, LLFF or DeepVoxels folder.
+        dataset: A dataset folder, in any format that `inspect` knows.
         out: The run folder to write.
         resume: Carry on with the run's own settings. With --seconds or --steps, that is its new total.
         overwrite: Replace an earlier run in the folder.
     """
-    result = training.train(dataset, out, resume=resume, overwrite=overwrite, **vars(settings))
+    started = PROCESS_STARTED - EXIT_SECONDS
+    result = training.train(dataset, out, resume=resume, overwrite=overwrite, started=started, **vars(settings))
     print(f"{result['preset']}: {result['steps']} steps in {result['seconds']:.1f} s, saved in {out}")
 
 

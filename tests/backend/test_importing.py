@@ -114,6 +114,15 @@ def test_a_checkpoint_cannot_run_code(balls_dataset, tmp_path):
     assert not (tmp_path / "ran").exists() and not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("kept", [0, 0.001, 0.5, 0.999])
+def test_a_truncated_checkpoint_is_refused_by_name(balls_dataset, tmp_path, kept):
+    write_log(tmp_path, True)
+    whole = (tmp_path / "001000.tar").read_bytes()
+    (tmp_path / "001000.tar").write_bytes(whole[: int(len(whole) * kept)])
+    with pytest.raises(nerfsmith.UserError, match=r"001000\.tar cannot be read"):
+        nerfsmith.import_run(tmp_path / "args.txt", tmp_path / "run", dataset=balls_dataset)
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

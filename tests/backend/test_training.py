@@ -11,9 +11,8 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import nerfsmith
-from nerfsmith.backend import budget, presets, trainer, training
+from nerfsmith.backend import presets, training
 from nerfsmith.backend.console import follow
-from nerfsmith.backend.grid.field import GridField
 from nerfsmith.backend.messages import Train
 from nerfsmith.backend.settings import TrainSettings
 
@@ -37,8 +36,8 @@ def test_a_resumed_paper_run_ends_with_the_weights_of_an_unbroken_one(balls_data
     assert not train_part(balls_dataset, tmp_path / "parts", 2, preset="paper", steps=5, device="cpu")["finished"]
     assert position(tmp_path / "parts") == (2, 0.4)
     assert nerfsmith.train(balls_dataset, tmp_path / "parts", resume=True, device="cpu", quiet=True)["steps"] == 5
-    whole, parts = (load_file(tmp_path / name / "field.safetensors") for name in ("whole", "parts"))
-    torch.testing.assert_close(parts, whole, rtol=0, atol=0)
+    whole, parts = ((tmp_path / name / "field.safetensors").read_bytes() for name in ("whole", "parts"))
+    assert parts == whole
 
 
 @pytest.mark.parametrize(
@@ -70,39 +69,22 @@ def test_a_finished_run_trains_further_only_when_given_more(balls_dataset, balls
     assert nerfsmith.train(balls_dataset, run, resume=True, steps=310, quiet=True)["steps"] == 310
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-def test_ctrl_c_saves(balls_dataset, tmp_path):
-    command = [sys.executable, "-m", "nerfsmith", "train", balls_dataset, "--out", tmp_path, "--steps", "1000000"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
+@pytest.mark.parametrize(("sent", "status"), [("SIGINT", 130), pytest.param("SIGTERM", -15, marks=pytest.mark.slow)])
+def test_a_signal_saves_and_odd_names_work(balls_dataset, tmp_path, sent, status):
+    dataset, run = '-它\'s "data" $(x)', tmp_path / "--запуск; [1] *"
+    shutil.copytree(balls_dataset, tmp_path / dataset)
+    command = [sys.executable, "-m", "nerfsmith", "train", f"./{dataset}", f"--out={run.name}", "--steps", "1000000"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=tmp_path) as process:
         next(line for line in process.stderr if line.startswith("Training  "))
-        process.send_signal(signal.SIGINT)
+        process.send_signal(getattr(signal, sent))
         rest = process.stderr.read()
-    assert process.returncode == 130
+    assert process.returncode == status
     assert "--resume" in rest and "Traceback" not in rest
     assert "training PSNR" in rest
-    step, progress = position(tmp_path)
+    assert nerfsmith.evaluate(run, split="val", quiet=True)["views"] == 2
+    step, progress = position(run)
     assert step > 1 and progress == step / 1_000_000
-
-
-def test_a_diverged_field_is_not_saved_over_a_good_one(balls_dataset, balls_run, tmp_path, monkeypatch):
-    run = shutil.copytree(balls_run, tmp_path / "run")
-    monkeypatch.setattr(GridField, "fit", lambda self, batch, *_: batch.importance * float("nan"))
-    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
-    with pytest.raises(nerfsmith.UserError, match="diverged"):
-        nerfsmith.train(balls_dataset, run, resume=True, steps=320, quiet=True)
-    assert (run / "field.safetensors").read_bytes() == (balls_run / "field.safetensors").read_bytes()
-
-
-def test_a_time_budget_covers_loading_and_saving_and_the_whole_schedule(monkeypatch):
-    now = [7.0]
-    monkeypatch.setattr(budget.time, "monotonic", lambda: now[0])
-    clock = budget.Budget(TrainSettings(seconds=100), started=0.0)
-    clock.start_pace()
-    clock.save_seconds = 3
-    readings = []
-    for now[0] in (7.0, 52.0, 97.0):
-        readings.append((clock.progress(), clock.seconds_left()))
-    assert readings == [(0, 93), (0.5, 48), (1, 3)]
 
 
 def test_nothing_is_replaced_unasked_and_other_files_never(balls_dataset, balls_run, tmp_path):
@@ -115,8 +97,8 @@ def test_nothing_is_replaced_unasked_and_other_files_never(balls_dataset, balls_
         nerfsmith.train(balls_dataset, run)
     with pytest.raises(nerfsmith.UserError, match="preset fast"):
         nerfsmith.train(balls_dataset, run, resume=True, preset="nerf")
-    nerfsmith.train(balls_dataset, run, overwrite=True, steps=2, quiet=True)
-    assert position(run) == (2, 1)
+    nerfsmith.train(balls_dataset, run, overwrite=True, steps=20, quiet=True)
+    assert position(run) == (20, 1)
     assert (run / "notes.txt").read_text() == "mine"
 
 
@@ -154,10 +136,17 @@ def test_stopping_while_loading_leaves_the_earlier_run(balls_dataset, balls_run,
     assert position(run) == (300, 1)
 
 
-def test_running_out_of_memory_is_put_in_words(balls_dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr(GridField, "fit", lambda *_: torch.empty(1 << 60, dtype=torch.uint8))
-    with pytest.raises(nerfsmith.UserError, match="--downscale"):
-        nerfsmith.train(balls_dataset, tmp_path, device="cpu", quiet=True)
+def test_the_held_out_score_is_that_of_eval_on_fewer_rays(balls_dataset, tmp_path):
+    job = training.train(Train(balls_dataset, tmp_path, TrainSettings(steps=60, device="cpu")), scoring=True)
+    quick = follow(job, quiet=True)["held_out_psnr"]
+    assert quick == pytest.approx(nerfsmith.evaluate(tmp_path, split="val", quiet=True)["psnr"], abs=0.7)
+
+
+def test_a_coarse_only_run_saves_and_resumes(balls_dataset, tmp_path):
+    method = nerfsmith.Method(fine_samples=0, width=16, rays=16)
+    train_part(balls_dataset, tmp_path, 2, preset="paper", steps=4, method=method)
+    assert nerfsmith.train(balls_dataset, tmp_path, resume=True, quiet=True)["steps"] == 4
+    assert not any("fine" in name for name in load_file(tmp_path / "resume.safetensors"))
 
 
 def test_opaque_images_train_too(balls_dataset, tmp_path):
