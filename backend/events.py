@@ -5,9 +5,9 @@ Standard library only: the add-on imports this.
 
 import json
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import asdict, dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,15 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Glimpse:
+    """From a server that trains: the field can be looked at, and this is how it looks now."""
+
+    frame: str  # the path of a small raw frame
+    held_out: bool  # whether training never sees this view
+    outline: dict[str, Any]  # as in the answer to an Outline request
+
+
+@dataclass(frozen=True)
 class Finished:
     """Ends a request to a worker. In one process, a job's generator returns its result instead."""
 
@@ -43,11 +52,11 @@ class Failed:
     message: str
 
 
-Event = Notice | Progress | Finished | Failed
+Event = Notice | Progress | Glimpse | Finished | Failed
 Result = TypeVar("Result")
 Job = Generator[Notice | Progress, None, Result]
 
-_KINDS = {kind.__name__: kind for kind in (Notice, Progress, Finished, Failed)}
+_KINDS = {kind.__name__: kind for kind in get_args(Event)}
 
 
 class Tally:
@@ -60,6 +69,16 @@ class Tally:
         self.done += 1
         seconds_each = (time.monotonic() - self.started) / self.done
         return Progress(self.stage, self.done / self.total, seconds_each * (self.total - self.done))
+
+
+def outcome_of(job: Job[Result], hear: Callable[[Notice | Progress], None] = lambda event: None) -> Result:
+    """Run a job to its end."""
+    while True:
+        try:
+            event = next(job)
+        except StopIteration as done:
+            return done.value
+        hear(event)
 
 
 def encode_event(request_id: int, event: Event) -> str:

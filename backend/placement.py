@@ -7,10 +7,14 @@ from ..datasets.dataset import Dataset
 from ..datasets.orientation import upright
 
 
+def is_capture(dataset: Dataset) -> bool:
+    """Only a capture leads back to a scene by a shift and a scale alone."""
+    to_scene = dataset.dataset_to_scene
+    return np.allclose(to_scene[:3, :3] / scale_of(to_scene), np.eye(3)) and not np.allclose(to_scene, np.eye(4))
+
+
 def upright_in_scene(dataset: Dataset) -> Array:
     """The rotation [4, 4] that stands results up once they are in the scene's coordinates."""
-    to_scene = dataset.dataset_to_scene
-    unturned = np.allclose(to_scene[:3, :3] / scale_of(to_scene), np.eye(3))
-    if unturned and not np.allclose(to_scene, np.eye(4)):
+    if is_capture(dataset):
         return np.eye(4)  # a capture's results belong on their source, however its cameras were held
-    return upright([view.camera.transformed(to_scene) for view in dataset.splits["train"]])
+    return upright([view.camera.transformed(dataset.dataset_to_scene) for view in dataset.splits["train"]])

@@ -14,6 +14,7 @@ from .devices import Hardware
 from .field import Field, Rendered
 from .images import Pixels
 from .normals import normals_from_points
+from .raw_frames import Frame
 from .rays import Rays, image_rays
 from .runs import Run
 from .space import SceneSpace
@@ -22,19 +23,8 @@ RAYS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
-class Frame:
-    rgba: Pixels  # [height, width, 4], with straight alpha
-    depth: NDArray[np.float32]  # [height, width]: camera z in the dataset's units, and 0 where a ray met nothing
-    normals: NDArray[np.float32] | None = None  # [height, width, 3]: unit, in the dataset's frame, or 0 likewise
-
-    @classmethod
-    def stacked(cls, bands: list[Self]) -> Self:
-        return cls(np.concatenate([band.rgba for band in bands]), np.concatenate([band.depth for band in bands]))
-
-
-@dataclass(frozen=True)
 class Renderer:
-    """Cameras are in the dataset's frame."""
+    """Cameras, depth and normals are in the dataset's frame."""
 
     field: Field
     space: SceneSpace
@@ -60,7 +50,7 @@ class Renderer:
         return self.with_normals(camera, frame) if normals else frame
 
     def bands(self, camera: Camera, crop: Array | None = None, rays_at_once: int = RAYS_AT_ONCE) -> Iterator[Frame]:
-        """The frame from the top down. `crop` [4, 4] maps the part of the dataset to show onto the cube from -1 to 1."""
+        """The frame from the top down. `crop` [4, 4] maps the part to show onto the cube from -1 to 1."""
         rows = max(1, rays_at_once // camera.width)
         for top in range(0, camera.height, rows):
             band = replace(camera, height=min(rows, camera.height - top), centre_y=camera.centre_y - top)

@@ -1,100 +1,107 @@
-"""`nerfsmith serve`: run the requests on stdin in order, and append their events to a file."""
+"""`nerfsmith serve`: answer the requests on stdin, and append their events to a file.
 
-import json
-import queue
+Jobs run in order. A viewport's frames are rendered between their steps, and so are other jobs during training.
+"""
+
 import threading
 import traceback
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import torch
-from pydantic import TypeAdapter
 
 from ..datasets.errors import UserError
-from . import rendering, training
-from .events import Event, Failed, Finished, Job, encode_event
+from . import rendering
+from .events import Event, Failed, Finished, Job, encode_event, outcome_of
 from .exporting.job import export
 from .failures import explained_failures
-from .messages import PROTOCOL_VERSION, Export, Render, Request, Stop, Train
-
-REQUEST_TYPES = {kind.__name__: kind for kind in get_args(Request)}
-NO_ID = -1  # answers a line that is too broken to have an id
+from .inbox import JOB_RANK, Inbox, Ticket
+from .live_training import LiveTraining, resumed
+from .messages import Export, Hello, Look, Outline, Render, Survey, Train, TrainFurther
+from .outlines import FieldFrame, survey
+from .runs import Run
+from .viewers import Viewers
+from .viewing import Viewer
 
 
 class Server:
     def __init__(self, events: Path) -> None:
-        self.events = events
-        self.waiting: queue.SimpleQueue[tuple[int, Request | Failed] | None] = queue.SimpleQueue()
-        self.stopped: set[int] = set()
-        self.closed = False
+        self.events, self.inbox, self.viewers = events, Inbox(), Viewers()
 
     def serve(self, lines: Iterable[bytes]) -> None:
         """Returns once the lines have ended and any training is saved."""
-        threading.Thread(target=self._listen, args=(lines,), daemon=True).start()
+        threading.Thread(target=self.inbox.listen, args=(lines,), daemon=True).start()
         self.events.parent.mkdir(parents=True, exist_ok=True)
-        with self.events.open("a", encoding="utf-8", buffering=1) as log:
-            while item := self.waiting.get():
-                request_id, request = item
-                for event in [request] if isinstance(request, Failed) else self._answer(request_id, request):
-                    log.write(encode_event(request_id, event))
+        while ticket := self.inbox.take(wait=None):
+            self._answer(ticket)
+            if ticket.rank == JOB_RANK:
                 torch.cuda.empty_cache()  # Cycles may want the card while this process waits
 
-    def _listen(self, lines: Iterable[bytes]) -> None:
+    def _answer(self, ticket: Ticket) -> None:
         try:
-            for request_id, request in map(_decode, filter(bytes.strip, lines)):
-                if isinstance(request, Stop):
-                    self.stopped.add(request.target)
-                else:
-                    self.waiting.put((request_id, request))
-        finally:
-            self.closed = True
-            self.waiting.put(None)
-
-    def _answer(self, request_id: int, request: Request) -> Iterable[Event]:
-        def stop_requested() -> bool:
-            return self.closed or request_id in self.stopped
-
-        try:
-            if stop_requested():
-                yield Finished(stopped=True)
-                return
-            with explained_failures(), closing(_start(request, stop_requested)) as job:
-                while isinstance(request, Train) or not stop_requested():  # training stops itself, to save first
-                    yield next(job)
-            yield Finished(stopped=True)
-        except StopIteration as done:
-            yield Finished(done.value, stopped=not done.value.get("finished", bool(done.value)))
+            with explained_failures():
+                ending = Finished(stopped=True) if self.inbox.should_stop(ticket) else self._run(ticket)
+            self._emit(ticket, ending)
         except UserError as error:
-            yield Failed(str(error))
+            self._emit(ticket, Failed(str(error)))
         except Exception as error:  # one broken request must not end the ones after it
             traceback.print_exc()
-            yield Failed(f"The backend failed with {type(error).__name__}: {error}. Its log has the details.")
+            message = f"The backend failed with {type(error).__name__}: {error}. Its log has the details."
+            self._emit(ticket, Failed(message))
+        finally:
+            self.inbox.done(ticket)
 
+    def _run(self, ticket: Ticket) -> Finished | Failed:
+        match request := ticket.request:
+            case Failed():
+                return request
+            case Hello():
+                return Finished()
+            case Survey():
+                return Finished(survey(request.dataset))
+            case Outline():
+                run = Run.open(request.run)
+                frame = FieldFrame.of(run.config.space, run.read_cameras())
+                return Finished(frame.outline(run.config.settings.preset))
+            case Train() | TrainFurther():
+                return self._train(ticket, request if isinstance(request, Train) else resumed(request))
+            case Look():
+                viewer = self.viewers.of(request.run, request.device)
+                return self._follow(ticket, viewer, viewer.look(request))
+            case Render():
+                viewer = self.viewers.of(request.run, request.settings.device)
+                return self._follow(ticket, viewer, rendering.render(request, viewer.renderer))
+        assert isinstance(request, Export)
+        viewer = self.viewers.of(request.run, request.settings.device)
+        return self._follow(ticket, viewer, export(request, viewer.renderer))
 
-def _start(request: Request, stop_requested: Callable[[], bool]) -> Job[dict[str, Any]]:
-    match request:
-        case Train():
-            return training.train(request, stop_requested)
-        case Render():
-            return rendering.render(request)
-    assert isinstance(request, Export)
-    return export(request)
+    def _train(self, ticket: Ticket, request: Train) -> Finished:
+        announce = partial(self._emit, ticket)
+        live = LiveTraining(ticket, self.inbox, self.viewers, self._answer, announce, self.events.parent)
+        result = outcome_of(live.train(request), announce)  # training stops itself, to save first
+        return Finished(result, stopped=not result.get("finished"))
 
+    def _follow(self, ticket: Ticket, viewer: Viewer, job: Job[dict[str, Any]]) -> Finished:
+        """Run a job to its end or until it is stopped, with the viewport's quicker frames between its steps."""
+        pinned, self.viewers.pinned = self.viewers.pinned, viewer.renderer.hardware
+        try:
+            with closing(job):
+                while not self.inbox.should_stop(ticket):
+                    event = next(job)
+                    if ticket.rank >= JOB_RANK:
+                        self._emit(ticket, event)
+                    while not ticket.stopped and (quicker := self.inbox.take(up_to=min(ticket.rank, JOB_RANK) / 2)):
+                        self._answer(quicker)
+            return Finished(stopped=True)
+        except StopIteration as done:
+            return Finished(done.value)
+        finally:
+            self.viewers.pinned = pinned
 
-def _decode(line: bytes) -> tuple[int, Request | Failed]:
-    request_id = NO_ID
-    try:
-        envelope = json.loads(line)
-        request_id = int(envelope["id"])
-        if envelope["version"] != PROTOCOL_VERSION:
-            raise UserError(
-                f"The add-on speaks protocol {envelope['version']} and this backend speaks {PROTOCOL_VERSION}. "
-                "Install the same version of both."
-            )
-        return request_id, TypeAdapter(REQUEST_TYPES[envelope["request"]]).validate_python(envelope["arguments"])
-    except UserError as error:
-        return request_id, Failed(str(error))
-    except (KeyError, TypeError, ValueError) as error:
-        return request_id, Failed(f"The request was not understood ({type(error).__name__}: {error}).")
+    def _emit(self, ticket: Ticket, event: Event) -> None:
+        # A Blender that quits takes the file's folder with it, and training must still save.
+        with suppress(OSError), self.events.open("a", encoding="utf-8") as file:
+            file.write(encode_event(ticket.id, event))

@@ -8,13 +8,17 @@ import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from ..datasets.errors import UserError
-from .events import Event, Failed, Finished, Job, decode_event
+from .events import Event, Failed, Finished, Job, Notice, Progress, decode_event
+from .processes import NO_WINDOW
 
 POLL_SECONDS = 0.05
+LAST_WORDS_BYTES = 1000
+KILLED = -9
 
 
 class Worker:
@@ -35,7 +39,7 @@ class Worker:
                     stderr=log,
                     env=env,
                     start_new_session=True,  # Ctrl-C is for the parent, which decides how the worker ends
-                    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+                    creationflags=NO_WINDOW,
                 )
         except OSError as error:
             raise UserError(f"Cannot start {self.program}: {error.strerror}. Check the path.") from error
@@ -46,18 +50,14 @@ class Worker:
 
     def send(self, line: str) -> None:
         assert self.process.stdin is not None
-        with suppress(OSError):  # `poll` reports a dead worker, with its log
+        with suppress(OSError, ValueError):  # `poll` reports a dead or dismissed worker, with its log
             self.process.stdin.write(line.encode())
             self.process.stdin.flush()
 
     def poll(self, request_id: int) -> list[Event]:
         """The request's new events, without waiting. If the worker died before it answered, the last is a Failed."""
         alive = self.alive  # asked first, so that whatever it wrote before it died is read below
-        with self._events.open("rb") as file:
-            file.seek(self._bytes_read)
-            lines = [line for line in file if line.endswith(b"\n")]
-        self._bytes_read += sum(map(len, lines))
-        events = [event for owner, event in map(decode_event, lines) if owner == request_id]
+        events = self._events_of(request_id)
         if not alive and not any(isinstance(event, Finished | Failed) for event in events):
             events.append(Failed(self._obituary()))
         return events
@@ -70,7 +70,8 @@ class Worker:
                     raise UserError(event.message)
                 if isinstance(event, Finished):
                     return event.result
-                yield event
+                if isinstance(event, Notice | Progress):
+                    yield event
             time.sleep(POLL_SECONDS)
 
     def dismiss(self) -> None:
@@ -84,7 +85,25 @@ class Worker:
         self.process.kill()
         self.process.wait()
 
+    def _events_of(self, request_id: int) -> list[Event]:
+        return [event for owner, event in self._new_events() if owner == request_id]
+
+    def _new_events(self) -> list[tuple[int, Event]]:
+        events = []
+        with suppress(FileNotFoundError), self._events.open("rb") as file:  # a cleaner of old files may have been by
+            file.seek(self._bytes_read)
+            for line in takewhile(lambda line: line.endswith(b"\n"), file):
+                self._bytes_read += len(line)
+                with suppress(AttributeError, KeyError, TypeError, ValueError):  # stray text is not an event
+                    events.append(decode_event(line))
+        return events
+
     def _obituary(self) -> str:
-        last_lines = self.log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-3:]
+        last_lines = []
+        with suppress(FileNotFoundError), self.log.open("rb") as log:
+            log.seek(max(0, self.log.stat().st_size - LAST_WORDS_BYTES))
+            last_lines = log.read().decode(errors="replace").strip().splitlines()[-3:]
         said = " It last said:\n" + "\n".join(last_lines) if last_lines else ""
-        return f"{self.program} ended early with exit code {self.process.returncode}.{said}"
+        code = self.process.returncode
+        guess = " The system may have run out of memory." if code == KILLED else ""
+        return f"{self.program} ended early with exit code {code}.{guess}{said}"

@@ -1,10 +1,15 @@
 """The command that the add-on starts."""
 
-import sys
+import faulthandler
+from collections.abc import Iterable, Iterator
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
 from ..failures import explained_failures
+from ..processes import take_stdin
+
+SECONDS_TO_SAVE = 300
 
 
 def serve(events: Path = Path("nerfsmith-events.jsonl")) -> None:
@@ -16,7 +21,13 @@ def serve(events: Path = Path("nerfsmith-events.jsonl")) -> None:
     from ..server import Server
 
     with explained_failures():
-        Server(events).serve(sys.stdin.buffer)
+        Server(events).serve(_then_a_deadline(BufferedReader(take_stdin())))  # type: ignore[type-var]
+
+
+def _then_a_deadline(lines: Iterable[bytes]) -> Iterator[bytes]:
+    yield from lines
+    # Nobody is left to end a server that hangs now. A checkpoint is never half written, so this is safe.
+    faulthandler.dump_traceback_later(SECONDS_TO_SAVE, exit=True)
 
 
 COMMANDS: dict[str, Any] = {"serve": serve}

@@ -1,14 +1,19 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
-from nerfsmith.backend.events import Failed, Finished, Progress, decode_event
-from nerfsmith.backend.messages import Export, Render, Stop, Train, encode_request
+import numpy as np
+
+from nerfsmith.backend.events import Failed, Finished, Glimpse, Progress, decode_event
+from nerfsmith.backend.messages import Export, Look, Render, Stop, Train, encode_request
+from nerfsmith.backend.raw_frames import Frame
 from nerfsmith.backend.result_settings import ExportSettings, RenderSettings
 from nerfsmith.backend.settings import TrainSettings
+from nerfsmith.datasets.cameras import similarity_from
 
 
-def test_requests_are_answered_in_order_and_training_saves_on_stop_and_on_hang_up(balls_dataset, tmp_path):
+def test_requests_are_answered_during_training_which_saves_on_stop_and_on_hang_up(balls_dataset, tmp_path):
     events, endless = tmp_path / "events.jsonl", TrainSettings(steps=10**6)
 
     def send(line):
@@ -39,9 +44,13 @@ def test_requests_are_answered_in_order_and_training_saves_on_stop_and_on_hang_u
         assert "not a run" in wait_for(2, Failed).message
         assert wait_for(3, Finished).result["steps"] == 60
         assert wait_for(4, Progress, "Training").rays_per_second > 0
+        assert Frame.take(Path(wait_for(4, Glimpse).frame)).rgba.shape == (48, 48, 4)
+        camera = similarity_from(1, np.array([0, 0, 8])).tolist()
+        send(encode_request(9, Look(tmp_path / "stopped", tmp_path / "frame", camera, (16, 12), (16, 16, 8, 6))))
+        assert Frame.take(Path(wait_for(9, Finished).result["frame"])).depth.shape == (12, 16)
+        assert wait_for(5, Finished).result["views"] == 2
         send(encode_request(8, Stop(4)))
         assert wait_for(4, Finished).stopped
-        assert wait_for(5, Finished).result["views"] == 2
         assert wait_for(6, Finished).result["faces"] > 100
         wait_for(7, Progress, "Training")
     assert server.returncode == 0

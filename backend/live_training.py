@@ -1,0 +1,97 @@
+"""Training inside the server: between its steps the field can be looked at, exported or paused."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from . import training
+from .devices import select_hardware
+from .events import Glimpse, Job, outcome_of
+from .field import Field
+from .inbox import JOB_RANK, Inbox, Ticket
+from .messages import Train, TrainFurther
+from .renderer import Renderer
+from .runs import Run
+from .settings import DEFAULT_SECONDS, TrainSettings
+from .viewers import Viewers
+from .viewing import Viewer
+
+GLIMPSE_SIDE, GLIMPSE_SECONDS = 256, 0.3
+GLIMPSE_INTERVAL, GLIMPSE_SHARE = 1.0, 0.03  # at most this often, and this share of the time
+PAUSE_POLL_SECONDS = 0.1
+
+
+@dataclass
+class LiveTraining:
+    ticket: Ticket
+    inbox: Inbox
+    viewers: Viewers
+    answer: Callable[[Ticket], None]
+    announce: Callable[[Glimpse], None]
+    folder: Path  # for the glimpses' files
+
+    def __post_init__(self) -> None:
+        self._next_glimpse = 0.0
+        self._glimpse_numbers = count()
+
+    def train(self, request: Train) -> Job[dict[str, Any]]:
+        self.viewers.make_room()
+        try:
+            return (yield from training.train(request, self._should_stop, attend=self._attend, scoring=True))
+        finally:
+            self.viewers.live = self.viewers.pinned = None
+
+    def _should_stop(self) -> bool:
+        return self.inbox.closed or self.ticket.stopped
+
+    def _attend(self, run: Run, field: Field) -> float:
+        started, busy = time.monotonic(), False
+        viewer = self._viewer(run, field)
+        if started >= self._next_glimpse:
+            self._glimpse(viewer)
+            self._next_glimpse = started + max(GLIMPSE_INTERVAL, (time.monotonic() - started) / GLIMPSE_SHARE)
+            busy = True
+        while ticket := self.inbox.take(up_to=JOB_RANK):
+            self.answer(ticket)
+            busy = True
+        while self.ticket.paused and not self._should_stop():
+            if ticket := self.inbox.take(wait=PAUSE_POLL_SECONDS):
+                self.answer(ticket)
+            busy = True
+        return time.monotonic() - started if busy else 0.0
+
+    def _viewer(self, run: Run, field: Field) -> Viewer:
+        viewers = self.viewers
+        if viewers.live is None or viewers.live.renderer.field is not field:
+            viewers.pinned = select_hardware(run.config.settings.device)
+            viewers.live = Viewer(run, Renderer(field, run.config.space, viewers.pinned))
+        return viewers.live
+
+    def _glimpse(self, viewer: Viewer) -> None:
+        splits = viewer.dataset.splits
+        split = next(split for split in ("val", "test", "train") if split in splits)
+        camera = splits[split][0].camera
+        camera = camera.downscaled(math.ceil(max(camera.width, camera.height) / GLIMPSE_SIDE))
+        frame = outcome_of(viewer.render(camera, GLIMPSE_SECONDS))
+        path = self.folder / f"glimpse-{self.ticket.id}-{next(self._glimpse_numbers)}.npy"
+        with suppress(OSError):  # a lost preview must not end training
+            frame.write(path)
+            self.announce(Glimpse(str(path), split != "train", viewer.frame.outline(viewer.run.config.settings.preset)))
+
+
+def resumed(request: TrainFurther) -> Train:
+    run, more = Run.open(request.run), request.settings
+    spent = run.read_position()
+    dataset = run.config.dataset if run.config.dataset.exists() or not request.dataset else request.dataset
+    seconds = more.seconds if more.seconds or more.steps else DEFAULT_SECONDS.get(run.config.settings.preset)
+    settings = TrainSettings(
+        seconds=seconds and spent.seconds + seconds,
+        steps=more.steps and spent.step + more.steps,
+        device=more.device,
+    )
+    return Train(dataset, request.run, settings, resume=True)

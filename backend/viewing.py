@@ -1,0 +1,103 @@
+"""Frames of a field as Blender asks for them: from anywhere, cropped, and as large as the time allows."""
+
+import math
+import time
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..datasets.cameras import Array, Camera, focus_of, scale_of, similarity_from
+from ..datasets.dataset import Dataset
+from .events import Job, Progress
+from .messages import Look, Vector
+from .outlines import FieldFrame
+from .raw_frames import Frame
+from .renderer import RAYS_AT_ONCE, Renderer
+from .runs import Run
+from .space import UNLIMITED
+
+FEWEST_RAYS = 256
+BAND_SECONDS = 0.04  # a newer request waits no longer than this
+
+
+class Viewer:
+    def __init__(self, run: Run, renderer: Renderer) -> None:
+        self.run, self.renderer = run, renderer
+        self.dataset: Dataset = run.read_cameras()
+        self.frame = FieldFrame.of(run.config.space, self.dataset)
+        self.rays_per_second = 0.0  # presets and devices differ a hundred thousandfold
+
+    def look(self, look: Look) -> Job[dict[str, Any]]:
+        to_dataset = self.frame.to_dataset @ np.array(look.camera_to_field)
+        scale = abs(scale_of(to_dataset))  # so that the camera's z stays a length of about the dataset's units
+        to_dataset[:3, :3] /= scale
+        focal_x, focal_y, centre_x, centre_y = look.lens
+        zoom = 1 / scale if look.orthographic else 1.0
+        camera = Camera(
+            to_dataset, *look.size, focal_x * zoom, focal_y * zoom, centre_x, centre_y, orthographic=look.orthographic
+        )
+        crop = look.crop and _onto_cube(*look.crop) @ np.linalg.inv(self.frame.to_dataset)
+        started = time.monotonic()
+        frame = yield from self.render(camera, look.seconds, crop)
+        if look.normals:
+            normals = self.renderer.with_normals(camera, frame).normals
+            frame = replace(frame, normals=normals @ self._turn_to_dataset)
+        replace(frame, depth=frame.depth / np.float32(scale)).write(look.out)
+        return {"frame": look.out, "seconds": time.monotonic() - started}
+
+    def render(self, camera: Camera, seconds: float | None, crop: Array | None = None) -> Job[Frame]:
+        """Given `seconds`, in as many pixels as take about that long."""
+        renderer = self._renderer_for(camera)
+        if not self.rays_per_second:
+            probe = _shrunk(camera, FEWEST_RAYS)
+            for _ in range(2):  # the first compiles the kernels
+                started = time.perf_counter()
+                renderer.frame(probe)
+                self.rays_per_second = probe.width * probe.height / (time.perf_counter() - started)
+        if seconds:
+            camera = _shrunk(camera, max(FEWEST_RAYS, seconds * self.rays_per_second))
+        bands, rows, spent, started = [], 0, 0.0, time.perf_counter()
+        rays_at_once = min(max(FEWEST_RAYS, int(1.5 * BAND_SECONDS * self.rays_per_second)), RAYS_AT_ONCE)
+        for band in renderer.bands(camera, crop, rays_at_once):
+            bands.append(band)
+            rows += len(band.depth)
+            spent += time.perf_counter() - started
+            if rows < camera.height:
+                yield Progress("Rendering", rows / camera.height)
+            started = time.perf_counter()
+        self.rays_per_second = camera.width * camera.height / spent
+        return Frame.stacked(bands)
+
+    @cached_property
+    def _turn_to_dataset(self) -> Array:
+        return (self.frame.to_dataset[:3, :3] / scale_of(self.frame.to_dataset)).astype(np.float32)
+
+    @cached_property
+    def _subject(self) -> tuple[Array, float, float]:
+        """Where the training cameras look, and its least and greatest camera z."""
+        cameras = [view.camera for view in self.dataset.splits["train"]]
+        focus = focus_of(cameras)
+        depths = [float((focus - camera.position) @ camera.forward) for camera in cameras]
+        return focus, min(depths), max(depths)
+
+    def _renderer_for(self, camera: Camera) -> Renderer:
+        """The released recipe samples between two fixed depths. They follow a camera that is nearer or farther."""
+        space = self.renderer.space
+        if space.ndc or space.unbounded or space.far >= UNLIMITED:
+            return self.renderer
+        focus, least, greatest = self._subject
+        depth = -float(np.linalg.solve(camera.camera_to_world, [*focus, 1])[2])
+        shift = (depth - min(max(depth, 0.9 * least), 1.1 * greatest)) * space.scale
+        near, far = max(space.near + shift, 0.0), max(space.far + shift, 0.0)
+        return replace(self.renderer, space=replace(space, near=near, far=far))
+
+
+def _shrunk(camera: Camera, rays: float) -> Camera:
+    return camera.downscaled(math.ceil(math.sqrt(camera.width * camera.height / rays)))
+
+
+def _onto_cube(low: Vector, high: Vector) -> Array:
+    half = np.maximum(np.abs(np.subtract(high, low)) / 2, 1e-9)
+    return np.diag([*(1 / half), 1]) @ similarity_from(1, -np.add(low, high) / 2)
