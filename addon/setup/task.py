@@ -11,7 +11,7 @@ import bpy
 
 from ...backend.events import Event, Failed, Finished, Notice, Progress
 from ...backend.workers import Worker
-from ..activity import POLL_SECONDS, scratch_folder
+from ..tasks import POLL_SECONDS, scratch_folder
 from .worker import TASK_ID
 
 SCRIPT = Path(__file__).with_name("worker_script.py")

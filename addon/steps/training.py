@@ -1,25 +1,72 @@
-"""Training on the chosen dataset."""
+"""Training on the chosen dataset, and what goes with it."""
 
+from pathlib import Path
 from typing import Any
 
 import bpy
 
-from ...backend.messages import Train
+from ...backend.messages import Outline, Survey, Train, TrainFurther
 from ..activity import activity
+from ..field.dataset_cameras import SPLIT_NAMES, place_cameras
+from ..field.objects import field_of_run, place_field
+from ..tasks import Then
+from ..training_task import TrainingTask
 from ..ui.preferences import require_backend
 from ..ui.properties import absolute, settings_of
 from .places import output_folder, unused_path
 
 
-def train(scene: bpy.types.Scene) -> None:
+def train(scene: bpy.types.Scene, then: Then = None) -> None:
     chosen = settings_of(scene)
-    out = unused_path(output_folder(scene), "run", f"-{chosen.preset}")
+    run = unused_path(output_folder(scene), "run", f"-{chosen.preset}")
+    _follow_training(scene, Train(absolute(chosen.dataset), run, chosen.for_training()), run, then)
+
+
+def train_further(scene: bpy.types.Scene, then: Then = None) -> None:
+    chosen = settings_of(scene)
+    run, dataset = absolute(chosen.run), absolute(chosen.dataset) if chosen.dataset else None
+    _follow_training(scene, TrainFurther(run, dataset, chosen.for_training()), run, then)
+
+
+def add_field(scene: bpy.types.Scene, then: Then = None) -> None:
+    run = absolute(settings_of(scene).run)
+
+    def conclude(scene: bpy.types.Scene, outline: dict[str, Any]) -> str:
+        return _show_field(scene, run, outline)
+
+    activity.run_in_backend("field", Outline(run), require_backend(), scene, conclude, then)
+
+
+def show_cameras(scene: bpy.types.Scene, then: Then = None) -> None:
+    def conclude(scene: bpy.types.Scene, survey: dict[str, Any]) -> str:
+        place_cameras(scene, survey)
+        counts = ", ".join(f"{len(cameras)} {SPLIT_NAMES[split]}" for split, cameras in survey["splits"].items())
+        return "\n".join([f"Cameras: {counts}.", *survey["notes"]])
+
+    request = Survey(absolute(settings_of(scene).dataset))
+    activity.run_in_backend("train", request, require_backend(), scene, conclude, then)
+
+
+def _follow_training(scene: bpy.types.Scene, request: Train | TrainFurther, run: Path, then: Then) -> None:
+    def begin(scene: bpy.types.Scene, outline: dict[str, Any]) -> str:
+        settings_of(scene).run = str(run)
+        return "" if field_of_run(scene, run) else _show_field(scene, run, outline)
 
     def conclude(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
-        settings_of(scene).run = str(out)
+        settings_of(scene).run = str(run)  # again, as an undo may have taken it back
         ending = "Trained" if result["finished"] else "Stopped and saved"
-        score = "" if result["psnr"] is None else f" Training PSNR {result['psnr']:.1f} dB."
-        return f"{ending} {out.name}: {result['steps']} steps in {result['seconds']:.0f} s.{score}"
+        scores = {"Training": result["psnr"], "Held-out": result["held_out_psnr"]}
+        lines = [f"{name} PSNR {psnr:.1f} dB." for name, psnr in scores.items() if psnr is not None]
+        return "\n".join([f"{ending} {run.name}: {result['steps']:,} steps in {result['seconds']:.0f} s.", *lines])
 
-    request = Train(absolute(chosen.dataset), out, chosen.for_training())
-    activity.run_in_backend("train", request, require_backend(), scene, conclude)
+    backend = activity.backend_at(require_backend())
+    request_id, uid = backend.ask(request), scene.session_uid
+    activity.follow(TrainingTask("train", backend, request_id, uid, conclude, then, run=run, on_first_glimpse=begin))
+
+
+def _show_field(scene: bpy.types.Scene, run: Path, outline: dict[str, Any]) -> str:
+    item, settings = place_field(scene, run, outline), settings_of(scene)
+    if settings.showing == "source" or (outline["captured"] and settings.showing != "side_by_side"):
+        settings.showing = "result"
+        return f"Added {item.name}, and hid its source. Show, under Results, switches between them."
+    return f"Added {item.name}."

@@ -45,10 +45,16 @@ class FreeAction(Action):
 
 class BackendAction(Action):
     needs = ("run", "Train first, or choose a run")
+    during_training = True  # the backend does it between two steps
 
     @classmethod
     def obstacle(cls, context: bpy.types.Context) -> str:
         if find_backend() is None:
             return missing_backend_advice()
         setting, advice = cls.needs
-        return super().obstacle(context) if getattr(settings_of(context.scene), setting) else advice
+        if not getattr(settings_of(context.scene), setting):
+            return advice
+        training = activity.training
+        if cls.during_training and training and training.is_live and activity.running == [training]:
+            return ""
+        return super().obstacle(context)

@@ -6,13 +6,14 @@ import bpy
 
 from ...datasets.errors import UserError
 from .dataset.properties import DatasetProperties
-from .property_kinds import folder_property
+from .property_kinds import folder_property, home_property
 from .results.properties import ResultsProperties
 from .train.properties import TrainProperties
 
 
 class SceneSettings(DatasetProperties, TrainProperties, ResultsProperties, bpy.types.PropertyGroup):
     folder: folder_property("Output", "Where datasets and runs go. If empty, a folder beside the .blend file")
+    home: home_property()
 
 
 def settings_of(scene: bpy.types.Scene | None) -> SceneSettings:

@@ -23,15 +23,17 @@ def draw_paragraph(layout: Any, context: bpy.types.Context, text: str, icon: str
 def progress_details(progress: Progress) -> list[str]:
     details = []
     if progress.seconds_left:
-        details.append(f"{_duration(progress.seconds_left)} left")
+        details.append(f"{duration(progress.seconds_left)} left")
     if progress.psnr is not None:
         details.append(f"Training PSNR {progress.psnr:.1f} dB")
+    if progress.held_out_psnr is not None:
+        details.append(f"Held-out PSNR {progress.held_out_psnr:.1f} dB")
     if progress.rays_per_second is not None:
         details.append(f"{progress.rays_per_second:,.0f} rays/s")
     return details
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"

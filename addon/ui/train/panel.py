@@ -3,9 +3,19 @@
 from typing import Any
 
 from ....backend.settings import DEFAULT_SECONDS, PAPER_STEPS
-from ..preferences import EXTENSION, find_backend, missing_backend_advice
+from ...setup.status import wants_gpu
 from ..step_panel import StepPanel
-from ..text import draw_paragraph
+from ..text import draw_paragraph, duration
+
+# By method, and by whether it runs on a GPU.
+EXPECTATIONS = {
+    ("fast", False): "On the CPU: recognisable in seconds, sharp in 2 minutes.",
+    ("fast", True): "On the GPU: sharp in 10 seconds, finer with more time.",
+    ("nerf", False): "On the CPU: soft after 2 minutes, good after 20, and slow to view.",
+    ("nerf", True): "On the GPU: good in a few minutes, and slower to view than the grid.",
+    ("paper", False): "On the CPU: a week or more, and minutes for one picture.",
+    ("paper", True): "On the GPU: hours, as in the paper.",
+}
 
 
 class TrainPanel(StepPanel):
@@ -13,22 +23,25 @@ class TrainPanel(StepPanel):
 
     def draw(self, context: Any) -> None:
         layout, settings = self.prepare(context)
-        if find_backend() is None:
-            box = layout.box()
-            draw_paragraph(box, context, missing_backend_advice(), "INFO")
-            box.operator("preferences.addon_show", text="Open Preferences", icon="PREFERENCES").module = EXTENSION
-        for name in ("preset", "dataset", "length"):
-            layout.prop(settings, name)
+        layout.prop(settings, "preset")
+        on_gpu = settings.device == "cuda" or (settings.device == "auto" and wants_gpu())
+        draw_paragraph(layout, context, EXPECTATIONS[settings.preset, on_gpu], "TIME")
+        row = layout.row(align=True)
+        row.prop(settings, "dataset")
+        row.operator("nerfsmith.show_cameras", text="", icon="CAMERA_DATA")
+        layout.prop(settings, "length")
         if settings.length == "default":
             seconds = DEFAULT_SECONDS.get(settings.preset)
             note = layout.split(factor=0.4)
             note.separator()
-            note.label(text=f"{seconds / 60:g} minutes" if seconds else f"Up to {max(PAPER_STEPS.values()):,} steps")
+            note.label(text=duration(seconds) if seconds else f"Up to {max(PAPER_STEPS.values()):,} steps")
         else:
             layout.prop(settings, settings.length)
         for name in ("downscale", "device"):
             layout.prop(settings, name)
-        layout.operator("nerfsmith.train", icon="PLAY")
+        row = layout.row(align=True)
+        row.operator("nerfsmith.train", icon="PLAY")
+        row.operator("nerfsmith.train_further")
         self.draw_task(context, "train")
 
 

@@ -1,8 +1,6 @@
 """The Train step's share of the scene's settings."""
 
-from typing import get_args
-
-from ....backend.settings import DEFAULT_SECONDS, PAPER_STEPS, Device, TrainSettings
+from ....backend.settings import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
 from ..property_kinds import choice_property, count_property, folder_property
 
 TRAIN = TrainSettings()
@@ -22,14 +20,18 @@ LENGTHS = [
 ]
 
 
-DEVICES = [(device, device.title() if device == "auto" else device.upper(), "") for device in get_args(Device)]
+DEVICES = [
+    ("auto", "Auto", "An NVIDIA GPU where one works, else the CPU"),
+    ("cpu", "CPU", "The processor, even if there is a GPU"),
+    ("cuda", "CUDA", "An NVIDIA GPU, or else an error that says why not"),
+]
 
 
 class TrainProperties:
     preset: choice_property("Method", "The kind of field to train", PRESETS, TRAIN.preset)
-    dataset: folder_property("Dataset", "The dataset to train on. A capture fills this in")
+    dataset: folder_property("Dataset", "What to train on. A capture fills this in, or choose a dataset made elsewhere")
     length: choice_property("Length", "How long to train", LENGTHS, "default")
-    seconds: count_property("Seconds", "The run's length, loading and saving included", DEFAULT_SECONDS[TRAIN.preset])
+    seconds: count_property("Seconds", "How long to train, loading and saving included", DEFAULT_SECONDS[TRAIN.preset])
     steps: count_property("Steps", "How many steps to train for", PAPER_STEPS["synthetic"])
     downscale: count_property("Downscale", "Divide the images' width and height by this", TRAIN.downscale)
     device: choice_property("Device", "Auto takes CUDA where it works, else the CPU", DEVICES, TRAIN.device)

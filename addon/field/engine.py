@@ -1,0 +1,101 @@
+"""The render engine: F12 and animations show the scene's fields, on a transparent film."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+
+from ...backend.events import Failed, Finished, Progress
+from ...backend.messages import Look
+from ...backend.raw_frames import Frame
+from ...datasets.cameras import Camera
+from ...datasets.errors import UserError
+from ..activity import activity
+from ..cameras import camera_of
+from ..ui.preferences import require_backend
+from ..ui.properties import settings_of
+from .layers import Layer, merged_passes
+from .objects import field_to_world, fields_among
+from .projection import look_at_field
+
+ENGINE = "NERFSMITH"
+PASSES = {"Combined": ("RGBA", "COLOR"), "Depth": ("Z", "VALUE"), "Normal": ("XYZ", "VECTOR")}
+POLL_SECONDS = 0.01
+
+
+class Engine(bpy.types.RenderEngine):
+    bl_idname, bl_label = ENGINE, "nerfsmith"
+    bl_use_eevee_viewport = True  # for the rest of the scene; fields are drawn in every viewport anyway
+    bl_use_postprocess = True
+
+    def update_render_passes(self, scene: Any = None, renderlayer: Any = None) -> None:
+        for name, (channels, kind) in PASSES.items():
+            self.register_pass(scene, renderlayer, name, len(channels), channels, kind)
+
+    def render(self, depsgraph: Any) -> None:
+        try:
+            camera = self._camera(depsgraph)
+            layers = self._layers(depsgraph, camera)
+        except UserError as error:
+            self.error_set(str(error))
+            self.report({"ERROR"}, str(error))
+            return
+        if self.test_break():
+            return
+        result = self.begin_result(0, 0, camera.width, camera.height, layer=depsgraph.view_layer.name)
+        for name, values in merged_passes(layers, camera.height, camera.width).items():
+            result.layers[0].passes[name].rect.foreach_set(np.ascontiguousarray(values[::-1], np.float32).ravel())
+        self.end_result(result)
+
+    def _camera(self, depsgraph: Any) -> Camera:
+        """Cut down to the render region, if there is one."""
+        render, width, height = depsgraph.scene_eval.render, self.resolution_x, self.resolution_y
+        aspect = render.pixel_aspect_x, render.pixel_aspect_y
+        camera = camera_of(self.camera_override.original, depsgraph, width, height, aspect)
+        if not render.use_border:
+            return camera
+        # Blender multiplies in single precision and truncates.
+        left, right = (int(np.float32(x) * np.float32(width)) for x in (render.border_min_x, render.border_max_x))
+        bottom, top = (int(np.float32(y) * np.float32(height)) for y in (render.border_min_y, render.border_max_y))
+        centre_x, centre_y = camera.centre_x - left, camera.centre_y - (height - top)
+        return replace(camera, width=right - left, height=top - bottom, centre_x=centre_x, centre_y=centre_y)
+
+    def _layers(self, depsgraph: Any, camera: Camera) -> list[Layer]:
+        if not fields_among(depsgraph.scene.objects):
+            raise UserError("This scene has no field to render. Train one, or choose another render engine.")
+        shown = (each.object for each in depsgraph.object_instances if not each.is_instance and each.show_self)
+        layers = []
+        for item in fields_among(shown):
+            look = look_at_field(item, camera, Path("render.npy"), settings_of(depsgraph.scene).device)
+            if look and (frame := self._wait_for(replace(look, normals=True))):
+                layers.append(Layer(frame, field_to_world(item)))
+        return layers
+
+    def _wait_for(self, look: Look) -> Frame | None:
+        """None if the user cancels."""
+        backend = activity.backend_at(require_backend())
+        request_id = backend.ask(replace(look, out=backend.folder / look.out))
+        self.update_stats("", "Rendering the field")
+        while not self.test_break():
+            for event in backend.poll(request_id):
+                match event:
+                    case Progress(fraction=fraction):
+                        self.update_progress(fraction)
+                    case Failed(message):
+                        raise UserError(message)
+                    case Finished(stopped=True):
+                        raise UserError("The backend was closed before it had rendered the field. Render again.")
+                    case Finished(result):
+                        return Frame.take(Path(result["frame"]))
+            time.sleep(POLL_SECONDS)
+        backend.abandon(request_id)
+        return None
+
+
+def standard_panels() -> list[Any]:
+    """Blender shows its panels for cameras, output, colour and the like only for the engines that they list."""
+    panels = bpy.types.Panel.__subclasses__()
+    return [panel for panel in panels if "BLENDER_RENDER" in getattr(panel, "COMPAT_ENGINES", ())]

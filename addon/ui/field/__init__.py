@@ -1,0 +1,1 @@
+"""The sidebar's controls for a field's object."""

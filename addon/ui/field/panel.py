@@ -1,0 +1,50 @@
+"""The Field panel."""
+
+from typing import Any
+
+import bpy
+
+from ...field import viewport
+from ...field.engine import ENGINE
+from ...field.objects import fields_among, settings_of_field
+from ..step_panel import StepPanel, draw_error, draw_stuck_backend
+from ..text import draw_paragraph
+
+
+class FieldPanel(StepPanel):
+    bl_idname, bl_label = "NERFSMITH_PT_field", "Field"
+    bl_parent_id = "NERFSMITH_PT_train"
+
+    def draw(self, context: Any) -> None:
+        layout, _ = self.prepare(context)
+        fields = fields_among(context.scene.objects)
+        if fields:
+            newest = max(fields, key=lambda item: item.session_uid)
+            _draw_field(layout, context, context.object if context.object in fields else newest)
+            layout.prop(context.scene.render, "engine", text="Render With")
+            if context.scene.render.engine != ENGINE:
+                draw_paragraph(layout, context, "Only the nerfsmith engine renders fields.", "INFO")
+        layout.operator("nerfsmith.add_field", icon="OUTLINER_OB_VOLUME")
+        self.draw_task(context, "field")
+
+
+def _draw_field(layout: Any, context: Any, item: bpy.types.Object) -> None:
+    settings, watches = settings_of_field(item), viewport.watches_of(item)
+    title = layout.row()
+    title.label(text=item.name, icon="OBJECT_DATA", translate=False)
+    title.use_property_split = False
+    title.prop(item, "hide_viewport", text="", emboss=False)
+    layout.prop(settings, "run")
+    if fault := next((watch.fault for watch in watches if watch.fault), None):
+        box = layout.box()
+        draw_error(box, context, fault.message, fault.log)
+        box.operator("nerfsmith.reload_fields", icon="FILE_REFRESH")
+    elif any(watch.asked for watch in watches):
+        draw_stuck_backend(layout, context)
+    layout.prop(settings, "use_crop")
+    if settings.use_crop:
+        layout.prop(settings, "crop_low")
+        layout.prop(settings, "crop_high")
+
+
+CLASSES = (FieldPanel,)

@@ -1,0 +1,51 @@
+"""The top of the sidebar: one button that does every step."""
+
+from typing import Any
+
+import bpy
+
+from ...datasets.errors import UserError
+from ..steps import everything
+from ..steps.places import output_folder
+from .action import Action, FreeAction
+from .preferences import find_backend, missing_backend_advice
+from .step_panel import StepPanel
+
+
+class Everything(Action):
+    """Capture the subject, train a field on it and bring the results in, with the settings below"""
+
+    bl_idname, bl_label = "nerfsmith.everything", "Make a NeRF"
+
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context) -> str:
+        return super().obstacle(context) if find_backend() else missing_backend_advice()
+
+    def act(self, context: Any) -> None:
+        everything.capture_train_and_import(context.scene)
+
+
+class OpenOutput(FreeAction):
+    """Open the folder that holds the datasets, runs and results"""
+
+    bl_idname, bl_label = "nerfsmith.open_output", "Open Output Folder"
+
+    def act(self, context: Any) -> None:
+        folder = output_folder(context.scene)
+        if not folder.is_dir():
+            raise UserError(f"Nothing is in {folder} yet. Capture or train first.")
+        bpy.ops.wm.path_open(filepath=str(folder))
+
+
+class OneButtonPanel(StepPanel):
+    bl_idname, bl_label = "NERFSMITH_PT_everything", "All Steps at Once"
+
+    def draw(self, context: Any) -> None:
+        row = self.layout.row(align=True)
+        row.scale_y = 1.5
+        row.operator("nerfsmith.everything", icon="SHADERFX")
+        row.operator("nerfsmith.open_output", text="", icon="FILE_FOLDER")
+        self.draw_task(context, "everything")
+
+
+register, unregister = bpy.utils.register_classes_factory((Everything, OpenOutput, OneButtonPanel))

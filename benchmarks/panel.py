@@ -1,0 +1,107 @@
+"""Time the add-on as a user meets it, in the bpy module, and print the figures as JSON.
+
+    python benchmarks/panel.py              the one button, with untouched settings, from the startup file
+    python benchmarks/panel.py --run RUN    a 1280×720 viewport on a trained run
+
+A viewport is open in both. The bpy module draws nothing, so its frames are timed until they are in Blender's memory.
+tests/window/drive.py times the drawing, in a real window.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from nerfsmith.datasets.cameras import Camera, look_at
+
+ROOT = Path(__file__).resolve().parents[1]
+EXTENSION = "bl_ext.user_default.nerfsmith"
+VIEWS = 12
+
+
+class Session:
+    def __init__(self, folder: Path) -> None:
+        os.environ["BLENDER_USER_RESOURCES"] = str(folder)
+        self.bpy = bpy = import_module("bpy")
+        archive = str(folder / "nerfsmith.zip")
+        import_module("bl_pkg.cli.blender_ext").main(["build", "--source-dir", str(ROOT), "--output-filepath", archive])
+        bpy.ops.extensions.package_install_files(filepath=archive, repo="user_default", enable_on_install=True)
+        bpy.context.preferences.addons[EXTENSION].preferences.environment = sys.prefix
+        self.tasks, self.viewport, self.objects = (
+            import_module(f"{EXTENSION}.addon.{name}") for name in ("activity", "field.viewport", "field.objects")
+        )
+        self.longest_callback = 0.0
+
+    def look(self, angle: float) -> Any:
+        """At the field, if there is one, from where it about fills the height."""
+        for item in self.objects.fields_among(self.bpy.context.view_layer.objects):
+            centre, reach = np.array(item.location), 4 * max(item.data.nerfsmith_field.half_size)
+            pose = look_at(centre + reach * np.array([np.cos(angle), np.sin(angle), 0.5]), centre)
+            region = self.tasks.viewport_regions("WINDOW")[0].as_pointer()
+            (key,) = self.viewport.watch_fields(region, Camera.from_angle(pose, 1280, 720, 0.9), [item])
+            return self.viewport.watches[key]
+        return None
+
+    def wait(self, condition: Callable[[], object]) -> None:
+        """Stands in for the timers."""
+        while not condition():
+            for timer in (self.tasks.poll, self.viewport.fetch):
+                started = time.perf_counter()
+                sleep = timer()
+                self.longest_callback = max(self.longest_callback, time.perf_counter() - started)
+            faults = [task.error for task in self.tasks.activity.tasks if task.error]
+            assert not (faults := faults + [w.fault for w in self.viewport.watches.values() if w.fault]), faults
+            time.sleep(sleep or 0.1)
+
+    def one_button(self) -> dict[str, Any]:
+        started = time.perf_counter()
+        self.bpy.ops.nerfsmith.everything()
+        self.wait(lambda: (watch := self.look(0)) and watch.shown)
+        first = time.perf_counter() - started
+        self.wait(lambda: not self.tasks.activity.busy)
+        said = self.tasks.activity.task.notices
+        return {"seconds_to_field": first, "seconds_to_end": time.perf_counter() - started, "said": said}
+
+    def turn_to(self, angle: float) -> tuple[float, float]:
+        started, watch = time.perf_counter(), self.look(angle)
+        self.wait(lambda: watch.shown and watch.shown.asked.look == watch.look)
+        first = time.perf_counter() - started
+        self.wait(lambda: watch.is_sharp)
+        return first, time.perf_counter() - started
+
+    def orbit(self, run: Path) -> dict[str, Any]:
+        self.bpy.context.scene.nerfsmith.run = str(run)
+        self.bpy.ops.nerfsmith.add_field()
+        self.wait(lambda: not self.tasks.activity.busy)
+        self.bpy.context.view_layer.update()
+        (_, loading), *turns = (self.turn_to(angle) for angle in np.linspace(0, 6, VIEWS + 1))
+        figures: dict[str, Any] = {"seconds_to_load": loading}
+        for name, seconds in zip(("first_image", "full_size"), zip(*turns, strict=True), strict=True):
+            figures[f"seconds_to_{name}"] = {"median": statistics.median(seconds), "worst": max(seconds)}
+        return figures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--run", type=lambda path: Path(path).resolve())
+    run = parser.parse_args().run
+    with TemporaryDirectory() as folder:
+        session = Session(Path(folder))
+        try:
+            figures = session.orbit(run) if run else session.one_button()
+        finally:
+            session.bpy.ops.preferences.addon_disable(module=EXTENSION)  # or bpy hangs as it exits
+        print(json.dumps(figures | {"longest_callback_seconds": session.longest_callback}, indent=2))
+
+
+if __name__ == "__main__":
+    main()
