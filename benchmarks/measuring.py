@@ -21,6 +21,7 @@ NERFSMITH = (*PYTHON, "-m", "nerfsmith")
 @dataclass(frozen=True)
 class Measured:
     seconds: float
+    cpu_seconds: float
     peak_bytes: int  # resident, of the largest process
     output: str
 
@@ -37,7 +38,8 @@ def measure(*command: object) -> Measured:
         errors.seek(0)
         if process.returncode:
             sys.exit(f"{' '.join(words)} ended with exit code {process.returncode}:\n{errors.read()}")
-        return Measured(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), output.read())
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return Measured(seconds, usage.ru_utime + usage.ru_stime, peak, output.read())
 
 
 def hardware() -> str:
