@@ -1,4 +1,4 @@
-"""A field's object: a wire box around what is shown, with a small tripod that marks the field's own axes.
+"""A field's object: a wire box around what is shown, with a tripod that marks the field's own axes.
 
 The field follows the tripod's vertices, so it stays in place when a transform is applied or the origin is set.
 """
@@ -20,7 +20,7 @@ from ..ui.property_kinds import folder_property, home_property
 
 FIELD = "field"
 TRIPOD = 4  # vertices, which come before the box's
-TRIPOD_SHARE = 0.1  # of the box
+TRIPOD_SHARE = 0.5  # of the box. Vertices are single precision, so a short one would blur the field's rotation
 EDGES = [(0, 1), (0, 2), (0, 3)] + [
     (TRIPOD + a, TRIPOD + b) for a, b in combinations(range(8), 2) if (a ^ b).bit_count() == 1
 ]
