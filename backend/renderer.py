@@ -47,7 +47,7 @@ class Renderer:
 
     def frame(self, camera: Camera, normals: bool = False) -> Frame:
         frame = Frame.stacked(list(self.bands(camera)))
-        return self.with_normals(camera, frame) if normals else frame
+        return replace(frame, normals=self.normals(camera, frame)) if normals else frame
 
     def bands(self, camera: Camera, crop: Array | None = None, rays_at_once: int = RAYS_AT_ONCE) -> Iterator[Frame]:
         """The frame from the top down. `crop` [4, 4] maps the part to show onto the cube from -1 to 1."""
@@ -59,13 +59,13 @@ class Renderer:
             depth = self.space.camera_depth(rays, rendered.depth).where(rendered.depth > 0, 0)
             yield Frame(_image(band, straight_rgba(rendered)), _image(band, depth))
 
-    def with_normals(self, camera: Camera, frame: Frame) -> Frame:
+    def normals(self, camera: Camera, frame: Frame) -> NDArray[np.float32]:
         rays = image_rays(camera, 0.0, 0.0, self.hardware.device)
         depth = torch.from_numpy(frame.depth).to(self.hardware.device)
         points, sight = (
             each.view(*depth.shape, 3) for each in (rays.at(depth.view(-1, 1)), rays.directions.contiguous())
         )
-        return replace(frame, normals=normals_from_points(points, sight, depth > 0).cpu().numpy())
+        return normals_from_points(points, sight, depth > 0).cpu().numpy()
 
     def _cropped(self, rays: Rays, crop: Array) -> Rendered:
         to_cube = rays.packed.new_tensor(crop @ np.linalg.inv(self.space.dataset_to_field))[:3]

@@ -19,7 +19,7 @@ from .runs import Run
 from .space import UNLIMITED
 
 FEWEST_RAYS = 256
-BAND_SECONDS = 0.04  # a newer request waits no longer than this
+BAND_SECONDS = 0.02  # a newer request waits no longer than this
 
 
 class Viewer:
@@ -42,8 +42,7 @@ class Viewer:
         started = time.monotonic()
         frame = yield from self.render(camera, look.seconds, crop)
         if look.normals:
-            normals = self.renderer.with_normals(camera, frame).normals
-            frame = replace(frame, normals=normals @ self._turn_to_dataset)
+            frame = replace(frame, normals=self.renderer.normals(camera, frame) @ self._turn_to_dataset)
         replace(frame, depth=frame.depth / np.float32(scale)).write(look.out)
         return {"frame": look.out, "seconds": time.monotonic() - started}
 
@@ -59,7 +58,7 @@ class Viewer:
         if seconds:
             camera = _shrunk(camera, max(FEWEST_RAYS, seconds * self.rays_per_second))
         bands, rows, spent, started = [], 0, 0.0, time.perf_counter()
-        rays_at_once = min(max(FEWEST_RAYS, int(1.5 * BAND_SECONDS * self.rays_per_second)), RAYS_AT_ONCE)
+        rays_at_once = min(max(FEWEST_RAYS, int(BAND_SECONDS * self.rays_per_second)), RAYS_AT_ONCE)
         for band in renderer.bands(camera, crop, rays_at_once):
             bands.append(band)
             rows += len(band.depth)

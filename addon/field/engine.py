@@ -22,7 +22,7 @@ from .objects import field_to_world, fields_among
 from .projection import look_at_field
 
 ENGINE = "NERFSMITH"
-PASSES = {"Combined": ("RGBA", "COLOR"), "Depth": ("Z", "VALUE"), "Normal": ("XYZ", "VECTOR")}
+PASSES: dict[str, Any] = {"Combined": ("RGBA", "COLOR"), "Depth": ("Z", "VALUE"), "Normal": ("XYZ", "VECTOR")}
 POLL_SECONDS = 0.01
 
 
@@ -35,7 +35,7 @@ class Engine(bpy.types.RenderEngine):
         for name, (channels, kind) in PASSES.items():
             self.register_pass(scene, renderlayer, name, len(channels), channels, kind)
 
-    def render(self, depsgraph: Any) -> None:
+    def render(self, depsgraph: Any) -> None:  # type: ignore[override]
         try:
             camera = self._camera(depsgraph)
             layers = self._layers(depsgraph, camera)
@@ -45,7 +45,7 @@ class Engine(bpy.types.RenderEngine):
             return
         if self.test_break():
             return
-        result = self.begin_result(0, 0, camera.width, camera.height, layer=depsgraph.view_layer.name)
+        result: Any = self.begin_result(0, 0, camera.width, camera.height, layer=depsgraph.view_layer.name)
         for name, values in merged_passes(layers, camera.height, camera.width).items():
             result.layers[0].passes[name].rect.foreach_set(np.ascontiguousarray(values[::-1], np.float32).ravel())
         self.end_result(result)
@@ -54,7 +54,8 @@ class Engine(bpy.types.RenderEngine):
         """Cut down to the render region, if there is one."""
         render, width, height = depsgraph.scene_eval.render, self.resolution_x, self.resolution_y
         aspect = render.pixel_aspect_x, render.pixel_aspect_y
-        camera = camera_of(self.camera_override.original, depsgraph, width, height, aspect)
+        item: Any = self.camera_override
+        camera = camera_of(item.original, depsgraph, width, height, aspect)
         if not render.use_border:
             return camera
         # Blender multiplies in single precision and truncates.

@@ -30,6 +30,7 @@ class Layer:
 
     @property
     def normals(self) -> NDArray[np.float32]:
+        assert self.frame.normals is not None
         normals = self.frame.normals @ np.linalg.inv(self.field_to_world[:3, :3]).astype(np.float32)
         return normals / np.linalg.norm(normals, axis=2, keepdims=True).clip(1e-30)
 

@@ -105,7 +105,7 @@ def _tripod_length(settings: FieldSettings) -> float:
     return TRIPOD_SHARE * max(settings.half_size)
 
 
-def _field_to_mesh(mesh: bpy.types.Mesh) -> Array:
+def _field_to_mesh(mesh: Any) -> Array:
     matrix = np.eye(4)
     if len(mesh.vertices) >= TRIPOD:
         origin, *tips = (np.array(vertex.co) for vertex in mesh.vertices[:TRIPOD])

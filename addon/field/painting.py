@@ -11,7 +11,6 @@ import gpu
 import numpy as np
 from gpu_extras.batch import batch_for_shader
 from mathutils import Matrix
-from numpy.typing import NDArray
 
 from ...backend.messages import Look
 from ...backend.raw_frames import Frame
@@ -91,7 +90,7 @@ class Picture:
         gpu.state.blend_set("NONE")
 
 
-def _texture(values: NDArray[np.float32], kind: Any) -> gpu.types.GPUTexture:
+def _texture(values: Any, kind: Any) -> gpu.types.GPUTexture:
     data = gpu.types.Buffer("FLOAT", values.size, values.ravel())
     return gpu.types.GPUTexture((values.shape[1], values.shape[0]), format=kind, data=data)
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import blf
 import bpy
@@ -77,7 +78,7 @@ def close() -> None:
 
 
 def draw_fields() -> None:
-    context = bpy.context
+    context: Any = bpy.context
     space, region, view = context.space_data, context.region, context.region_data
     items = [item for item in fields_among(context.view_layer.objects) if item.visible_get(viewport=space)]
     if view.view_perspective == "CAMERA" and space.camera and is_result(space.camera):

@@ -75,6 +75,6 @@ def _on_paper(rgba: Pixels) -> Pixels:
     )
     large = rgba[rows][:, columns]
     alpha = large[..., 3:] / np.float32(255)
-    pixels = (large * alpha + np.float32(PAPER) * (1 - alpha)).astype(np.uint8)
+    pixels = (large * alpha + np.array(PAPER, np.float32) * (1 - alpha)).astype(np.uint8)
     pixels[..., 3] = 255
     return pixels
