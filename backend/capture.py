@@ -2,8 +2,9 @@
 
 import json
 import os
-import shutil
 import sys
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,26 +12,72 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..datasets.errors import UserError
-from .capture_settings import CaptureSettings
-from .events import Job
+from .capture_settings import CaptureSettings, Shard
+from .events import Job, Notice
+from .programs import installed_blender, named_blender
 from .workers import Worker
 
 WORKER_SCRIPT = Path(__file__).parents[1] / "addon" / "worker_script.py"
 TASK_ID = 0  # a Blender worker does one task and exits
-MACOS_BLENDER = "/Applications/Blender.app/Contents/MacOS/Blender"
+OLDEST_BLENDER = (4, 2)
 
 
 def capture(
-    scene: Path, out: Path, settings: CaptureSettings, blender: Path | None = None, overwrite: bool = False
+    scene: Path,
+    out: Path,
+    settings: CaptureSettings,
+    blender: Path | None = None,
+    overwrite: bool = False,
+    shard: str | None = None,
 ) -> Job[Path]:
-    """Render a .blend, .glb, .gltf, .obj or .fbx file to a Realistic Synthetic dataset in `out`."""
-    yield from run_in_blender(capture_task(scene, out, settings, overwrite), blender)
+    """Render a .blend, .glb, .gltf, .obj or .fbx file to a dataset in `out`, or carry on with the one begun there."""
+    paths = {"scene": scene.absolute(), "out": out.absolute()}
+    options = {"settings": asdict(settings), "overwrite": overwrite, "shard": asdict(Shard.parse(shard))}
+    yield from run_in_blender({"task": "capture", **paths, **options}, blender)
     return out
 
 
-def capture_task(scene: Path, out: Path, settings: CaptureSettings, overwrite: bool = False) -> dict[str, Any]:
-    paths = {"scene": scene.absolute(), "out": out.absolute()}
-    return {"task": "capture", **paths, "settings": asdict(settings), "overwrite": overwrite}
+def capture_many(
+    scenes: Sequence[Path],
+    out: Path,
+    settings: CaptureSettings,
+    blender: Path | None = None,
+    overwrite: bool = False,
+    shard: str | None = None,
+) -> Job[Path]:
+    """Each scene gets a folder in `out` and a Blender of its own, so that even a crash costs only that one."""
+    if not scenes:
+        raise UserError("No scene is given. Name at least one file to capture.")
+    Shard.parse(shard)  # mistakes that would fail every scene are reported once
+    blender_command(blender)
+    names, failures = dataset_names(scenes), []
+    for number, (scene, name) in enumerate(names.items(), 1):
+        yield Notice(f"Scene {number} of {len(names)}: {scene}")
+        try:
+            yield from capture(scene, out / name, settings, blender, overwrite, shard)
+        except UserError as error:
+            failures.append(f"  {scene}: {error}")
+            yield Notice(f"Failed: {error}")
+    if failures:
+        others = f" The others are in {out}." if len(failures) < len(names) else ""
+        raise UserError("\n".join([f"{len(failures)} of {len(names)} scenes failed.{others}", *failures]))
+    return out
+
+
+def dataset_names(scenes: Sequence[Path]) -> dict[Path, str]:
+    """A scene's stem, or where that is shared, as much of its path as tells it apart. Some disks ignore case."""
+    paths = {scene.absolute(): scene for scene in scenes}
+    names: dict[Path, str] = {}
+    for length in range(max(len(path.parts) for path in paths)):
+        offers = {path: "-".join(path.parts[1:][-length:]) if length else path.stem for path in paths}
+        takers = Counter(name.casefold() for name in offers.values())
+        taken = {name.casefold() for name in names.values()} | {".", ".."}
+        for path, name in offers.items():
+            if path not in names and takers[name.casefold()] == 1 and name.casefold() not in taken:
+                names[path] = name
+    if alike := [str(scene) for path, scene in paths.items() if path not in names]:
+        raise UserError(f"These scenes would share a folder: {', '.join(alike)}. Rename one.")
+    return {scene: names[path] for path, scene in paths.items()}
 
 
 def run_in_blender(task: dict[str, Any], blender: Path | None) -> Job[dict[str, Any]]:
@@ -55,11 +102,11 @@ def blender_command(blender: Path | None) -> list[str | Path]:
     if blender is None and find_spec("bpy") is not None:
         return [sys.executable, "-P", WORKER_SCRIPT]  # -P keeps the script's neighbours from shadowing other modules
     if blender is not None:
-        program = shutil.which(str(blender.absolute())) or shutil.which(str(blender))
+        program = named_blender(blender)
         if program is None:
             raise UserError(f"{blender} is not a program. Give the path of Blender's executable, 4.2 or later.")
     else:
-        program = shutil.which("blender") or shutil.which(MACOS_BLENDER)
+        program = installed_blender()
         if program is None:
             raise UserError(
                 "This needs Blender, but there is no `blender` on the PATH and this Python has no bpy module. "

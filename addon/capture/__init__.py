@@ -1,1 +1,3 @@
-"""Capture, as it runs inside the background Blender. It changes the loaded scene freely and never saves it."""
+"""Capture. All but taking a snapshot and the panel's guesses runs in a background Blender, which changes its copy of
+the scene freely and never saves it.
+"""

@@ -1,7 +1,7 @@
-"""Opening the file to capture."""
+"""Opening the file to capture, and bringing it to its frame."""
 
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import bpy
 
@@ -13,20 +13,30 @@ IMPORTERS = {
     ".obj": bpy.ops.wm.obj_import,
     ".fbx": bpy.ops.import_scene.fbx,
 }
+GLASS_BOUNCES = 32  # Blender's 12 leave black patches in a hollow glass
 
 
-def load_scene(path: Path) -> bpy.types.Scene:
-    suffix = path.suffix.lower()
+def is_model(path: Path) -> bool:
+    return path.suffix.lower() in IMPORTERS
+
+
+def require_scene_file(path: Path) -> None:
     if not path.is_file():
         raise UserError(f"{path} is not a file. Check the path.")
-    if suffix != ".blend" and suffix not in IMPORTERS:
+    if path.suffix.lower() != ".blend" and not is_model(path):
         raise UserError(f"{path} cannot be captured. Choose one of these kinds: .blend, {', '.join(IMPORTERS)}.")
+
+
+def load_scene(path: Path, run_scripts: bool = False) -> bpy.types.Scene:
+    require_scene_file(path)
     try:
-        if suffix == ".blend":
-            bpy.ops.wm.open_mainfile(filepath=str(path), use_scripts=False)
+        if is_model(path):
+            scene = start_empty_scene()
+            scene.cycles.max_bounces = scene.cycles.transmission_bounces = scene.cycles.glossy_bounces = GLASS_BOUNCES
+            scene.display.shading.color_type = "TEXTURE"
+            IMPORTERS[path.suffix.lower()](filepath=str(path))
         else:
-            start_empty_scene()
-            IMPORTERS[suffix](filepath=str(path))
+            bpy.ops.wm.open_mainfile(filepath=str(path), use_scripts=run_scripts)
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[0].removeprefix("Error: ").rstrip(".")
         raise UserError(f"Blender cannot read {path}: {cause}. Save or export it again.") from error
@@ -40,12 +50,21 @@ def start_empty_scene() -> bpy.types.Scene:
     return scene
 
 
-def missing_textures() -> list[str]:
-    return [
-        image.filepath
-        for image in bpy.data.images
-        if image.users > image.use_fake_user
-        and image.source == "FILE"
-        and image.packed_file is None
-        and not Path(bpy.path.abspath(image.filepath, library=image.library)).is_file()
-    ]
+def go_to_frame(scene: bpy.types.Scene, frame: int | None) -> None:
+    """A simulation that is not baked is played up to the frame, as a file does not keep all of its state."""
+    target = scene.frame_current if frame is None else frame
+    if any(_unbaked(modifier, frame is not None) for item in scene.objects for modifier in item.modifiers) or (
+        frame is not None and scene.rigidbody_world and not scene.rigidbody_world.point_cache.is_baked
+    ):
+        for earlier in range(scene.frame_start, target):
+            scene.frame_set(earlier)
+    if scene.frame_current != target:
+        scene.frame_set(target)
+
+
+def _unbaked(modifier: Any, moved: bool) -> bool:
+    """Point caches are saved up to the current frame. Geometry nodes do not say whether they are baked."""
+    if modifier.type == "NODES":
+        return any(bake.node and bake.node.type == "SIMULATION_OUTPUT" for bake in modifier.bakes)
+    cache = getattr(getattr(modifier, "particle_system", modifier), "point_cache", None)
+    return moved and cache is not None and not cache.is_baked

@@ -1,12 +1,19 @@
 """Rendering exactly what a camera describes, whatever the scene's own output settings were."""
 
 from pathlib import Path
+from typing import Any
 
 import bpy
 
 from ...backend.capture_settings import CaptureSettings
+from ...datasets.cameras import Array, Camera, scale_of
 from ...datasets.errors import UserError
 from ...datasets.files import replacing
+from ..cameras import match_lens, move_to
+from .engines import use_engine
+from .png import is_whole_png, without_text
+
+NEAREST, FARTHEST = 0.01, 1000.0  # in the dataset's units, where the subject is under 3 wide
 
 
 def prepare_render(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
@@ -17,23 +24,21 @@ def prepare_render(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
         layer.use = layer == bpy.context.view_layer
         layer.samples = 0
 
+    # A new camera has no depth of field, constraints or animation, and no light follows it.
+    scene.camera = bpy.data.objects.new("Capture", bpy.data.cameras.new("Capture"))
+    scene.collection.objects.link(scene.camera)
+
     render = scene.render
-    render.engine = "CYCLES"  # type: ignore[assignment]
-    render.resolution_x, render.resolution_y = settings.size
+    render.resolution_x = render.resolution_y = 4  # until a camera says otherwise
     render.resolution_percentage = 100
-    render.pixel_aspect_x = render.pixel_aspect_y = 1
-    render.use_border = render.use_motion_blur = render.use_multiview = render.use_stamp = False
+    render.use_border = render.use_crop_to_border = False
+    render.use_motion_blur = render.use_multiview = render.use_stamp = False
     render.use_compositing = render.use_sequencer = False
-    render.film_transparent = True
+    render.film_transparent = settings.background == "transparent"
     render.dither_intensity = 0
     render.threads_mode = "AUTO"
     render.use_persistent_data = True
-
-    cycles = scene.cycles
-    cycles.time_limit = 0
-    cycles.use_denoising = settings.denoise
-    cycles.pixel_filter_type, cycles.filter_width = "BLACKMAN_HARRIS", 1.5
-    cycles.use_camera_cull = cycles.use_distance_cull = False
+    use_engine(scene, settings.engine, settings.denoise)
 
     image = render.image_settings
     if bpy.app.version >= (5, 0, 0):
@@ -43,17 +48,40 @@ def prepare_render(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
     image.compression = 15
 
 
-def render_image(scene: bpy.types.Scene, path: Path, samples: int, noise_seed: int) -> None:
-    """With a seed of its own, each view's noise averages out in training."""
-    scene.cycles.samples, scene.cycles.seed = samples, noise_seed
-    # With persistent data, Cycles sees those only once a built-in property is set too. update_tag() would also do,
-    # but it has the geometry rebuilt.
+def colour_management(scene: bpy.types.Scene) -> dict[str, Any]:
+    view = {name: getattr(scene.view_settings, name) for name in ("view_transform", "look", "exposure", "gamma")}
+    return {"display": scene.display_settings.display_device, **view, "curves": scene.view_settings.use_curve_mapping}
+
+
+def aim(scene: Any, camera: Camera, dataset_to_scene: Array) -> None:
+    """Make the next render `camera`'s picture."""
+    render, scale, in_scene = scene.render, scale_of(dataset_to_scene), camera.transformed(dataset_to_scene)
+    render.resolution_x, render.resolution_y = camera.width, camera.height
+    aspect = camera.focal_y / camera.focal_x
+    render.pixel_aspect_x, render.pixel_aspect_y = max(aspect, 1), max(1 / aspect, 1)
+    match_lens(scene.camera.data, in_scene)
+    move_to(scene.camera, in_scene)
+    scene.camera.data.clip_start, scene.camera.data.clip_end = NEAREST * scale, FARTHEST * scale
+
+
+def render_file(scene: bpy.types.Scene, suffix: str) -> Path:
+    """Render to a temporary file, which the next render replaces."""
+    path = Path(bpy.app.tempdir, "render" + suffix)
+    # With persistent data, Cycles sees its own settings only once a built-in property is set too. update_tag() would
+    # also do, but it has the geometry rebuilt.
     scene.render.dither_intensity = 0
+    try:
+        bpy.ops.render.render()
+        next(image for image in bpy.data.images if image.type == "RENDER_RESULT").save_render(str(path), scene=scene)
+    except RuntimeError as error:
+        raise UserError(f"Blender could not render: {str(error).strip().removeprefix('Error: ')}") from error
+    return path
+
+
+def render_image(scene: bpy.types.Scene, path: Path) -> None:
+    """Blender does not report every failure to write, so Python writes the file that is kept."""
+    rendered = render_file(scene, ".png")
+    if not is_whole_png(rendered):
+        raise UserError(f"Blender could not write all of {rendered}. Free some space on that disk.")
     with replacing(path) as draft:
-        try:
-            bpy.ops.render.render()
-            # Not render.filepath, which gives "#" and "{" in a folder's name meanings of its own.
-            result = next(image for image in bpy.data.images if image.type == "RENDER_RESULT")
-            result.save_render(str(draft), scene=scene)
-        except RuntimeError as error:
-            raise UserError(f"Blender could not render {path}: {str(error).strip()}") from error
+        draft.write_bytes(without_text(rendered.read_bytes()))

@@ -1,28 +1,50 @@
-"""Capturing the open scene."""
+"""Capturing the open scene, and going on with a capture that was stopped."""
 
+from pathlib import Path
 from typing import Any
 
 import bpy
 
-from ...backend.capture import capture_task
+from ...backend.capture_settings import CaptureSettings
 from ...datasets.errors import UserError
 from ..activity import Then, activity, scratch_folder
+from ..capture.estimate import note_speed
+from ..capture.snapshot import Snapshot
 from ..ui.properties import settings_of
 from .places import output_folder, unused_path
 
 
 def capture(scene: bpy.types.Scene, then: Then | None = None) -> None:
     settings = settings_of(scene).for_capture()
-    out, scratch = unused_path(output_folder(scene), "dataset"), scratch_folder()
-    copy = scratch / "scene.blend"
+    snapshot = Snapshot(out := unused_path(output_folder(scene), "dataset"))
     try:
-        bpy.ops.wm.save_as_mainfile(filepath=str(copy), copy=True, compress=False, relative_remap=True)
-    except RuntimeError as error:
-        raise UserError(f"Cannot save a copy of the scene to render from: {str(error).strip()}") from error
+        snapshot.take(settings)
+    except UserError:
+        snapshot.discard()
+        raise
+    _render(scene, out, settings, then)
 
-    def conclude(scene: bpy.types.Scene, _: dict[str, Any]) -> str:
-        copy.unlink()
+
+def resume(scene: bpy.types.Scene, then: Then | None = None) -> None:
+    """With the scene and the settings as they were when it began."""
+    out = unfinished_capture(scene)
+    if out is None:
+        raise UserError("The latest capture in the output folder is not waiting to be resumed. Capture anew.")
+    _render(scene, out, Snapshot(out).settings, then)
+
+
+def unfinished_capture(scene: bpy.types.Scene) -> Path | None:
+    latest = max(output_folder(scene).glob("dataset-[0-9][0-9][0-9]"), default=None)
+    return latest if latest and Snapshot(latest).taken else None
+
+
+def _render(scene: bpy.types.Scene, out: Path, settings: CaptureSettings, then: Then | None) -> None:
+    def conclude(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
+        note_speed(settings, result["samples"], result["seconds"])
         settings_of(scene).dataset = str(out)
-        return f"Captured {sum(settings.counts.values())} views in {out.name}."
+        return f"Captured {result['views']} views in {out.name}."
 
-    activity.run_in_blender("dataset", capture_task(copy, out, settings), scratch, scene, conclude, then)
+    # The snapshot holds what drivers give at this frame. Only a path needs them at others, and so needs scripts.
+    trusted = bpy.context.preferences.filepaths.use_scripts_auto_execute and not bpy.app.autoexec_fail
+    task = {"task": "capture snapshot", "out": out, "run_scripts": trusted and settings.layout == "path"}
+    activity.run_in_blender("dataset", task, scratch_folder(), scene, conclude, then)

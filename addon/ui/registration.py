@@ -8,12 +8,13 @@ from ..field import viewport
 from . import one_button, preferences, properties
 from .backend import registration as backend
 from .dataset import registration as dataset
+from .dataset.properties import StoredObject
 from .field import registration as field
 from .pictures import pictures
 from .results import registration as results
 from .train import registration as train
 
-CLASSES = (preferences.Preferences, properties.SceneSettings)
+CLASSES = (preferences.Preferences, StoredObject, properties.SceneSettings)
 STEPS = (backend, one_button, dataset, train, field, results)
 
 

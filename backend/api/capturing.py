@@ -1,5 +1,7 @@
 """The verbs that run Blender."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +26,23 @@ def demo(
 
 
 def capture(
-    scene: PathLike,
+    scene: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
     blender: PathLike | None = None,
     overwrite: bool = False,
+    shard: str | None = None,
     quiet: bool = False,
     **settings: Any,
 ) -> Path:
-    """Render a scene to a dataset. `settings` are the fields of CaptureSettings."""
-    from ..capture import capture as job
+    """Render a scene to a dataset, or a list of scenes to a folder each. `settings` are CaptureSettings' fields.
 
-    return follow(job(Path(scene), Path(out), CaptureSettings(**settings), optional_path(blender), overwrite), quiet)
+    The same call again carries on where it stopped. Of a list, the scenes that fail are named once the rest are done.
+    """
+    from ..capture import capture as one
+    from ..capture import capture_many
+
+    options = Path(out), CaptureSettings(**settings), optional_path(blender), overwrite, shard
+    if isinstance(scene, str | os.PathLike):
+        return follow(one(Path(scene), *options), quiet)
+    return follow(capture_many([Path(path) for path in scene], *options), quiet)

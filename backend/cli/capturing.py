@@ -23,17 +23,26 @@ def demo(
 
 
 def capture(
-    scene: Path, /, out: Path, settings: CaptureSettings, blender: Path | None = None, overwrite: bool = False
+    scenes: tuple[Path, ...],
+    /,
+    out: Path,
+    settings: CaptureSettings,
+    shard: str | None = None,
+    blender: Path | None = None,
+    overwrite: bool = False,
 ) -> None:
-    """Render a scene to a Realistic Synthetic 360 dataset.
+    """Render scenes to Realistic Synthetic 360 datasets. The same command again carries on where it stopped.
 
     Args:
-        scene: A .blend, .glb, .gltf, .obj or .fbx file.
-        out: The dataset folder to write.
+        scenes: One or more .blend, .glb, .gltf, .obj or .fbx files.
+        out: The dataset folder to write. With several scenes, each gets a folder in it.
+        shard: I/N renders every Nth view, so that N machines can fill one folder.
         blender: A Blender program to use instead of the bpy module.
         overwrite: Replace an earlier capture in the folder.
     """
-    print(f"Dataset saved in {capturing.capture(scene, out, blender=blender, overwrite=overwrite, **vars(settings))}")
+    scene = scenes[0] if len(scenes) == 1 else scenes
+    capturing.capture(scene, out, blender=blender, overwrite=overwrite, shard=shard, **vars(settings))
+    print(f"{'Shard' if shard else 'Dataset' if len(scenes) == 1 else 'Datasets'} saved in {out}")
 
 
 COMMANDS: dict[str, Any] = {"demo": demo, "capture": capture}

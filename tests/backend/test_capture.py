@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from nerfsmith.backend import capture
-from nerfsmith.backend.capture_settings import CaptureSettings
+from nerfsmith.backend.capture_settings import CaptureSettings, Level, Shard
 from nerfsmith.backend.events import Notice, encode_event
 from nerfsmith.backend.workers import Worker
 from nerfsmith.datasets.errors import UserError
@@ -37,6 +37,14 @@ def test_held_out_views_may_have_samples_of_their_own():
         ("layout", "cube"),
         ("seed", -1),
         ("subject", "Cube"),
+        ("quality", "best"),
+        ("resolution", "16385"),
+        ("elevation", (60, 10)),
+        ("azimuth", float("nan")),
+        ("passes", ("colour",)),
+        ("formats", "colmap"),
+        ("cameras", ("Camera",)),
+        ("frame_step", 2),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(name, value):
@@ -44,9 +52,26 @@ def test_a_bad_setting_is_refused_by_name(name, value):
         CaptureSettings(**{name: value})
 
 
+def test_a_quality_gives_the_figures_that_are_not_given():
+    assert CaptureSettings().level == Level("100,100,200", "800", 32)
+    assert CaptureSettings(quality="draft", samples=3).level == Level("60,2,4", "400", 3)
+    assert CaptureSettings(layout="cameras").size is None
+
+
+@pytest.mark.parametrize("text", ["3/2", "1/0", "0/0", "2", "-1/2", "a/b"])
+def test_a_bad_shard_is_refused(text):
+    with pytest.raises(UserError, match=r"^shard is"):
+        Shard.parse(text)
+
+
+def test_scenes_of_one_name_get_folders_of_their_own():
+    names = {"a/x.glb": "a-x.glb", "b/X.glb": "b-X.glb", "b/x.obj": "x.obj", "b/y.obj": "y", "b/...glb": "...glb"}
+    assert capture.dataset_names([*map(Path, names), Path("a/x.glb")]) == {Path(key): names[key] for key in names}
+
+
 def test_with_no_blender_at_all_it_says_how_to_get_one(monkeypatch):
     monkeypatch.setattr(capture, "find_spec", lambda _: None)
-    monkeypatch.setattr(capture.shutil, "which", lambda _: None)
+    monkeypatch.setattr(capture, "installed_blender", lambda: None)
     with pytest.raises(UserError, match=r"--blender PATH.*pip install bpy"):
         capture.blender_command(None)
 

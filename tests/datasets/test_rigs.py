@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nerfsmith.datasets.rigs import enclosing_sphere, framing, rig, spiral_poses
+from nerfsmith.datasets.framing import enclosing_sphere, framing
+from nerfsmith.datasets.rigs import rig, spiral_poses
 
 COUNTS = {"train": 100, "val": 100, "test": 200}
 LAYOUTS = ["hemisphere", "sphere"]
@@ -35,9 +36,36 @@ def test_every_split_covers_the_layout(layout, share_below):
         assert (positions(cameras)[:, :2] < 0).mean(0) == pytest.approx([0.5, 0.5], abs=0.05)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_splits_share_no_pose(layout):
-    train, val, test = map(positions, rig(layout, COUNTS, 8, 8, 0).values())
+@pytest.mark.parametrize("spacing", ["even", "random"])
+@pytest.mark.parametrize("band", [(-20, 35), (30, 30)])
+def test_every_split_keeps_to_an_elevation_range_and_spans_it(spacing, band):
+    for cameras in rig("sphere", COUNTS, 8, 8, 0, spacing, band).values():
+        elevations = np.degrees([np.arcsin(-camera.forward[2]) for camera in cameras])
+        assert band[0] - 1e-6 <= elevations.min() < band[0] + 4 and band[1] - 4 < elevations.max() <= band[1] + 1e-6
+
+
+def test_even_spacing_leaves_smaller_gaps_than_random():
+    def widest_gap(spacing):
+        probes = positions(rig("sphere", COUNTS | {"train": 500}, 8, 8, 5)["train"])
+        train = positions(rig("sphere", COUNTS, 8, 8, 0, spacing)["train"])
+        return np.linalg.norm(probes[:, None] - train, axis=-1).min(1).max()
+
+    assert widest_gap("even") < 0.8 * widest_gap("random")
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 12, 100])
+def test_a_forward_grid_stands_on_one_plane_and_turns_with_the_azimuth(count):
+    cameras = rig("forward", COUNTS | {"train": count}, 8, 8, 0, azimuth=90)
+    assert len(np.unique(positions(cameras["train"]), axis=0)) == count
+    for split in cameras.values():
+        assert positions(split)[:, 0] == pytest.approx(4.0311, abs=1e-4)
+        assert min(-camera.forward[0] for camera in split) > 0.9
+
+
+@pytest.mark.parametrize("spacing", ["even", "random"])
+@pytest.mark.parametrize("layout", [*LAYOUTS, "spiral", "forward"])
+def test_splits_share_no_pose(layout, spacing):
+    train, val, test = map(positions, rig(layout, COUNTS, 8, 8, 0, spacing).values())
     for first, second in ((train, val), (train, test), (val, test)):
         assert np.linalg.norm(first[:, None] - second, axis=-1).min() > 1e-3
 
@@ -54,6 +82,12 @@ def test_the_enclosing_sphere_is_not_drawn_towards_a_crowd():
     crowd = np.random.default_rng(0).normal([0.8, 0, 0], 0.02, (1000, 3))
     centre, radius = enclosing_sphere(np.vstack([crowd, [[-1, 0, 0], [1, 0, 0]]]))
     assert centre == pytest.approx([0, 0, 0], abs=0.02) and radius == pytest.approx(1, abs=0.01)
+
+
+def test_the_enclosing_sphere_of_a_tetrahedron_is_exact():
+    corners = np.array([[1.0, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
+    centre, radius = enclosing_sphere(np.vstack([corners / 2, corners]) + 7)
+    assert centre == pytest.approx([7, 7, 7]) and radius == pytest.approx(3**0.5)
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)

@@ -1,9 +1,13 @@
 """The Dataset step's buttons."""
 
-from typing import Any
+from typing import Any, ClassVar
 
+import bpy
+
+from ...results import is_result
 from ...steps import dataset
 from ..action import Action
+from ..properties import settings_of
 
 
 class Capture(Action):
@@ -15,4 +19,57 @@ class Capture(Action):
         dataset.capture(context.scene)
 
 
-CLASSES = (Capture,)
+class ResumeCapture(Action):
+    """Render the views that the stopped capture lacks, with the scene and the settings as they were when it began"""
+
+    bl_idname, bl_label = "nerfsmith.resume_capture", "Resume Capture"
+
+    def act(self, context: Any) -> None:
+        dataset.resume(context.scene)
+
+
+class SettingsAction(Action):
+    """It only changes settings, so no task stands in its way, and it can be undone."""
+
+    bl_options: ClassVar[set[Any]] = {"UNDO", "INTERNAL"}  # type: ignore[misc]
+
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context) -> str:
+        return ""
+
+
+class UseSelection(SettingsAction):
+    """Make the selected objects the subject. Later clicks do not change it"""
+
+    bl_idname, bl_label = "nerfsmith.use_selection", "Use Selection"
+
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context) -> str:
+        selected = context.view_layer.objects.selected
+        return "" if any(not is_result(item) for item in selected) else "Select the objects to capture"
+
+    def act(self, context: Any) -> None:
+        settings_of(context.scene).subject = "selection"  # which stores it, even if it was that already
+
+
+class UseSelectedCameras(SettingsAction):
+    """Capture from the selected cameras only. With none selected, go back to all of the scene's"""
+
+    bl_idname, bl_label = "nerfsmith.use_selected_cameras", "Use Selected Cameras"
+
+    def act(self, context: Any) -> None:
+        cameras = [item for item in context.view_layer.objects.selected if item.type == "CAMERA"]
+        settings_of(context.scene).store("rig_cameras", sorted(cameras, key=lambda item: item.name))
+
+
+class UsePaperSetup(SettingsAction):
+    """Capture as the NeRF paper did: 100 training and 100 validation views at random on a hemisphere, and 200 test \
+views on its spiral, at 800×800 on transparency"""
+
+    bl_idname, bl_label = "nerfsmith.use_paper_setup", "Use the Paper's Setup"
+
+    def act(self, context: Any) -> None:
+        settings_of(context.scene).use_paper_setup()
+
+
+CLASSES = (Capture, ResumeCapture, UseSelection, UseSelectedCameras, UsePaperSetup)

@@ -1,8 +1,22 @@
-"""The Dataset step's panel."""
+"""The Dataset step's panel. What most captures need is in view, and the rest is in sections that start closed."""
 
+from contextlib import suppress
 from typing import Any
 
+from ....backend.capture_settings import OWN_CAMERAS
+from ....datasets.dataset import listed
+from ....datasets.errors import UserError
+from ...activity import activity
+from ...capture.estimate import estimated_seconds
+from ...capture.own_cameras import image_shape
+from ...capture.preview import planned_counts
+from ...steps.dataset import unfinished_capture
 from ..step_panel import StepPanel
+from ..text import draw_paragraph, duration
+from .overlay import current_preview
+from .properties import BANDED
+
+KEY = {"train": "COLLECTION_COLOR_05", "val": "COLLECTION_COLOR_04", "test": "COLLECTION_COLOR_02"}
 
 
 class DatasetPanel(StepPanel):
@@ -10,18 +24,103 @@ class DatasetPanel(StepPanel):
 
     def draw(self, context: Any) -> None:
         layout, settings = self.prepare(context)
-        layout.prop(settings, "subject")
-        if settings.subject != "scene":
-            layout.prop(settings, f"subject_{settings.subject}")
-        layout.prop(settings, "layout")
-        counts = layout.column(align=True)
-        for name in ("train_views", "val_views", "test_views"):
-            counts.prop(settings, name)
-        for name in ("size", "samples", "denoise"):
-            layout.prop(settings, name)
-        layout.prop(settings, "folder", placeholder="Automatic")
+        _draw_subject(layout, context, settings)
+        rig = layout.row(align=True)
+        rig.prop(settings, "layout")
+        rig.prop(settings, "show_rig", text="", icon="HIDE_OFF" if settings.show_rig else "HIDE_ON")
+        _draw_own_cameras(layout, context, settings)
+        layout.prop(settings, "quality")
+        sections = {"Views": _draw_views, "Rendering": _draw_rendering, "Output": _draw_output}
+        for title, draw_section in sections.items():
+            header, body = layout.panel(f"nerfsmith_dataset_{title}", default_closed=True)
+            header.label(text=title)
+            if body:
+                draw_section(body, settings)
+        _draw_plan(layout, context, settings)
         layout.operator("nerfsmith.capture", icon="RENDER_STILL")
+        with suppress(UserError):  # a folder that cannot be used, of which capturing will tell
+            if not activity.busy and (unfinished := unfinished_capture(context.scene)):
+                layout.operator("nerfsmith.resume_capture", text=f"Resume {unfinished.name}", icon="PLAY")
         self.draw_task(context, "dataset")
+
+
+def _draw_subject(layout: Any, context: Any, settings: Any) -> None:
+    layout.prop(settings, "subject")
+    if settings.subject == "selection":
+        if names := settings.stored_names("subject_selection"):
+            draw_paragraph(layout, context, listed(names), "OBJECT_DATA")
+        layout.operator("nerfsmith.use_selection", icon="RESTRICT_SELECT_OFF")
+    elif settings.subject != "scene":
+        layout.prop(settings, f"subject_{settings.subject}")
+    if preview := current_preview(context):
+        if preview.floors:
+            draw_paragraph(layout, context, f"Left out as a floor: {listed(preview.floors)}", "INFO")
+        if preview.unseen:
+            draw_paragraph(layout, context, f"Hidden here, but renders: {listed(preview.unseen)}", "INFO")
+
+
+def _draw_own_cameras(layout: Any, context: Any, settings: Any) -> None:
+    if settings.layout == "cameras":
+        names = settings.stored_names("rig_cameras")
+        draw_paragraph(layout, context, listed(names) or "All of the scene's cameras", "CAMERA_DATA")
+        layout.operator("nerfsmith.use_selected_cameras", icon="RESTRICT_SELECT_OFF")
+    elif settings.layout == "path":
+        layout.prop(settings, "path_camera")
+        layout.prop(settings, "frame_step")
+
+
+def _draw_views(layout: Any, settings: Any) -> None:
+    counts = layout.column(align=True)
+    for name in ("train_views", "val_views", "test_views"):
+        counts.prop(settings, name)
+    own = settings.layout in OWN_CAMERAS
+    if own:
+        layout.prop(settings, "use_scene_size")
+    if not (own and settings.use_scene_size):
+        layout.prop(settings, "size")
+    samples = layout.column(align=True)
+    samples.prop(settings, "samples")
+    samples.prop(settings, "held_out_samples")
+    if settings.layout in ("hemisphere", "sphere"):
+        layout.prop(settings, "spacing")
+    if settings.layout in BANDED:
+        layout.prop(settings, "limit_elevation")
+        if settings.limit_elevation:
+            layout.prop(settings, "elevation")
+    if not own:
+        layout.prop(settings, "azimuth")
+    layout.prop(settings, "rig_seed")
+    layout.operator("nerfsmith.use_paper_setup", icon="PRESET")
+
+
+def _draw_rendering(layout: Any, settings: Any) -> None:
+    layout.prop(settings, "capture_engine")
+    if settings.capture_engine == "cycles":
+        layout.prop(settings, "capture_device")
+        layout.prop(settings, "denoise")
+    for name in ("capture_background", "show_surroundings", "allow_missing"):
+        layout.prop(settings, name)
+
+
+def _draw_output(layout: Any, settings: Any) -> None:
+    layout.prop(settings, "folder", text="Folder", placeholder="Automatic")
+    for name in ("capture_passes", "capture_formats"):
+        layout.column(align=True).prop(settings, name)
+
+
+def _draw_plan(layout: Any, context: Any, settings: Any) -> None:
+    try:
+        chosen = settings.for_capture()
+        counts, (width, height, _) = planned_counts(context.scene, chosen), image_shape(context.scene, chosen)
+    except UserError as error:
+        draw_paragraph(layout, context, str(error), "ERROR")
+        return
+    key = layout.row(align=True)
+    key.alignment = "LEFT"
+    for (name, icon), count in zip(KEY.items(), counts.values(), strict=True):
+        key.label(text=f"{count} {name}", icon=icon)
+    seconds = estimated_seconds(chosen, counts, width, height)
+    layout.label(text=f"{width}×{height}, about {duration(seconds)}", icon="TIME")
 
 
 CLASSES = (DatasetPanel,)

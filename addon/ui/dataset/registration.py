@@ -2,6 +2,16 @@
 
 import bpy
 
-from . import operators, panel
+from . import operators, overlay, panel
 
-register, unregister = bpy.utils.register_classes_factory((*operators.CLASSES, *panel.CLASSES))
+_register_classes, _unregister_classes = bpy.utils.register_classes_factory((*operators.CLASSES, *panel.CLASSES))
+
+
+def register() -> None:
+    _register_classes()
+    overlay.register()
+
+
+def unregister() -> None:
+    overlay.unregister()
+    _unregister_classes()

@@ -1,28 +1,128 @@
-"""Scenes for the capture tests. Runs inside bpy."""
+"""Scenes for the capture tests, and capturing them. Runs inside bpy, answering the tests' calls."""
 
+import errno
+import json
+import os
+import sys
+import time
+import traceback
+from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
+from unittest.mock import patch
 
 import bpy
+import numpy as np
+from mathutils import Vector
+
+import nerfsmith
+from nerfsmith.addon.activity import activity, poll
+from nerfsmith.addon.capture import job, staging
+from nerfsmith.addon.capture.preview import preview_of
+from nerfsmith.addon.results.placing import place_results
+from nerfsmith.backend.capture_settings import CaptureSettings, Shard
+from nerfsmith.backend.events import Notice
+from nerfsmith.datasets.errors import UserError
+
+
+def serve(answers):
+    with os.fdopen(answers, "w") as file:
+        for name, arguments, keywords in map(json.loads, sys.stdin):
+            try:
+                answer = {"result": globals()[name](*arguments, **keywords)}
+            except UserError as error:
+                answer = {"refusal": str(error)}
+            except Exception:
+                answer = {"crash": traceback.format_exc()}
+            print(json.dumps(answer, default=str), file=file, flush=True)
+    os._exit(0)
+
+
+def capture(scene, out, overwrite=False, shard=None, stop_after=None, whole_frame=False, **settings):
+    """What the worker does, without the cost of starting one. Returns the notices."""
+    can_use_border, notices = staging.can_use_border, []
+    if whole_frame:
+        staging.can_use_border = lambda *_: False
+    events = job.capture_file(Path(scene), Path(out), CaptureSettings(**settings), overwrite, Shard.parse(shard))
+    try:
+        for event in events:
+            if isinstance(event, Notice):
+                notices.append(event.text)
+            elif stop_after and len(list(Path(out).glob("*/r_*.png"))) >= stop_after:
+                break
+    finally:
+        events.close()
+        staging.can_use_border = can_use_border
+    return notices
+
+
+def capture_on_a_full_disk(scene, out, **settings):
+    def write_half(path, content):
+        with path.open("wb") as file:
+            file.write(content[: len(content) // 2])
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with patch.object(Path, "write_bytes", write_half):
+        return capture(scene, out, **settings)
+
+
+def save(path):
+    bpy.ops.wm.save_as_mainfile(filepath=str(path))
 
 
 def empty_scene():
-    bpy.ops.wm.read_factory_settings(use_empty=True)
+    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     bpy.context.scene.view_settings.view_transform = "Standard"
     return bpy.context.scene
+
+
+def glow(item, colour):
+    """Returns the colour's socket."""
+    material = bpy.data.materials.new(item.name)
+    material.use_nodes, material.diffuse_color = True, (*colour, 1)
+    nodes = material.node_tree.nodes
+    emission = nodes.new("ShaderNodeEmission")
+    emission.inputs["Color"].default_value = (*colour, 1)
+    material.node_tree.links.new(emission.outputs[0], nodes["Material Output"].inputs["Surface"])
+    item.data.materials.append(material)
+    return emission.inputs["Color"]
+
+
+def texture(socket, image):
+    node = socket.id_data.nodes.new("ShaderNodeTexImage")
+    node.image = image
+    socket.id_data.links.new(node.outputs["Color"], socket)
+
+
+def image_file(path, colour):
+    image = bpy.data.images.new(Path(path).name, 4, 4)
+    image.pixels = (*colour, 1) * 16
+    image.filepath_raw, image.file_format = str(path), "PNG"
+    image.save()
+    bpy.data.images.remove(image)
+
+
+def cube(name="Cube", **placing):
+    bpy.ops.mesh.primitive_cube_add(**placing)
+    bpy.context.object.name = name
+    return bpy.context.object
 
 
 def glowing_ball(name, centre, radius, colour):
     bpy.ops.mesh.primitive_uv_sphere_add(radius=radius, location=centre)
     ball = bpy.context.object
     ball.name = name
-    material = bpy.data.materials.new(name)
-    material.use_nodes = True
-    nodes = material.node_tree.nodes
-    emission = nodes.new("ShaderNodeEmission")
-    emission.inputs["Color"].default_value = (*colour, 1)
-    material.node_tree.links.new(emission.outputs[0], nodes["Material Output"].inputs["Surface"])
-    ball.data.materials.append(material)
+    glow(ball, colour)
     return ball
+
+
+def camera_at(name, location, target=None):
+    bpy.ops.object.camera_add(location=location)
+    camera = bpy.context.object
+    camera.name = name
+    if target:
+        camera.constraints.new("TRACK_TO").target = target
+    return camera
 
 
 def awkward(path, red, green, blue, radius, witness):
@@ -78,7 +178,9 @@ def awkward(path, red, green, blue, radius, witness):
     script = bpy.data.texts.new("startup.py")
     script.write(f"open({witness!r}, 'w').close()")
     script.use_module = True
-    bpy.ops.wm.save_as_mainfile(filepath=path)
+    save(path)
+    scene.collection.objects.unlink(original)
+    save(Path(path).with_stem("without the original"))
 
 
 def unlit_models(folder):
@@ -91,3 +193,269 @@ def unlit_models(folder):
     bpy.ops.export_scene.gltf(filepath=str(Path(folder, "cube.gltf")), export_format="GLTF_SEPARATE")
     bpy.ops.wm.obj_export(filepath=str(Path(folder, "cube.obj")))
     bpy.ops.export_scene.fbx(filepath=str(Path(folder, "cube.fbx")))
+
+
+def markers(path, lens, render, pose, spots):
+    """A red, a green and a blue disc that face the camera. Returns their centres."""
+    scene = empty_scene()
+    scene.camera = camera = camera_at("Camera", pose["location"])
+    for owner, values in ((camera, pose), (camera.data, lens), (scene.render, render)):
+        for name, value in values.items():
+            setattr(owner, name, value)
+    bpy.context.view_layer.update()
+    _, low_right, low_left, high_left = camera.data.view_frame(scene=scene)
+    centres = []
+    for colour, (x, y, depth) in zip(np.eye(3), spots, strict=True):
+        local = low_left + x * (low_right - low_left) + y * (high_left - low_left)
+        reach = 1 if lens["type"] == "ORTHO" else depth / -local.z
+        centre = camera.matrix_world.normalized() @ Vector((local.x * reach, local.y * reach, -depth))
+        radius = 0.08 * reach * min((low_right - low_left).length, (high_left - low_left).length)
+        bpy.ops.mesh.primitive_circle_add(
+            radius=radius, fill_type="NGON", location=centre, rotation=pose["rotation_euler"]
+        )
+        glow(bpy.context.object, colour)
+        centres.append(centre)
+    save(path)
+    return [list(centre) for centre in centres]
+
+
+def render_plainly(path):
+    """The open scene, as F12 shows it."""
+    scene = bpy.context.scene
+    scene.render.engine, scene.render.film_transparent, scene.render.filepath = "CYCLES", True, path
+    scene.cycles.samples, scene.cycles.use_denoising = 16, False
+    bpy.ops.render.render(write_still=True)
+
+
+def ball_on_floor(path, centre, radius):
+    """A red ball under a lamp, on a white floor. The ball is selected, and in a collection named like the floor."""
+    scene = empty_scene()
+    bpy.ops.mesh.primitive_plane_add(size=200 * radius, location=(*centre[:2], centre[2] - radius))
+    bpy.context.object.name = "Floor"
+    bpy.ops.object.light_add(type="SUN")
+    bpy.context.object.data.energy = 3
+    bpy.ops.mesh.primitive_ico_sphere_add(subdivisions=5, radius=radius, location=centre)
+    ball = bpy.context.object
+    ball.name = "Ball"
+    material = bpy.data.materials.new("Red")
+    material.use_nodes, material.diffuse_color = True, (0.8, 0.02, 0.02, 1)
+    material.node_tree.nodes["Principled BSDF"].inputs["Base Color"].default_value = material.diffuse_color
+    ball.data.materials.append(material)
+    scene.collection.children.link(bpy.data.collections.new("Floor"))
+    bpy.data.collections["Floor"].objects.link(ball)
+    bpy.context.view_layer.objects.active = None
+    save(path)
+
+
+def filmed(path):
+    """A cube that sinks from frame 1 on, and cameras: nine that stand, one on a circular track and some unusable."""
+    scene = empty_scene()
+    scene.frame_end = 24
+    subject, target = cube(), bpy.data.objects.new("Target", None)
+    glow(subject, (1, 0, 0))
+    for frame, height in ((1, 0), (24, -50)):
+        subject.location.z = height
+        subject.keyframe_insert("location", frame=frame)
+    scene.collection.objects.link(target)
+    for number in range(9):
+        camera_at(f"Still {number}", (9, number - 4, 3), target).hide_viewport = number == 2
+    camera_at("Twin", (9, 0, 3), target).data.lens = 30
+    camera_at("Wide", (0, 9, 0)).data.type = "PANO"
+    camera_at("Flat", (0, 0, 9)).data.type = "ORTHO"
+    camera_at("Mirrored", (0, 9, 1)).scale.x = -1
+    bpy.ops.curve.primitive_bezier_circle_add(radius=10)
+    track = bpy.context.object
+    scene.camera = camera_at("Dolly", (0, 0, 0))
+    follow = scene.camera.constraints.new("FOLLOW_PATH")
+    follow.target, follow.use_fixed_location = track, True
+    follow.driver_add("offset_factor").driver.expression = "(frame - 1) / 23"
+    scene.camera.constraints.new("TRACK_TO").target = target
+    scene.timeline_markers.new("Cut", frame=12).camera = scene.objects["Still 0"]
+    scene.timeline_markers.new("Start", frame=1).camera = scene.objects["Dolly"]
+    scene.frame_set(1)
+    save(path)
+
+
+def textured(path, image, colour):
+    """A cube with a texture on disk. Another texture is missing, but nothing is connected to it."""
+    empty_scene()
+    image_file(image, colour)
+    socket = glow(cube(), (0, 0, 0))
+    texture(socket, bpy.data.images.load(image))
+    spare = socket.id_data.nodes.new("ShaderNodeTexImage").image = bpy.data.images.new("Spare", 1, 1)
+    spare.source, spare.filepath = "FILE", "//unused.png"
+    save(path)
+
+
+def scripted(path):
+    """A cube that is black until the file's script has given its driver a function."""
+    empty_scene()
+    script = bpy.data.texts.new("startup.py")
+    script.write("import bpy; bpy.app.driver_namespace['bright'] = lambda: 1.0")
+    script.use_module = True
+    glow(cube(), (0, 0, 0)).driver_add("default_value", 1).driver.expression = "bright()"
+    save(path)
+
+
+def displaced(path):
+    """A ball that its shader swells, beyond its vertices."""
+    empty_scene()
+    material = glowing_ball("Ball", (0, 0, 0), 0.2, (1, 0, 0)).active_material
+    material.displacement_method = "DISPLACEMENT"
+    swell = material.node_tree.nodes.new("ShaderNodeDisplacement")
+    swell.inputs["Height"].default_value = 1.5
+    material.node_tree.links.new(swell.outputs[0], material.node_tree.nodes["Material Output"].inputs["Displacement"])
+    cube(size=0.1, location=(6, 0, 0))
+    save(path)
+
+
+def simulated(path, frames):
+    """A cube that a simulation zone lifts by one unit a frame, saved after some frames and not baked."""
+    scene = empty_scene()
+    tree = bpy.data.node_groups.new("Rise", "GeometryNodeTree")
+    for side in ("INPUT", "OUTPUT"):
+        tree.interface.new_socket("Geometry", in_out=side, socket_type="NodeSocketGeometry")
+    kinds = ("NodeGroupInput", "GeometryNodeSimulationInput", "GeometryNodeTransform", "GeometryNodeSimulationOutput")
+    _, start, lift, end, _ = nodes = [tree.nodes.new(kind) for kind in (*kinds, "NodeGroupOutput")]
+    start.pair_with_output(end)
+    lift.inputs["Translation"].default_value = (0, 0, 1)
+    for source, target in pairwise(nodes):
+        tree.links.new(source.outputs["Geometry"], target.inputs["Geometry"])
+    cube().modifiers.new("Rise", "NODES").node_group = tree
+    for frame in range(1, frames + 1):
+        scene.frame_set(frame)
+    save(path)
+
+
+def panel(folder, **values):
+    """The scene's settings, with the add-on switched on, sized for a test."""
+    if not hasattr(bpy.types.Scene, "nerfsmith"):
+        nerfsmith.register()
+    settings = bpy.context.scene.nerfsmith
+    tiny = {"train_views": 2, "val_views": 0, "test_views": 0, "size": (32, 32), "samples": 4, "folder": folder}
+    for name, value in (tiny | values).items():
+        setattr(settings, name, value)
+    return settings
+
+
+def press(operator, until=lambda: False):
+    """Stands in for the timer, which never fires in the bpy module."""
+    assert operator() == {"FINISHED"}
+    while activity.busy and not until():
+        poll()
+        time.sleep(0.02)
+    if activity.task.error:
+        raise UserError(activity.task.error)
+    return bpy.context.scene.nerfsmith.dataset
+
+
+def file_state():
+    """Every plain property of the file's data-blocks, and what is selected."""
+    kinds = ("objects", "meshes", "materials", "images", "cameras", "collections", "worlds")
+    scene = bpy.context.scene
+    blocks = [block for kind in kinds for block in getattr(bpy.data, kind)] + [scene, scene.render, scene.cycles]
+    plain = [
+        (repr(block), field.identifier, str(np.array(getattr(block, field.identifier))))
+        for block in blocks
+        for field in block.bl_rna.properties
+        if field.type not in ("POINTER", "COLLECTION") and field.identifier != "bound_box"  # saving updates it
+    ]
+    return plain, bpy.data.filepath, bpy.data.is_dirty, bpy.context.mode, [item.select_get() for item in scene.objects]
+
+
+def unsaved_work(folder):
+    """Four things in a row along x, each of which looks other than the saved file would show it.
+
+    Returns the dataset, each thing's centre on screen, and what the capture changed.
+    """
+    import bmesh  # which exists only once bpy is loaded
+
+    empty_scene()
+    image_file(Path(folder, "paint.png"), (0, 0, 0))
+    painting = bpy.data.images.load(str(Path(folder, "paint.png")))
+    painted, driven, keyed = (
+        cube(name, location=(3 * x, 0, 0)) for x, name in enumerate(("Painted", "Driven", "Keyed"))
+    )
+    texture(glow(painted, (0, 0, 0)), painting)
+    bpy.ops.mesh.primitive_grid_add(x_subdivisions=2, y_subdivisions=2, location=(-3, 0, 6))
+    cloth = bpy.context.object
+    glow(cloth, (1, 1, 0))
+    cloth.modifiers.new("Cloth", "CLOTH")
+    cloth.modifiers.new("Thickness", "SOLIDIFY").thickness = 1
+    glow(keyed, (0, 0, 1))
+    keyed.location.z = 30
+    keyed.keyframe_insert("location", frame=1)
+    save(Path(folder, "work.blend"))
+    bpy.ops.wm.open_mainfile(filepath=bpy.data.filepath, use_scripts=True)
+    scene = bpy.context.scene
+    driven, keyed, cloth = (scene.objects[name] for name in ("Driven", "Keyed", "Grid"))
+    cache = cloth.modifiers["Cloth"].point_cache
+    cache.frame_end, cache.use_disk_cache = 30, True
+    with bpy.context.temp_override(active_object=cloth, point_cache=cache):
+        bpy.ops.ptcache.bake(bake=True)
+    bpy.app.driver_namespace["from_an_add_on"] = lambda: 1.0
+    glow(driven, (0, 0, 0)).driver_add("default_value", 1).driver.expression = "from_an_add_on()"
+    scene.frame_set(30)
+    bpy.data.images["paint.png"].pixels = (1, 0, 0, 1) * 16
+    keyed.location.z = 0
+    bpy.context.view_layer.objects.active = scene.objects["Painted"]
+    bpy.ops.object.select_all(action="DESELECT")
+    bpy.ops.object.mode_set(mode="EDIT")
+    mesh = bmesh.from_edit_mesh(scene.objects["Painted"].data)
+    bmesh.ops.translate(mesh, verts=mesh.verts, vec=(0, 0, 3))
+    bmesh.update_edit_mesh(scene.objects["Painted"].data)
+
+    panel(folder, layout="forward", size=(64, 64))
+    graph = bpy.context.evaluated_depsgraph_get()
+    fallen = np.mean([cloth.matrix_world @ vertex.co for vertex in cloth.evaluated_get(graph).data.vertices], 0)
+    before = file_state()
+    dataset = press(bpy.ops.nerfsmith.capture)
+    changed = [pair for pair in zip(before[0], file_state()[0], strict=True) if pair[0] != pair[1]]
+    centres = {"painted": (0, 0, 3), "driven": (3, 0, 0), "keyed": (6, 0, 0), "cloth": fallen.tolist()}
+    return dataset, centres, changed + [before[1:]] * (before[1:] != file_state()[1:])
+
+
+def stop_import_and_repeat(folder):
+    """Capture a stored selection, stopping and resuming after an edit. Then import a mesh and capture once more."""
+    scene = empty_scene()
+    other, subject = cube("Other", location=(9, 0, 0)), cube("-Subject 'é' 立方")
+    panel(folder, train_views=40, size=(24, 24), subject="selection")
+    subject.select_set(False)
+    other.select_set(True)
+    first = Path(folder, "dataset-001")
+    press(bpy.ops.nerfsmith.capture, until=(first / "train" / "r_0.png").exists)
+    press(bpy.ops.nerfsmith.stop)
+    early = {path.name: path.stat().st_mtime_ns for path in first.glob("train/r_*.png")}
+    subject.scale.z = 3
+    press(bpy.ops.nerfsmith.resume_capture)
+    subject.scale.z = 1
+    result = glowing_ball("Result", (0, 0, 1), 1, (0, 1, 0))
+    scene.collection.objects.unlink(result)
+    place_results(scene, [result], "fast", "mesh")
+    return early, str(first), press(bpy.ops.nerfsmith.capture)
+
+
+def levels(folder):
+    """What the panel's settings say at first and after each change, and its preview of the rig."""
+    bpy.ops.wm.read_homefile(use_factory_startup=True)
+    panel(folder)
+    bpy.ops.wm.read_homefile(use_factory_startup=True)
+    scene, seen = bpy.context.scene, []
+    settings = scene.nerfsmith
+    for change in (
+        lambda: None,
+        lambda: setattr(settings, "quality", "standard"),
+        lambda: setattr(settings, "samples", 3),
+        bpy.ops.nerfsmith.use_paper_setup,
+    ):
+        change()
+        seen.append([settings.quality, settings.for_capture().views, settings.for_capture().resolution])
+    scene.objects["Cube"].location = (5, 6, 7)
+    settings = panel(folder, layout="sphere", limit_elevation=True, azimuth=1.0, test_views=2)
+    preview = preview_of(scene, bpy.context.evaluated_depsgraph_get(), settings.for_capture())
+    save(Path(folder, "scene.blend"))
+    return seen, {split: ends[::16].tolist() for split, ends in preview.lines.items()}, asdict(settings.for_capture())
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]))

@@ -1,0 +1,45 @@
+"""A coloured point cloud of the surfaces that the training views see."""
+
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+
+from ...backend.events import Job, Tally
+from ...datasets.cameras import Array, Camera
+from ...datasets.dataset import Dataset, PointCloud
+from .passes import render_surfaces
+
+MOST_POINTS, MOST_VIEWS = 100_000, 32
+
+
+def gather_points(scene: bpy.types.Scene, dataset: Dataset, seed: int) -> Job[PointCloud]:
+    """Positions come from depth, and colours from the images. The scene is prepared for passes."""
+    views = dataset.splits["train"][:: -(-len(dataset.splits["train"]) // MOST_VIEWS)]
+    random, tally = np.random.default_rng(seed), Tally("Gathering points", len(views))
+    positions, colours = [], []
+    for view in views:
+        depth = render_surfaces(scene, view.camera, dataset.dataset_to_scene).depth
+        rgba = _read_image(view.image)
+        solid = np.argwhere((depth > 0) & (rgba[..., 3] > 127))
+        rows, columns = random.permutation(solid)[: MOST_POINTS // len(views)].T
+        positions.append(unproject(view.camera, columns + 0.5, rows + 0.5, depth[rows, columns]))
+        colours.append(rgba[rows, columns, :3])
+        yield tally.advance()
+    return PointCloud(np.concatenate(positions), np.concatenate(colours))
+
+
+def unproject(camera: Camera, x: Array, y: Array, depth: Array) -> Array:
+    """The world points [n, 3] at these pixel coordinates and camera z, for a camera with no distortion."""
+    spread = 1.0 if camera.orthographic else depth
+    right, up = (x - camera.centre_x) / camera.focal_x * spread, (camera.centre_y - y) / camera.focal_y * spread
+    return np.stack([right, up, -depth], 1) @ camera.camera_to_world[:3, :3].T + camera.position
+
+
+def _read_image(path: Path) -> np.ndarray:
+    image: Any = bpy.data.images.load(str(path))
+    pixels = np.empty((image.size[1], image.size[0], 4), np.float32)
+    image.pixels.foreach_get(pixels.ravel())
+    bpy.data.images.remove(image)
+    return np.rint(pixels[::-1] * 255).astype(np.uint8)

@@ -1,0 +1,103 @@
+"""The open scene as it is on screen, handed to the worker. It stays in the dataset's folder until the capture is whole,
+so that a stopped capture goes on with the scene as it was.
+"""
+
+import shutil
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+
+from ...backend.capture_settings import CaptureSettings
+from ...datasets.errors import UserError
+from ...datasets.files import read_json, write_json, writing_to
+from .animated import animated_values, hold_values
+from .sources import point_cache_folder
+
+
+class Snapshot:
+    """A saved copy, and what saving leaves out: painting, animated values and the caches beside the file."""
+
+    def __init__(self, out: Path) -> None:
+        self.folder = out / ".scene"
+        self.blend, self._state = self.folder / "scene.blend", self.folder / "state"
+
+    @property
+    def taken(self) -> bool:
+        return self._state.is_file()
+
+    @property
+    def settings(self) -> CaptureSettings:
+        try:
+            return CaptureSettings(**read_json(self._state)["settings"])
+        except (KeyError, TypeError) as error:
+            raise UserError(f"{self._state} is damaged or from a newer nerfsmith. Capture anew.") from error
+
+    def take(self, settings: CaptureSettings) -> None:
+        """In the user's Blender, where nothing may change."""
+        painted = [image for image in bpy.data.images if image.is_dirty and image.source != "VIEWER"]
+        for image in painted:
+            if image.source not in ("FILE", "GENERATED"):
+                raise UserError(
+                    f"The image {image.name!r} has unsaved painting on several tiles or frames, which Blender cannot "
+                    "hand over. Save the image, then capture."
+                )
+        with writing_to(self.folder.parent):
+            self.folder.mkdir(parents=True)
+            for number, image in enumerate(painted):
+                np.save(self._painting(number), _pixels_of(image))
+        state = {
+            "settings": asdict(settings),
+            "original": bpy.data.filepath,
+            "painted": [image.name_full for image in painted],
+            "values": animated_values(),
+        }
+        try:
+            bpy.ops.wm.save_as_mainfile(filepath=str(self.blend), copy=True, compress=False, relative_remap=True)
+        except RuntimeError as error:
+            raise UserError(f"Cannot save a copy of the scene to render from: {str(error).strip()}") from error
+        write_json(self._state, state)
+
+    def fetch_caches(self) -> None:
+        """In the worker, before the copy is opened."""
+        original, copies = read_json(self._state)["original"], point_cache_folder(self.blend)
+        if original and point_cache_folder(Path(original)).is_dir() and not copies.exists():
+            with writing_to(copies):
+                draft = shutil.copytree(point_cache_folder(Path(original)), self.folder / "caches", dirs_exist_ok=True)
+                Path(draft).rename(copies)
+
+    def restore(self) -> None:
+        """In the worker, once the copy is open and at its frame."""
+        state = read_json(self._state)
+        images = {image.name_full: image for image in bpy.data.images}
+        for number, name in enumerate(state["painted"]):
+            if name in images:  # one that nothing uses is not saved
+                _paint(images[name], np.load(self._painting(number)))
+        hold_values(state["values"])
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        with suppress(OSError):  # unless the capture has put something there
+            self.folder.parent.rmdir()
+
+    def _painting(self, number: int) -> Path:
+        return self.folder / f"painting-{number}.npy"
+
+
+def _pixels_of(image: Any) -> np.ndarray:
+    pixels = np.empty((image.size[1], image.size[0], image.channels), np.float32)
+    image.pixels.foreach_get(pixels.ravel())
+    return pixels if image.is_float else (pixels * 255 + 0.5).astype(np.uint8)
+
+
+def _paint(image: Any, pixels: np.ndarray) -> None:
+    height, width = pixels.shape[:2]
+    if not all(image.size):  # its file is gone
+        image.source, image.use_generated_float = "GENERATED", pixels.dtype != np.uint8
+    if tuple(image.size) != (width, height):
+        image.scale(width, height)
+    image.pixels.foreach_set((pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels).ravel())
+    image.pack()  # Cycles would read the file otherwise

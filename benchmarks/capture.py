@@ -1,0 +1,99 @@
+"""Capture against a plain loop of renders, at equal samples, on a light scene and on one of a million triangles.
+
+    python benchmarks/capture.py
+
+The plain loop is what a script does without nerfsmith: move the camera, render a still. It gets the same poses, size,
+samples and light paths, and no denoising. The first view of each is left out as start-up. Needs the bpy module.
+"""
+
+import argparse
+import math
+import os
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import bpy
+import numpy as np
+
+from nerfsmith.addon.cameras import camera_object, move_to
+from nerfsmith.addon.capture.job import STAGE, capture_file
+from nerfsmith.backend.capture_settings import CaptureSettings, Shard
+from nerfsmith.backend.events import Progress
+from nerfsmith.datasets.synthetic import read_synthetic
+
+
+def save_scene(path: Path, triangles: int) -> None:
+    """The startup file, with a lumpy ring in place of its cube."""
+    bpy.ops.wm.read_factory_settings()
+    bpy.data.objects.remove(bpy.data.objects["Cube"])
+    across = round(math.sqrt(triangles / 8))
+    ring: Any = bpy.data.objects.new("Ring", bpy.data.meshes.new("Ring"))
+    ring.rotation_euler.x = 0.6
+    bpy.data.collections["Collection"].objects.link(ring)
+    around, tube = np.meshgrid(*(np.linspace(0, math.tau, n, endpoint=False) for n in (4 * across, across)))
+    radius = 0.4 + 0.04 * np.sin(9 * around) * np.cos(5 * tube)
+    reach = 1 + radius * np.cos(tube)
+    vertices = np.stack([reach * np.cos(around), reach * np.sin(around), radius * np.sin(tube)], -1)
+    numbers = np.arange(around.size).reshape(around.shape)
+    faces = np.stack([np.roll(numbers, step, (0, 1)) for step in ((0, 0), (0, -1), (-1, -1), (-1, 0))], -1)
+    ring.data.from_pydata(vertices.reshape(-1, 3).tolist(), [], faces.reshape(-1, 4).tolist())
+    bpy.ops.wm.save_as_mainfile(filepath=str(path), compress=False)
+
+
+def captured_views(scene: Path, out: Path, settings: CaptureSettings) -> Iterator[None]:
+    for event in capture_file(scene, out, settings, overwrite=False, shard=Shard()):
+        if isinstance(event, Progress) and event.stage == STAGE and event.fraction:
+            yield
+
+
+def plain_views(path: Path, out: Path, settings: CaptureSettings) -> Iterator[None]:
+    bpy.ops.wm.open_mainfile(filepath=str(path))
+    scene: Any = bpy.context.scene
+    dataset = read_synthetic(out)
+    cameras = [view.camera.transformed(dataset.dataset_to_scene) for view in dataset.views]
+    scene.camera = camera_object("Plain", cameras[0], 1.0)
+    scene.collection.objects.link(scene.camera)
+    scene.render.engine, scene.render.film_transparent = "CYCLES", True
+    scene.render.resolution_x, scene.render.resolution_y = cameras[0].width, cameras[0].height
+    scene.cycles.samples, scene.cycles.use_denoising = settings.level.samples, False
+    for number, camera in enumerate(cameras):
+        move_to(scene.camera, camera)
+        scene.render.filepath = str(out / "plain" / f"{number}.png")
+        bpy.ops.render.render(write_still=True)
+        yield
+
+
+def seconds_for_a_view(views: Iterator[None]) -> np.ndarray:
+    """On the wall clock and on the CPU."""
+    return np.diff([(time.perf_counter(), time.process_time()) for _ in views], axis=0).mean(0)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--views", type=int, default=9)
+    parser.add_argument("--resolution", default="400")
+    parser.add_argument("--samples", type=int, default=8)
+    options = parser.parse_args()
+    settings = CaptureSettings(
+        views=f"{options.views},0,0", resolution=options.resolution, samples=options.samples, device="cpu"
+    )
+    report = os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Blender reports on every render
+    print("| Triangles | Plain loop, s a view | Capture, s a view | Speed-up | In CPU time |", file=report)
+    print("|---|---|---|---|---|", file=report)
+    for triangles in (2_000, 1_000_000):
+        with TemporaryDirectory() as folder:
+            scene, out = Path(folder, "scene.blend"), Path(folder, "dataset")
+            save_scene(scene, triangles)
+            ours = seconds_for_a_view(captured_views(scene, out, settings))
+            plain = seconds_for_a_view(plain_views(scene, out, settings))
+        wall, cpu = plain / ours
+        print(f"| {triangles:,} | {plain[0]:.2f} | {ours[0]:.2f} | {wall:.2f}× | {cpu:.2f}× |", file=report, flush=True)
+
+
+if __name__ == "__main__":
+    main()
