@@ -11,6 +11,7 @@ from .capture import blender_command, capture, run_in_blender
 from .capture_settings import CaptureSettings
 from .demo_sheet import write_sheet
 from .events import Job, Notice
+from .frames import TRANSFORMS, VIDEO
 from .messages import Export, Render, Train
 from .result_settings import EvalSettings, ExportSettings, RenderSettings
 from .settings import Preset, TrainSettings
@@ -38,7 +39,7 @@ def demo(
 
     from .evaluation import evaluate  # these load torch, which a refused demo need not wait for
     from .exporting.job import export
-    from .rendering import TRANSFORMS, VIDEO, render
+    from .rendering import render
     from .training import train
 
     yield from train(Train(dataset, run, training, overwrite=overwrite))

@@ -1,60 +1,87 @@
-"""The `eval` job: scores of a run's 8-bit renders against a split's images, both on white."""
+"""The `eval` job: scores of a run's 8-bit renders against a split's images, both on the run's background."""
 
 import statistics
-from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from ..datasets.dataset import View, listed
 from ..datasets.errors import UserError
+from .backlog import backlog
+from .comparison import Comparison, dataset_of, true_image
 from .devices import select_hardware
 from .events import Job, Notice, Tally
-from .frames import claim_frames
-from .images import on_white, read_view, write_png
+from .frames import claimed_frames
+from .images import Pixels, write_png
 from .lpips import SMALLEST_SIDE, Lpips
-from .metrics import Image, psnr, ssim
-from .reading import read_dataset, split_views
+from .metrics import psnr, ssim
+from .reading import scored_views
 from .renderer import Renderer
 from .result_settings import EvalSettings
 from .runs import Run
-
-ERROR_GAIN = 4
+from .space import Vector
 
 
 def evaluate(run: Path, settings: EvalSettings, overwrite: bool = False) -> Job[dict[str, Any]]:
     """At the size that the run was trained at."""
     opened = Run.open(run)
-    trained, folder = opened.config.settings, settings.dataset or opened.config.dataset
-    if settings.dataset is None and not folder.is_dir():
-        raise UserError(f"The dataset of {run} is no longer at {folder}. Give its new place with --dataset.")
-    dataset = read_dataset(folder)
-    opened.require_own(dataset, folder)
-    views = split_views(dataset, settings.split, folder)[:: settings.every]
+    trained, background = opened.config.settings, opened.config.space.background
+    split, views, missing = yield from _views(opened, settings)
     cameras = [view.camera.downscaled(trained.downscale) for view in views]
     if min(min(camera.width, camera.height) for camera in cameras) < SMALLEST_SIDE:
         raise UserError(f"At the size of {run}, images are under {SMALLEST_SIDE} pixels a side, too small to score.")
     renderer = Renderer.of(opened, select_hardware(settings.device))
-    metrics: dict[str, Callable[[Image, Image], float]] = {"psnr": psnr, "ssim": ssim}
-    if settings.lpips:
-        metrics["lpips"] = Lpips.load(renderer.hardware.device)
-    errors = claim_frames(settings.errors, ["error"], len(views), [], overwrite)["error"] if settings.errors else []
-    yield Notice(f"Scoring {trained.preset} on {renderer.hardware.description}")
+    lpips = Lpips.load(renderer.hardware.device) if settings.lpips else None
+    scores: list[dict[str, Any]] = [{"image": view.image.name} for view in views]
 
-    scores: list[dict[str, Any]] = []
-    tally = Tally("Scoring", len(views))
-    for number, (view, camera) in enumerate(zip(views, cameras, strict=True)):
-        truth, image = on_white(read_view(view, trained.downscale)), on_white(renderer.picture(camera))
-        scores.append({"image": view.image.name} | {name: metric(image, truth) for name, metric in metrics.items()})
-        if errors:
-            write_png(errors[number], (np.abs(image - truth) * ERROR_GAIN * 255).round().clip(max=255).astype(np.uint8))
-        yield tally.advance()
+    def score(number: int, picture: Pixels) -> None:
+        pair = Comparison.of(picture, *true_image(views[number], trained.downscale), background)
+        scores[number] |= {metric.__name__: metric(pair.image, pair.truth, pair.mask) for metric in (psnr, ssim)}
+        if lpips:
+            scores[number]["lpips"] = lpips(pair.image, pair.truth)
+        if frames:
+            write_png(frames["error"][number], pair.error_image())
+
+    with ExitStack() as stack:
+        errors = settings.errors
+        frames = errors and stack.enter_context(claimed_frames(errors, ["error"], len(views), [], overwrite))
+        yield Notice(f"Scoring {trained.preset} on {renderer.hardware.description}")
+        submit, tally = stack.enter_context(backlog()), Tally("Scoring", len(views))
+        for number, camera in enumerate(cameras):
+            if lpips:  # it takes every core, and too much memory to run twice at once
+                score(number, renderer.picture(camera))
+            else:
+                submit(score, number, renderer.picture(camera))
+            yield tally.advance()
     return {
-        **{name: statistics.fmean(score[name] for score in scores) for name in metrics},
+        **{name: statistics.fmean(each[name] for each in scores) for name in scores[0] if name != "image"},
         "views": len(views),
         "preset": trained.preset,
-        "split": settings.split,
+        "split": split,
         "size": [cameras[0].width, cameras[0].height],
-        "background": "white",
+        "background": _colour_name(background),
+        "missing": missing,
         "per_view": scores,
     }
+
+
+def _views(run: Run, settings: EvalSettings) -> Job[tuple[str, list[View], list[str]]]:
+    """The split that is scored, its views to score, and the names of the images that it lacks."""
+    folder = settings.dataset or run.config.dataset
+    if settings.dataset is None and not folder.exists():
+        raise UserError(f"The dataset of {run.folder} is no longer at {folder}. Give its new place with --dataset.")
+    dataset = dataset_of(run, folder)
+    if run.config.settings.train_on_all and list(dataset.splits) == ["train"] and settings.split != "train":
+        raise UserError(f"{run.folder} was trained on every view, so none is held out. Use --split train.")
+    split, views = scored_views(dataset, settings.split, folder)
+    if split != settings.split:
+        yield Notice(f"{folder} has no {settings.split} images, so its {split} views are scored.")
+    missing = [view.image.name for view in dataset.splits[split] if not view.image.is_file()]
+    if missing:
+        yield Notice(f"{len(missing)} {split} images are missing and are not scored: {listed(missing)}.")
+    return split, views[:: settings.every], missing
+
+
+def _colour_name(colour: Vector) -> str:
+    code = "#" + bytes(round(255 * channel) for channel in colour).hex()
+    return {"#ffffff": "white", "#000000": "black"}.get(code, code)

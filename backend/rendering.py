@@ -1,89 +1,119 @@
 """The `render` job: a folder of novel views, with their cameras."""
 
-import math
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+import statistics
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from ..datasets.cameras import Camera, focus_of, look_at, scale_of
-from ..datasets.dataset import SPIRAL, Dataset, View
+from ..datasets.cameras import Array, Camera, scale_of
+from ..datasets.dataset import Dataset, View
 from ..datasets.errors import UserError
-from ..datasets.transforms import read_transforms, write_transforms
+from ..datasets.transforms import write_transforms
+from .backlog import backlog
+from .camera_paths import CameraPath, orbit_cameras, read_camera_path
+from .comparison import Comparison, dataset_of, true_image
 from .devices import select_hardware
 from .events import Job, Notice, Tally
-from .frames import claim_frames
+from .frames import TRANSFORMS, VIDEO, claimed_frames
 from .images import write_png, write_tiff
 from .messages import Render
+from .metrics import psnr
+from .placement import upright_in_scene
 from .reading import split_views
-from .renderer import Renderer
-from .result_settings import RenderSettings
+from .renderer import Frame, Renderer
+from .result_settings import (
+    FRAMES_PER_SECOND,
+    MAX_RENDERED_PIXELS,
+    MAX_RENDERED_SIDE,
+    MAX_RENDERED_VIEWS,
+    RenderSettings,
+)
 from .runs import Run
 from .video import write_video
 
-TRANSFORMS, VIDEO = "transforms.json", "video.mp4"
-ORBIT_ELEVATION = math.radians(30)
-
 
 def render(request: Render, renderer: Renderer | None = None) -> Job[dict[str, Any]]:
+    """`renderer` stands in for the run's saved field, as during training."""
     run, settings, out = Run.open(request.run), request.settings, request.out
-    dataset, preset = run.read_cameras(), run.config.settings.preset
-    cameras = [camera.downscaled(settings.downscale) for camera in _cameras(run, dataset, settings)]
+    dataset, preset, background = run.read_cameras(), run.config.settings.preset, run.config.space.background
+    path = _camera_path(run, dataset, settings)
+    cameras = [camera.downscaled(settings.downscale) for camera in path.cameras]
+    _require_within_limits(cameras, settings.cameras or run.folder)
+    if path.doubt:
+        yield Notice(path.doubt)
+    truths = (yield from _true_views(run, settings.split)) if settings.compare and settings.split else {}
     renderer = renderer or Renderer.of(run, select_hardware(settings.device))
+    scores: list[float] = []
+
+    def save(number: int, frame: Frame) -> None:
+        write_png(frames["rgb"][number], frame.rgba)
+        for name in settings.passes:
+            _write_pass(frames[name][number], name, frame, dataset.dataset_to_scene)
+        if number in truths:
+            truth, mask = true_image(truths[number], settings.downscale)
+            pair = Comparison.of(frame.rgba, truth, mask, background)
+            scores.append(psnr(pair.image, pair.truth, mask))
+            write_png(frames["truth"][number], truth)
+            write_png(frames["error"][number], pair.error_image())
+
+    passes = ["rgb", *settings.passes, *(("truth", "error") if truths else ())]
     others = [TRANSFORMS, VIDEO] if settings.video else [TRANSFORMS]
-    frames = claim_frames(out, ["rgb", *settings.passes], len(cameras), others, request.overwrite)
-    views = [View(camera, path) for camera, path in zip(cameras, frames["rgb"], strict=True)]
-    yield Notice(f"Rendering {preset} on {renderer.hardware.description}")
-
-    write_transforms(out / TRANSFORMS, views, dataset.dataset_to_scene)
-    writers = torch.get_num_threads()
-    with ThreadPoolExecutor(writers) as pool:
-        writing: deque[Future[None]] = deque()
-        tally = Tally("Rendering", len(views))
-        for number, view in enumerate(views):
-            if settings.passes:
-                picture, depth = renderer.picture_and_depth(view.camera)
-                depth *= scale_of(dataset.dataset_to_scene)
-                passes = {"depth": depth, "disparity": np.divide(1, depth, out=np.zeros_like(depth), where=depth > 0)}
-                for name in settings.passes:
-                    write_tiff(frames[name][number], passes[name])
-            else:
-                picture = renderer.picture(view.camera)
-            writing.append(pool.submit(write_png, view.image, picture))
-            if len(writing) > 2 * writers:
-                writing.popleft().result()
-            yield tally.advance()
-        for written in writing:
-            written.result()
-    if settings.video:
-        yield from write_video(out / VIDEO, [view.image for view in views])
-    return {"folder": out, "views": len(views), "preset": preset}
+    with claimed_frames(out, passes, len(cameras), others, request.overwrite) as frames:
+        yield Notice(f"Rendering {preset} on {renderer.hardware.description}")
+        write_transforms(out / TRANSFORMS, list(map(View, cameras, frames["rgb"])), dataset.dataset_to_scene)
+        with backlog() as submit:
+            tally = Tally("Rendering", len(cameras))
+            for number, camera in enumerate(cameras):
+                submit(save, number, renderer.frame(camera, normals="normal" in settings.passes))
+                yield tally.advance()
+        if settings.video:
+            yield from write_video(
+                out / VIDEO, frames["rgb"], settings.fps or path.fps or FRAMES_PER_SECOND, background
+            )
+    result = {"folder": out, "views": len(cameras), "preset": preset, "upright": upright_in_scene(dataset).tolist()}
+    return result | ({"psnr": statistics.fmean(scores)} if scores else {})
 
 
-def orbit_cameras(training: list[View], count: int) -> list[Camera]:
-    """A circle about the z axis through the training cameras' focus, with their lens and distance."""
-    target = focus_of([view.camera for view in training])
-    distance = float(np.median([np.linalg.norm(view.camera.position - target) for view in training]))
-    radius, height = distance * math.cos(ORBIT_ELEVATION), distance * math.sin(ORBIT_ELEVATION)
-    angles = np.linspace(0, 2 * math.pi, count, endpoint=False)
-    positions = target + np.stack([radius * np.sin(angles), -radius * np.cos(angles), np.full(count, height)], 1)
-    lens = replace(training[0].camera, distortion=(0.0, 0.0, 0.0, 0.0))
-    return [replace(lens, camera_to_world=look_at(position, target)) for position in positions]
-
-
-def _cameras(run: Run, dataset: Dataset, settings: RenderSettings) -> list[Camera]:
-    training = dataset.splits["train"]
-    if settings.orbit and SPIRAL in dataset.splits:
-        raise UserError(f"{run.folder} is forward-facing and has no other side to circle. Use --split spiral.")
+def _camera_path(run: Run, dataset: Dataset, settings: RenderSettings) -> CameraPath:
     if settings.orbit:
-        return orbit_cameras(training, settings.orbit)
+        return CameraPath(orbit_cameras(dataset, settings.orbit))
     if settings.split:
-        return [view.camera for view in split_views(dataset, settings.split, run.folder)]
+        return CameraPath([view.camera for view in split_views(dataset, settings.split, run.folder)])
     assert settings.cameras is not None
-    views, _ = read_transforms(settings.cameras, lambda _: (training[0].camera.width, training[0].camera.height))
-    if not views:
-        raise UserError(f"{settings.cameras} lists no frames. Add the cameras to render.")
-    return [view.camera for view in views]
+    return read_camera_path(settings.cameras, dataset.splits["train"][0].camera)
+
+
+def _require_within_limits(cameras: list[Camera], source: Path) -> None:
+    if len(cameras) > MAX_RENDERED_VIEWS:
+        raise UserError(f"{source} has {len(cameras):,} views, and the limit is {MAX_RENDERED_VIEWS:,}. Split it up.")
+    for camera in cameras:
+        if max(camera.width, camera.height) > MAX_RENDERED_SIDE or camera.width * camera.height > MAX_RENDERED_PIXELS:
+            raise UserError(
+                f"{source} has a view of {camera.width}×{camera.height}. The limit is {MAX_RENDERED_SIDE} pixels a "
+                f"side and {MAX_RENDERED_PIXELS:,} in all. Use a smaller size, or --downscale."
+            )
+
+
+def _true_views(run: Run, split: str) -> Job[dict[int, View]]:
+    """By their numbers in the split. The frames are the result, so a dataset that has gone is only reported."""
+    try:
+        views = split_views(dataset_of(run, run.config.dataset), split, run.config.dataset)
+    except UserError as error:
+        yield Notice(f"The views cannot be compared with the truth: {error}")
+        return {}
+    found = {number: view for number, view in enumerate(views) if view.image.is_file()}
+    if len(found) < len(views):
+        yield Notice(f"{len(views) - len(found)} of the {split} views have no image to be compared with.")
+    return found
+
+
+def _write_pass(path: Path, name: str, frame: Frame, dataset_to_scene: Array) -> None:
+    scale = scale_of(dataset_to_scene)
+    if name == "normal":
+        assert frame.normals is not None
+        normals = frame.normals @ (dataset_to_scene[:3, :3].T / scale).astype(np.float32)
+        write_png(path, np.dstack([(normals * 127.5 + 127.5).round().astype(np.uint8), frame.rgba[..., 3]]))
+    else:
+        depth = frame.depth * np.float32(scale)
+        write_tiff(path, depth if name == "depth" else np.divide(1, depth, out=np.zeros_like(depth), where=depth > 0))

@@ -50,7 +50,7 @@ def visible_surface(model: Path, cameras: list[Camera]) -> tuple[Array, float]:
         for number in np.flatnonzero(~seen):
             sight = points[number] - camera.position
             reach = np.linalg.norm(sight) - 1e-4 * source.scale
-            seen[number] = tree.ray_cast(camera.position, sight, reach)[0] is None
+            seen[number] = tree.ray_cast(camera.position.tolist(), sight, reach)[0] is None
     return points[seen], source.scale
 
 

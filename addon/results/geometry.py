@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import bpy
 from numpy.typing import ArrayLike
@@ -25,7 +26,7 @@ def import_points(
 ) -> bpy.types.Object:
     """Loose vertices, with a modifier that makes them points that render."""
     placed = _import_ply(scene, path, preset, POINTS, upright)
-    tree = bpy.data.node_groups.new(placed.name, "GeometryNodeTree")
+    tree: Any = bpy.data.node_groups.new(placed.name, "GeometryNodeTree")
     for direction in ("INPUT", "OUTPUT"):
         tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
     radius = tree.interface.new_socket("Radius", in_out="INPUT", socket_type="NodeSocketFloat")

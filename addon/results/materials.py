@@ -46,7 +46,7 @@ def volume_material(name: str) -> bpy.types.Material:
     return material
 
 
-def node_row(tree: bpy.types.NodeTree, *kinds: str) -> list[Any]:
+def node_row(tree: Any, *kinds: str) -> list[Any]:
     nodes = [tree.nodes.new(kind) for kind in kinds]
     for column, node in enumerate(nodes):
         node.location = (280 * column, 0)

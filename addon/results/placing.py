@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import bpy
 import numpy as np
@@ -93,7 +94,7 @@ def _adopt(collection: bpy.types.Collection, item: bpy.types.Object, kind: str) 
     collection.objects.link(item)
 
 
-def _parts(block: bpy.types.ID) -> list[bpy.types.ID | None]:
+def _parts(block: bpy.types.ID) -> list[Any]:
     match block:
         case bpy.types.Object():
             groups = [modifier.node_group for modifier in block.modifiers if modifier.type == "NODES"]

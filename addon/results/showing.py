@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import bpy
 from mathutils import Vector
 
-from .placing import OFFSET, PRESET, is_result, results_collections
+from .placing import OFFSET, is_result, results_collections
 
 HIDDEN = "nerfsmith_hidden"  # on the objects that the switch hid, so that it reveals no others
 SHAPELESS = {"CAMERA", "LIGHT", "LIGHT_PROBE", "SPEAKER", "ARMATURE", "LATTICE"}
@@ -15,13 +15,14 @@ GAP = 1.15  # from the source to the results beside it, in its widths
 def show(scene: bpy.types.Scene, showing: str, subject: list[bpy.types.Object]) -> None:
     """In viewports only: a capture takes the source's visibility in renders."""
     source = [item for item in subject if not is_result(item) and item.type not in SHAPELESS]
+    collections = results_collections(scene)
     for layer in scene.view_layers:
         layer.update()
         for item in layer.objects:
             if item.get(HIDDEN):
                 item.hide_set(False, view_layer=layer)
         for child in _descendants(layer.layer_collection):
-            if PRESET in child.collection:
+            if child.collection in collections:
                 child.hide_viewport = showing == "source"
     for item in scene.objects:
         item.pop(HIDDEN, None)
@@ -32,7 +33,7 @@ def show(scene: bpy.types.Scene, showing: str, subject: list[bpy.types.Object]) 
                     item.hide_set(True, view_layer=layer)
                     item[HIDDEN] = True
     scene[OFFSET] = offset = (GAP * _width(scene, source) if showing == "side_by_side" else 0.0, 0.0, 0.0)
-    for collection in results_collections(scene):
+    for collection in collections:
         for item in collection.objects:
             if is_result(item) and item.parent is None:
                 item.delta_location = offset
@@ -47,7 +48,7 @@ def has_standard_colours(scene: bpy.types.Scene) -> bool:
 def use_standard_colours(scene: bpy.types.Scene) -> None:
     """Results hold display colours, which any other transform would change a second time."""
     view = scene.view_settings
-    view.view_transform, view.look = "Standard", "None"  # type: ignore[assignment]
+    view.view_transform, view.look = "Standard", "None"
     view.exposure, view.gamma, view.use_curve_mapping, scene.render.dither_intensity = 0, 1, False, 0
 
 
@@ -77,11 +78,11 @@ def _descendants(parent: bpy.types.LayerCollection) -> Iterator[bpy.types.LayerC
 
 def _width(scene: bpy.types.Scene, source: list[bpy.types.Object]) -> float:
     """Along x, instances included."""
-    shown, layer = set(source), scene.view_layers[0]
+    shown, layer = {item.session_uid for item in source}, scene.view_layers[0]
     across = [
         (instance.matrix_world @ Vector(corner)).x
         for instance in layer.depsgraph.object_instances
-        if (instance.parent or instance.object).original in shown and instance.object.type != "EMPTY"
+        if (instance.parent or instance.object).original.session_uid in shown and instance.object.type != "EMPTY"
         for corner in instance.object.bound_box
     ]
     return max(across, default=0.0) - min(across, default=0.0)

@@ -9,4 +9,4 @@ def measures(scores: dict[str, Any]) -> str:
 
 
 def conditions(scores: dict[str, Any]) -> str:
-    return "on {views} {split} views at {size[0]}×{size[1]}, on white".format(**scores)
+    return "on {views} {split} views at {size[0]}×{size[1]}, on {background}".format(**scores)

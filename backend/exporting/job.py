@@ -75,4 +75,6 @@ def _seen_shape(
             "resolution."
         )
     yield Progress("Finding the surface", 1.0)
-    return Shape(surface, (yield from vertex_colours(renderer, surface.vertices, sighted.sight[used], lattice.spacing)))
+    clear = sighted.clear[used] if sighted.clear[used].any() else sighted.seen[used]
+    colours = yield from vertex_colours(renderer, surface.vertices[clear], sighted.sight[used][clear], lattice.spacing)
+    return Shape.spreading(surface, clear, colours)

@@ -1,7 +1,7 @@
 """Coloured meshes and point clouds, and their files."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import trimesh
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from ...datasets.cameras import Array
-from .surface import Floats, Surface
+from .surface import Flags, Floats, Surface
 
 # glTF is y-up by its specification and OBJ by custom. Blender's importers turn both back.
 Z_UP_TO_Y_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
@@ -20,6 +20,14 @@ FILE_AXES = {".ply": np.eye(4), ".glb": Z_UP_TO_Y_UP, ".obj": Z_UP_TO_Y_UP}
 class Shape:
     surface: Surface  # a point cloud has no faces
     colours: NDArray[np.uint8]  # [vertices, 3], sRGB
+
+    @classmethod
+    def spreading(cls, surface: Surface, known: Flags, colours: NDArray[np.uint8]) -> Self:
+        """The `known` vertices have `colours`, and the others take those of the nearest."""
+        spread = np.empty(surface.vertices.shape, np.uint8)
+        samples = cls(Surface(surface.vertices[known], surface.faces[:0]), colours)
+        spread[known], spread[~known] = colours, samples.colours_near(surface.vertices[~known], 4)
+        return cls(surface, spread)
 
     def colours_near(self, points: Floats, count: int = 1) -> NDArray[np.uint8]:
         """The mean over each point's `count` nearest vertices."""
@@ -58,5 +66,5 @@ class Shape:
             if len(self.surface.faces)
             else trimesh.PointCloud(vertices, colours)
         )
-        content = geometry.export(file_type=suffix[1:])
+        content: Any = geometry.export(file_type=suffix[1:])
         return content.encode() if isinstance(content, str) else content

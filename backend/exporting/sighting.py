@@ -17,6 +17,8 @@ from .surface import Flags, Floats
 VIEWS = 32
 LIFT = 2.0  # in lattice spacings: a vertex is seen if a point this far off the surface is in the open
 PIXEL = 1.5  # in lattice spacings: wide enough that a surface leaves a vertex in every pixel that it covers
+SEEN = 2.0  # added to the cosine of a camera that sees a vertex, so that it beats any that does not
+GRAZING = 0.25  # the cosine under which a camera sees more of the outline than of the surface
 LARGEST_IMAGE = 1024
 RAYS_AT_ONCE = 1 << 16
 
@@ -24,6 +26,7 @@ RAYS_AT_ONCE = 1 << 16
 @dataclass(frozen=True)
 class Sightings:
     seen: Flags  # [vertices]
+    clear: Flags  # [vertices]: seen squarely enough for their colour to be trusted
     sight: Floats  # [vertices, 3]: the unit direction in which the most nearly head-on camera looks at each
 
 
@@ -36,12 +39,14 @@ def sightings(vertices: Floats, normals: Floats, cameras: list[Camera], spacing:
     for number, camera in enumerate(chosen):
         sight = _sight(camera, points)
         facing = (sight * outward).sum(0).neg_() * sight.square().sum(0).rsqrt_()
-        score = facing + 2 * ((facing > 0) & _in_the_open(camera, points, lifted, spacing))
+        score = facing + SEEN * ((facing > 0) & _in_the_open(camera, points, lifted, spacing))
         best_view.masked_fill_(score > best, number)
         best = best.maximum(score)
+    sight = torch.empty_like(points)
     for number, camera in enumerate(chosen):
-        lifted[:, best_view == number] = _sight(camera, points[:, best_view == number])
-    return Sightings((best > 1.5).numpy(), torch.nn.functional.normalize(lifted.T).numpy())
+        sight[:, best_view == number] = _sight(camera, points[:, best_view == number])
+    directions = torch.nn.functional.normalize(sight.T).numpy()
+    return Sightings((best > SEEN).numpy(), (best > SEEN + GRAZING).numpy(), directions)
 
 
 def vertex_colours(renderer: Renderer, vertices: Floats, sight: Floats, spacing: float) -> Job[NDArray[np.uint8]]:

@@ -1,4 +1,4 @@
-"""render, eval and export, on one trained run."""
+"""render and eval, on one trained run."""
 
 import json
 import shutil
@@ -7,7 +7,6 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 import torch
-import trimesh
 from PIL import Image
 
 import nerfsmith
@@ -75,18 +74,96 @@ def test_a_render_replaces_only_its_own_files(balls_dataset, balls_run, tmp_path
     assert read_rgba(tmp_path / "rgb" / "0000.png").shape == (24, 24, 4)
 
 
-@pytest.mark.parametrize("suffix", ["ply", "obj", "glb"])
-def test_the_mesh_lies_on_the_subject_in_scene_units_facing_out_in_its_colours(balls, balls_run, tmp_path, suffix):
-    nerfsmith.export(balls_run, tmp_path / f"mesh.{suffix}", resolution=48, quiet=True)
-    mesh = trimesh.load(tmp_path / f"mesh.{suffix}", force="mesh", process=False)
-    x, y, z = mesh.vertices.T
-    points = ((mesh.vertices if suffix == "ply" else np.stack([x, -z, y], 1)) - [10, 0, 0]) / 2
-    assert np.quantile(np.abs(balls.distance(points)), 0.95) < 0.08
-    assert mesh.volume / 8 == pytest.approx((4 / 3 * np.pi * balls.RADII**3).sum(), rel=0.25)
-    colours = mesh.visual.vertex_colors[:, :3] / 255
-    assert np.abs((colours ** (1 / 2.2) if suffix == "glb" else colours) - balls.colour(points)).mean() < 0.07
-    with pytest.raises(nerfsmith.UserError, match="--overwrite"):
-        nerfsmith.export(balls_run, tmp_path / f"mesh.{suffix}")
+def test_normals_point_out_of_the_subject(balls, balls_run, tmp_path):
+    nerfsmith.render(balls_run, tmp_path, orbit=1, passes=("normal",), quiet=True)
+    pose = read_transforms(tmp_path / "transforms.json")[0][0].camera.camera_to_world
+    _, depth = balls.trace(pose, 48, 48)
+    outward = pose[:3, 3] + depth[..., None] * balls.directions(pose, 48, 48) - balls.CENTRES[0]
+    on_the_large_ball = np.isclose(np.linalg.norm(outward, axis=2), balls.RADII[0])
+    normals = read_rgba(tmp_path / "normal" / "0000.png")[..., :3] / 127.5 - 1
+    assert np.median((normals * outward).sum(2)[on_the_large_ball]) / balls.RADII[0] > 0.9
+
+
+def test_a_smaller_render_has_the_same_framing(balls_run, tmp_path):
+    for downscale in (1, 5):  # which does not divide the size
+        nerfsmith.render(balls_run, tmp_path / str(downscale), orbit=1, downscale=downscale, quiet=True)
+    full, small = (Image.open(tmp_path / name / "rgb" / "0000.png").getchannel("A") for name in "15")
+    assert np.abs(np.asarray(full.resize(small.size, Image.Resampling.BOX), float) - small).mean() < 0.06 * 255
+
+
+@pytest.mark.parametrize("size", [4, 400], ids=["fitting in the pipe", "breaking it"])
+def test_without_h264_the_frames_are_kept_and_the_user_is_told(balls_run, tmp_path, monkeypatch, capsys, size):
+    encoder = imageio_ffmpeg.write_frames
+    monkeypatch.setattr(
+        imageio_ffmpeg, "write_frames", lambda *args, **options: encoder(*args, **options | {"codec": "absent"})
+    )
+    nerfsmith.render(balls_run, tmp_path / "out", cameras=camera_path(tmp_path, size, size), video=True)
+    assert "It needs H.264" in capsys.readouterr().err
+    assert sorted(path.name for path in (tmp_path / "out").rglob("*.*")) == [
+        "0000.png",
+        "0001.png",
+        "render.record",
+        "transforms.json",
+    ]
+
+
+def camera_path(folder, width, height, fov=40):
+    pose = [1, 0, 0, 0, 0, 0, -1, -4, 0, 1, 0, 0, 0, 0, 0, 1]
+    content = {"render_width": width, "render_height": height, "seconds": 1}
+    content["camera_path"] = [{"camera_to_world": pose, "fov": fov}] * 2
+    (folder / "path.json").write_text(json.dumps(content))
+    return folder / "path.json"
+
+
+def test_a_camera_path_gives_the_videos_length_and_its_doubts(balls_run, tmp_path, capsys):
+    nerfsmith.render(balls_run, tmp_path / "out", cameras=camera_path(tmp_path, 32, 16, fov=0.69), video=True)
+    assert "vertical degrees" in capsys.readouterr().err
+    assert next(imageio_ffmpeg.read_frames(tmp_path / "out" / "video.mp4"))["fps"] == 2
+
+
+def test_renders_past_the_limits_are_refused_before_anything_is_written(balls_run, tmp_path):
+    with pytest.raises(nerfsmith.UserError, match="1 to 100,000"):
+        nerfsmith.render(balls_run, tmp_path / "out", orbit=10**9)
+    with pytest.raises(nerfsmith.UserError, match=r"path\.json has a view of 9000×9000"):
+        nerfsmith.render(balls_run, tmp_path / "out", cameras=camera_path(tmp_path, 9000, 9000))
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_comparison_holds_the_true_images_and_evals_score(balls_dataset, balls_run, tmp_path):
+    result = nerfsmith.render(balls_run, tmp_path, split="test", compare=True, quiet=True)
+    assert result["psnr"] == pytest.approx(nerfsmith.evaluate(balls_run, quiet=True)["psnr"])
+    assert (read_rgba(tmp_path / "truth" / "0002.png") == read_rgba(balls_dataset / "test" / "r_2.png")).all()
+    assert (tmp_path / "error" / "0002.png").is_file()
+
+
+def test_eval_leaves_out_masked_pixels_and_names_missing_images(balls_dataset, balls_run, tmp_path, capsys):
+    dataset = shutil.copytree(balls_dataset, tmp_path / "dataset")
+    content = json.loads((dataset / "transforms_test.json").read_text())
+    content["frames"][0]["mask_path"] = "mask.png"
+    (dataset / "transforms_test.json").write_text(json.dumps(content))
+    (dataset / "test" / "r_1.png").unlink()
+    truth, mask = read_rgba(dataset / "test" / "r_0.png").copy(), np.ones((48, 48), bool)
+    truth[:20], mask[:20] = (255, 0, 0, 255), False
+    Image.fromarray(truth).save(dataset / "test" / "r_0.png")
+    Image.fromarray(mask).save(dataset / "mask.png")
+
+    scores = nerfsmith.evaluate(balls_run, dataset=dataset)
+    assert (scores["views"], scores["missing"]) == (2, ["r_1.png"])
+    assert "r_1.png" in capsys.readouterr().err
+    nerfsmith.render(balls_run, tmp_path / "out", split="test", quiet=True)
+    error = np.square(on_white(read_rgba(tmp_path / "out" / "rgb" / "0000.png")) - on_white(truth))[20:].mean()
+    assert scores["per_view"][0]["psnr"] == pytest.approx(-10 * np.log10(error), abs=1e-3)
+    assert scores["per_view"][0]["ssim"] > 0.95
+
+
+def test_eval_holds_out_no_view_that_was_trained_on(balls_dataset, tmp_path):
+    dataset = shutil.copytree(balls_dataset, tmp_path / "dataset")
+    for split in ("val", "test"):
+        (dataset / f"transforms_{split}.json").unlink()
+    nerfsmith.train(dataset, tmp_path / "run", steps=20, train_on_all=True, device="cpu", quiet=True)
+    with pytest.raises(nerfsmith.UserError, match="--split train"):
+        nerfsmith.evaluate(tmp_path / "run")
+    assert nerfsmith.evaluate(tmp_path / "run", split="train", quiet=True)["views"] == 30
 
 
 def test_a_newer_run_is_refused_by_name(balls_run, tmp_path):
@@ -98,7 +175,7 @@ def test_a_newer_run_is_refused_by_name(balls_run, tmp_path):
 
 def test_metrics_match_their_definitions():
     random = np.random.default_rng(0)
-    truth = random.random((20, 24, 3), np.float32)
+    truth = random.random((150, 24, 3), np.float32)
     image = (truth + random.normal(0, 0.2, truth.shape)).astype(np.float32)
     assert psnr(truth + 0.1, truth) == pytest.approx(20, abs=1e-4)
 
@@ -109,3 +186,6 @@ def test_metrics_match_their_definitions():
     luminance = (2 * ma * mb + 1e-4) / (ma**2 + mb**2 + 1e-4)
     structure = (2 * (ab - ma * mb) + 9e-4) / (aa - ma**2 + bb - mb**2 + 9e-4)
     assert ssim(image, truth) == pytest.approx((luminance * structure).mean().item(), abs=1e-4)
+    mask = np.zeros(truth.shape[:2], bool)
+    mask[70:] = True
+    assert ssim(image, truth, mask) == pytest.approx((luminance * structure)[:, :, 65:].mean().item(), abs=1e-4)

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from ...results.placing import results_collections
+from ...results.showing import has_standard_colours
+from ...results.views import has_truth
 from ..step_panel import StepPanel
 
 
@@ -11,17 +14,56 @@ class ResultsPanel(StepPanel):
     def draw(self, context: Any) -> None:
         layout, settings = self.prepare(context)
         layout.prop(settings, "run")
+        if results_collections(context.scene):
+            switch = layout.grid_flow(columns=2, row_major=True, align=True)
+            switch.use_property_split = False
+            switch.prop(settings, "showing", expand=True)
+            if not has_standard_colours(context.scene):
+                layout.operator("nerfsmith.use_standard_colours", icon="COLOR")
+        self.draw_task(context, "results")
+
+
+class ViewsPanel(StepPanel):
+    bl_idname, bl_label, bl_parent_id = "NERFSMITH_PT_views", "Novel Views", ResultsPanel.bl_idname
+
+    def draw(self, context: Any) -> None:
+        layout, settings = self.prepare(context)
         layout.prop(settings, "view_path")
         if settings.view_path == "orbit":
             layout.prop(settings, "orbit_views")
+        elif settings.view_path in ("camera", "animation"):
+            layout.prop(settings, "view_camera", placeholder="Active Camera")
+        layout.prop(settings, "view_form")
+        if settings.has_many_views:
+            layout.prop(settings, "view_video")
         row = layout.row(align=True)
         row.operator("nerfsmith.add_views", icon="OUTLINER_OB_CAMERA")
         for offset, icon in ((-1, "TRIA_LEFT"), (1, "TRIA_RIGHT")):
             row.operator("nerfsmith.show_view", text="", icon=icon).offset = offset
-        layout.separator()
-        layout.prop(settings, "mesh_resolution")
-        layout.operator("nerfsmith.add_mesh", icon="OUTLINER_OB_MESH")
-        self.draw_task(context, "results")
+        if has_truth(context.scene):
+            comparison = layout.row()
+            comparison.use_property_split = False
+            comparison.prop(settings, "picture", expand=True)
 
 
-CLASSES = (ResultsPanel,)
+class GeometryPanel(StepPanel):
+    bl_idname, bl_label, bl_parent_id = "NERFSMITH_PT_geometry", "Mesh, Volume and Points", ResultsPanel.bl_idname
+
+    def draw(self, context: Any) -> None:
+        layout, settings = self.prepare(context)
+        column = layout.column(align=True)
+        column.prop(settings, "mesh_resolution")
+        column.prop(settings, "mesh_threshold")
+        layout.prop(settings, "mesh_closed")
+        budget = layout.row(heading="Face Budget")
+        budget.prop(settings, "limit_faces", text="")
+        faces = budget.row()
+        faces.active = settings.limit_faces
+        faces.prop(settings, "mesh_faces", text="")
+        layout.prop(settings, "point_count")
+        column = layout.column(align=True)
+        for kind, icon in (("mesh", "MESH"), ("volume", "VOLUME"), ("points", "POINTCLOUD")):
+            column.operator(f"nerfsmith.add_{kind}", icon=f"OUTLINER_OB_{icon}")
+
+
+CLASSES = (ResultsPanel, ViewsPanel, GeometryPanel)

@@ -1,23 +1,43 @@
 """The Results step's share of the scene's settings."""
 
+from pathlib import Path
 from typing import Any
 
-from bpy.props import EnumProperty
+import bpy
+from bpy.props import BoolProperty, EnumProperty, FloatProperty, PointerProperty
 
-from ....backend.capture_settings import MAX_VIEWS
-from ....backend.result_settings import ExportSettings, RenderSettings
+from ....backend.result_settings import (
+    FACES,
+    MAX_RENDERED_VIEWS,
+    POINTS,
+    RESOLUTIONS,
+    ExportSettings,
+    RenderSettings,
+)
 from ...results.showing import show
+from ...results.views import show_picture
 from ..property_kinds import choice_property, count_property, folder_property
 
 EXPORT = ExportSettings()
 
-
+# A .blend file stores a choice by its place in the list, so new ones go last.
 PATHS = [
-    ("orbit", "Orbit", "A circle around the subject"),
-    ("test", "Test Views", "The dataset's test cameras, which training never saw"),
+    ("orbit", "Orbit", "A circle around the subject, or a gentle spiral if it was seen from one side only"),
+    ("test", "Test Views", "The dataset's test cameras, which training never saw, with their true images"),
+    ("viewport", "Viewport", "What this viewport looks at now"),
+    ("camera", "Camera", "A camera of the scene, at the current frame and the render's size"),
+    ("animation", "Animation", "A camera of the scene, at every frame of the scene's range"),
 ]
-
-
+FORMS = [
+    ("cameras", "Camera Backgrounds", "A camera for each view, with the image as its background"),
+    ("planes", "Image Planes", "A plane for each view, standing where its camera looks through it"),
+    ("sequence", "Image Sequence", "One animated camera, whose background plays the views"),
+]
+PICTURES = [
+    ("rgb", "Render", "What the field shows"),
+    ("truth", "Truth", "The dataset's own image"),
+    ("error", "Error", "Their difference, amplified four times"),
+]
 SHOWINGS = [
     ("both", "Both", "Show the results on top of their source"),
     ("source", "Source", "Hide the results in viewports"),
@@ -37,17 +57,77 @@ def _show(settings: Any, _: Any = None) -> None:
     show(scene, settings.showing, subject)
 
 
+def _show_picture(settings: Any, _: Any) -> None:
+    show_picture(settings.id_data, settings.picture)
+
+
+def _switch(name: str, description: str) -> Any:
+    return BoolProperty(name=name, description=description, options=set())
+
+
 class ResultsProperties:
     run: folder_property("Run", "The trained run to take results from. Training fills this in")
     showing: EnumProperty(name="Show", description="What viewports show", items=SHOWINGS, options=set(), update=_show)
+
     view_path: choice_property("Views", "Which views to render", PATHS, "orbit")
-    orbit_views: count_property("Count", "How many views to put on the orbit", 12, 1, MAX_VIEWS)
-    mesh_resolution: count_property("Mesh Detail", "Density samples along the longest side", EXPORT.resolution, 16, 768)
+    orbit_views: count_property("Count", "How many views to put on the orbit", 12, 1, MAX_RENDERED_VIEWS)
+    view_camera: PointerProperty(
+        name="Camera",
+        description="The camera to look through. If empty, the scene's active one",
+        type=bpy.types.Object,
+        poll=lambda _, item: item.type == "CAMERA",
+    )
+    view_form: choice_property("Add As", "What the views become in the scene", FORMS, "cameras")
+    view_video: _switch("Save Video", "Also save the views as an MP4 file, at the scene's frame rate")
+    picture: EnumProperty(
+        name="Compare", description="What the test views show", items=PICTURES, options=set(), update=_show_picture
+    )
 
-    def for_views(self) -> RenderSettings:
-        if self.view_path == "orbit":
-            return RenderSettings(orbit=self.orbit_views, device=self.device)
-        return RenderSettings(split=self.view_path, device=self.device)
+    mesh_resolution: count_property("Detail", "Density samples along the longest side", EXPORT.resolution, *RESOLUTIONS)
+    mesh_threshold: FloatProperty(
+        name="Threshold",
+        description="The density of the surface, as a multiple of the one found automatically. "
+        "Lower keeps more of thin parts, and higher removes haze",
+        default=EXPORT.threshold,
+        min=0.01,
+        max=100,
+        soft_min=0.1,
+        soft_max=10,
+        options=set(),
+    )
+    mesh_closed: _switch("Unseen Sides", "Keep the sides that no training camera saw, so that the mesh is watertight")
+    limit_faces: _switch("Face Budget", "Simplify the mesh")
+    mesh_faces: count_property("Faces", "The most triangles that the mesh may have", 50_000, *FACES)
+    point_count: count_property("Points", "How many points the point cloud has", 200_000, *POINTS)
 
-    def for_mesh(self) -> ExportSettings:
-        return ExportSettings(resolution=self.mesh_resolution, device=self.device)
+    def for_views(self, cameras: Path | None) -> RenderSettings:
+        """`cameras` is the file of the scene's own views, if those are chosen."""
+        render, testing = self.id_data.render, self.view_path == "test"
+        return RenderSettings(
+            split="test" if testing else None,
+            cameras=cameras,
+            orbit=self.orbit_views if self.view_path == "orbit" else None,
+            compare=testing,
+            video=self.view_video and self.has_many_views,
+            fps=render.fps / render.fps_base if self.view_video else None,
+            device=self.device,
+        )
+
+    def for_geometry(self, kind: str) -> ExportSettings:
+        return ExportSettings(
+            resolution=self.mesh_resolution,
+            threshold=self.mesh_threshold,
+            faces=self.mesh_faces if kind == "mesh" and self.limit_faces else None,
+            points=self.point_count if kind == "points" else None,
+            closed=self.mesh_closed,
+            device=self.device,
+        )
+
+    @property
+    def has_many_views(self) -> bool:
+        return self.view_path not in ("viewport", "camera")
+
+    def reveal_results(self) -> None:
+        """Something was just added, and is meant to be seen."""
+        if self.showing == "source":
+            self.showing = "result"

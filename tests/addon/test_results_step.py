@@ -1,0 +1,75 @@
+"""Views, geometry and the switch, in one Blender. The balls are twice their size there, and 10 along x."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from nerfsmith.backend.images import read_rgba
+
+POSE = np.array([[1.0, 0, 0, 0], [0, 0, -1, -4], [0, 1, 0, 0], [0, 0, 0, 1]])  # the scene's camera, in the dataset
+
+
+@pytest.fixture(scope="module")
+def seen(in_blender, balls_run, tmp_path_factory):
+    return in_blender("results.py", "everything", shutil.copytree(balls_run, tmp_path_factory.mktemp("a") / "run"))
+
+
+def assert_shows_the_balls(pixels, balls, least_overlap):
+    ours, (truth, _) = np.array(pixels), balls.trace(POSE, 48, 48)
+    covered, solid = ours[..., 3] > 0.5, truth[..., 3] > 0.5
+    assert (covered & solid).sum() / (covered | solid).sum() > least_overlap
+    assert np.abs(ours - truth)[covered & solid, :3].mean() < 0.06
+
+
+@pytest.mark.parametrize("kind", ["mesh", "volume", "points"])
+def test_geometry_renders_in_cycles_at_the_place_size_and_colour_of_its_source(seen, balls, kind):
+    assert_shows_the_balls(seen["geometry"][kind], balls, 0.85)
+
+
+def test_a_scene_cameras_view_comes_back_at_that_camera(seen, balls):
+    assert_shows_the_balls(seen["views"]["camera"], balls, 0.9)
+    assert np.array(seen["views"]["pose"])[:3, 2:] == pytest.approx(np.array([[0, 10], [-1, -8], [0, 0]]), abs=1e-5)
+
+
+def test_an_image_plane_fills_the_view_that_it_was_rendered_for(seen, balls):
+    assert_shows_the_balls(seen["views"]["plane"], balls, 0.9)
+
+
+def test_test_views_can_show_the_truth(seen, balls_dataset):
+    assert "PSNR" in seen["views"]["compared"]
+    assert np.array(seen["views"]["truth"]) == pytest.approx(read_rgba(balls_dataset / "test/r_1.png") / 255, abs=1e-4)
+
+
+def test_an_animation_comes_back_as_a_sequence_on_the_same_frames(seen):
+    animation = seen["animation"]
+    projections = np.array(animation["projections"])
+    assert projections[:, 0] == pytest.approx(projections[:, 1], abs=1e-4)
+    assert np.ptp(projections[:, 0, 0]) > 0.1
+    assert animation["played"] == ["SEQUENCE", 5, 3, -1]  # Blender counts a sequence's files from 1
+    assert animation["frame_after"] == 6
+    assert animation["said"].endswith("video.mp4")
+
+
+def test_adding_again_piles_nothing_up(seen):
+    assert seen["blocks_again"] == seen["blocks"]
+
+
+def test_the_switch_shows_the_source_the_result_or_both_apart(seen):
+    assert seen["switching"] == {
+        "result": [False, True, 0],
+        "source": [True, False, 0],
+        "side_by_side": [True, True, 2.3],
+        "both": [True, True, 0],
+        "hidden_by_the_user": True,
+    }
+
+
+def test_results_of_a_tilted_dataset_keep_their_coordinates_under_an_upright_parent(seen):
+    assert seen["tilted"]["own"] == np.eye(4).tolist()
+    assert np.array(seen["tilted"]["world"]) @ [0, 1, 0, 0] == pytest.approx([0, 0, 1, 0], abs=1e-6)
+    assert seen["tilted"]["empties_left"] == []
+
+
+def test_the_standard_view_transform_is_one_click(seen):
+    assert (seen["standard"], seen["offered_again"]) == ("Standard", False)
