@@ -10,7 +10,7 @@ from torch import Tensor
 from ..datasets.dataset import Dataset
 from ..datasets.splits import with_images
 from .field import Field
-from .images import read_mask, read_view
+from .images import on_background, read_mask, read_view
 from .metrics import psnr_of_error
 from .rays import Rays, camera_table, pixel_rays
 from .space import SceneSpace
@@ -39,15 +39,14 @@ class HeldOut:
             chosen = random.choice(usable, min(RAYS // len(views), len(usable)), replace=False)
             rows, columns = np.divmod(chosen, pixels.shape[1])
             places.append(np.stack([np.full_like(rows, number), columns, rows]))
-            colours.append(pixels[rows, columns])
+            colours.append(on_background(pixels[rows, columns], space.background))
         if not any(map(len, colours)):
             return None
         table = camera_table([space.place(view.camera.downscaled(downscale)) for view in views], device)
         numbers, across, down = torch.from_numpy(np.hstack(places)).to(device)
         rays = space.warp(pixel_rays(table, numbers, across, down, space.near, space.far))
-        rgba = torch.from_numpy(np.vstack(colours)).to(device) / 255
-        background = rgba.new_tensor(space.background)
-        return cls(rays, background.lerp(rgba[:, :3], rgba[:, 3:]), background)
+        truth = torch.from_numpy(np.vstack(colours)).to(device)
+        return cls(rays, truth, truth.new_tensor(space.background))
 
     def psnr(self, field: Field) -> float:
         rendered = field.render(self.rays)

@@ -26,7 +26,7 @@ def train(
     `seconds` count from this call, or from `started` on the monotonic clock.
     """
     started = time.monotonic() if started is None else started
-    request = Train(Path(dataset), Path(out), TrainSettings(**settings), resume, overwrite)
+    request = Train(Path(dataset), Path(out), TrainSettings(**_plain(settings)), resume, overwrite)
     from ..training import train as job
 
     with deferred_interrupt() as interrupted:
@@ -44,7 +44,7 @@ def ablate(
     **settings: Any,
 ) -> list[dict[str, Any]]:
     """Train and score the paper's nine ablations in `out`. `settings` are as for `train`, with the preset `paper`."""
-    chosen: dict[str, Any] = {"preset": "paper"} | settings
+    chosen: dict[str, Any] = {"preset": "paper"} | _plain(settings)
     training = TrainSettings(**chosen)
     scoring = EvalSettings(split, every, lpips=lpips, device=training.device)
     from ..ablations import ablate as job
@@ -68,3 +68,8 @@ def import_run(
     from ..importing import import_run as job
 
     return follow(job(Path(config), Path(out), chosen, overwrite), quiet)
+
+
+def _plain(settings: dict[str, Any]) -> dict[str, Any]:
+    """A sweep's values are often NumPy's scalars, which neither torch's seeds nor JSON take."""
+    return {name: value.item() if hasattr(value, "item") else value for name, value in settings.items()}

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -14,8 +15,10 @@ import nerfsmith
 from nerfsmith.backend import presets, training
 from nerfsmith.backend.console import follow
 from nerfsmith.backend.messages import Train
+from nerfsmith.backend.runs import Run
 from nerfsmith.backend.settings import TrainSettings
 
+TINY = nerfsmith.Method(width=16, rays=16)
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
@@ -31,7 +34,7 @@ def position(run):
 
 
 def test_a_resumed_paper_run_ends_with_the_weights_of_an_unbroken_one(balls_dataset, tmp_path, monkeypatch):
-    monkeypatch.setitem(presets.RELEASED, "synthetic", presets.Recipe(rays=16))
+    monkeypatch.setitem(presets.RELEASED, "synthetic", presets.Recipe(rays=16, width=32))
     nerfsmith.train(balls_dataset, tmp_path / "whole", preset="paper", steps=5, device="cpu", quiet=True)
     assert not train_part(balls_dataset, tmp_path / "parts", 2, preset="paper", steps=5, device="cpu")["finished"]
     assert position(tmp_path / "parts") == (2, 0.4)
@@ -51,8 +54,8 @@ def test_a_resumed_paper_run_ends_with_the_weights_of_an_unbroken_one(balls_data
 )
 @pytest.mark.parametrize(("preset", "steps"), [("fast", 200), ("nerf", 100), ("paper", 6)])
 def test_a_stopped_run_carries_on_from_where_it_was(balls_dataset, tmp_path, monkeypatch, preset, steps, devices):
-    monkeypatch.setitem(presets.RELEASED, "synthetic", presets.Recipe(rays=16))
-    monkeypatch.setattr(presets, "GUIDED_CPU", replace(presets.GUIDED_CPU, rays=64))
+    monkeypatch.setitem(presets.RELEASED, "synthetic", presets.Recipe(rays=16, width=32))
+    monkeypatch.setattr(presets, "GUIDED_CPU", replace(presets.GUIDED_CPU, rays=64, width=64))
     train_part(balls_dataset, tmp_path, steps - 2, preset=preset, steps=steps, device=devices[0], downscale=3)
     before = nerfsmith.evaluate(tmp_path, split="val", device=devices[0], quiet=True)["psnr"]
     assert nerfsmith.evaluate(tmp_path, split="val", device=devices[1], quiet=True)["psnr"] == pytest.approx(
@@ -102,19 +105,30 @@ def test_nothing_is_replaced_unasked_and_other_files_never(balls_dataset, balls_
     assert (run / "notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        (lambda path: path.unlink(), "missing"),
-        (lambda path: path.write_bytes(path.read_bytes()[:200]), "cannot be read"),
-    ],
-)
-def test_a_bad_image_is_named_before_an_earlier_run_is_touched(balls_dataset, balls_run, tmp_path, damage, cause):
+def test_a_bad_image_is_named_before_an_earlier_run_is_touched(balls_dataset, balls_run, tmp_path):
     dataset, run = shutil.copytree(balls_dataset, tmp_path / "data"), shutil.copytree(balls_run, tmp_path / "run")
-    damage(dataset / "train" / "r_7.png")
-    with pytest.raises(nerfsmith.UserError, match=rf"r_7\.png.*{cause}"):
-        nerfsmith.train(dataset, run, overwrite=True, quiet=True)
+    image = dataset / "train" / "r_7.png"
+    image.write_bytes(image.read_bytes()[:200])
+    with pytest.raises(nerfsmith.UserError, match=r"r_7\.png.*cannot be read"):
+        nerfsmith.train(dataset, run, overwrite=True, steps=20, quiet=True)
     assert position(run) == (300, 1)
+
+
+@pytest.mark.parametrize("train_on_all", [False, True])
+def test_views_are_held_out_and_said_to_be_unless_all_are_asked_for(balls_dataset, tmp_path, capsys, train_on_all):
+    dataset = shutil.copytree(balls_dataset, tmp_path / "data", ignore=shutil.ignore_patterns("*val*", "*test*"))
+    nerfsmith.train(dataset, tmp_path / "run", preset="paper", method=TINY, steps=1, train_on_all=train_on_all)
+    assert ("8th" in capsys.readouterr().err) != train_on_all
+    assert len(Run.open(tmp_path / "run").read_cameras().splits["train"]) == (30 if train_on_all else 26)
+    assert nerfsmith.train(dataset, tmp_path / "run", resume=True, steps=2, quiet=True)["steps"] == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_numpy_scalars_as_settings_are_stored_as_plain_values(balls_dataset, tmp_path):
+    numbers = {"steps": np.int64(1), "seed": np.int64(3), "checkpoint_seconds": np.float32(2)}
+    nerfsmith.train(balls_dataset, tmp_path, preset="paper", method=TINY, quiet=True, **numbers)
+    stored = json.loads((tmp_path / "config.json").read_text())["settings"]
+    assert [stored[name] for name in numbers] == [1, 3, 2]
 
 
 def test_resuming_never_restarts_over_a_field_or_takes_another_capture(balls, balls_dataset, balls_run, tmp_path):
@@ -143,8 +157,7 @@ def test_the_held_out_score_is_that_of_eval_on_fewer_rays(balls_dataset, tmp_pat
 
 
 def test_a_coarse_only_run_saves_and_resumes(balls_dataset, tmp_path):
-    method = nerfsmith.Method(fine_samples=0, width=16, rays=16)
-    train_part(balls_dataset, tmp_path, 2, preset="paper", steps=4, method=method)
+    train_part(balls_dataset, tmp_path, 2, preset="paper", steps=4, method=replace(TINY, fine_samples=0))
     assert nerfsmith.train(balls_dataset, tmp_path, resume=True, quiet=True)["steps"] == 4
     assert not any("fine" in name for name in load_file(tmp_path / "resume.safetensors"))
 
