@@ -41,10 +41,6 @@ class Renderer:
     def picture(self, camera: Camera) -> Pixels:
         return self.frame(camera).rgba
 
-    def picture_and_depth(self, camera: Camera) -> tuple[Pixels, NDArray[np.float32]]:
-        frame = self.frame(camera)
-        return frame.rgba, frame.depth
-
     def frame(self, camera: Camera, normals: bool = False) -> Frame:
         frame = Frame.stacked(list(self.bands(camera)))
         return replace(frame, normals=self.normals(camera, frame)) if normals else frame

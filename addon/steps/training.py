@@ -66,7 +66,8 @@ def _follow_training(scene: bpy.types.Scene, request: Train | TrainFurther, run:
 
 def _show_field(scene: bpy.types.Scene, run: Path, outline: dict[str, Any]) -> str:
     item, settings = place_field(scene, run, outline), settings_of(scene)
-    if settings.showing == "source" or (outline["captured"] and settings.showing != "side_by_side"):
+    settings.reveal_results()
+    if outline["captured"] and settings.showing != "side_by_side":
         settings.showing = "result"
         return f"Added {item.name}, and hid its source. Show, under Results, switches between them."
     return f"Added {item.name}."

@@ -1,6 +1,7 @@
 """A user who trains live, looks at the field and renders it. Runs inside bpy, and reports what it saw."""
 
 import os
+import re
 import runpy
 import shutil
 import signal
@@ -105,20 +106,19 @@ def f12(folder, name):
     image, output = bpy.data.images["Render Result"], bpy.context.scene.render.image_settings
     for media, kind, suffix in (("IMAGE", "PNG", "png"), ("MULTI_LAYER_IMAGE", "OPEN_EXR_MULTILAYER", "exr")):
         if bpy.app.version >= (5, 0, 0):
-            output.media_type = media
+            output.media_type, output.use_exr_interleave = media, True
         output.file_format, output.color_mode, output.color_depth = kind, "RGBA", "8" if kind == "PNG" else "32"
+        output.exr_codec = "NONE"
         image.save_render(str(Path(folder, f"{name}.{suffix}")))
     np.savez(Path(folder, name), **exr_channels(Path(folder, f"{name}.exr")))
 
 
 def exr_channels(path):
-    getattr(bpy.utils, "expose_bundled_modules", lambda: None)()
-    file, channels = import_module("OpenImageIO").ImageInput.open(str(path)), {}
-    for number in range(8):
-        if file.seek_subimage(number, 0):
-            names = [name.partition(".")[2] for name in file.spec().channelnames]
-            channels |= zip(names, np.moveaxis(file.read_image("float"), 2, 0), strict=True)
-    return channels
+    """Of an uncompressed file, which ends with its rows: two words, then each channel in the header's order."""
+    content = path.read_bytes()
+    names = [name.decode() for name in re.findall(rb"ViewLayer\.(\w+\.\w)\0", content)]
+    rows = np.frombuffer(content[-4 * HEIGHT * (2 + len(names) * WIDTH) :], "<f4").reshape(HEIGHT, -1)
+    return dict(zip(names, rows[:, 2:].reshape(HEIGHT, len(names), WIDTH).swapaxes(0, 1), strict=True))
 
 
 def live_training(pose, out):
