@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ...datasets.errors import UserError
 from .materials import attribute_material, node_row, volume_material
+from .meshes import COLOURS, read_mesh
 from .placing import place_results, portable, remove_results
 from .showing import colour_solid_views, keep_from_lighting
 
@@ -16,9 +17,7 @@ MESH, POINTS, VOLUME = "mesh", "points", "volume"
 
 
 def import_mesh(scene: bpy.types.Scene, path: Path, preset: str, upright: ArrayLike | None = None) -> bpy.types.Object:
-    placed = _import_ply(scene, path, preset, MESH, upright)
-    placed.data.shade_smooth()
-    return placed
+    return _import_ply(scene, path, preset, MESH, upright)
 
 
 def import_points(
@@ -67,29 +66,12 @@ def import_volume(
 def _import_ply(
     scene: bpy.types.Scene, path: Path, preset: str, kind: str, upright: ArrayLike | None
 ) -> bpy.types.Object:
-    placed = _read_ply(path)
+    mesh = read_mesh(path)
     remove_results(scene, preset, kind)
-    placed.name = placed.data.name = f"NeRF {preset} {kind}"
-    placed.data.materials.append(attribute_material(placed.name, placed.data.color_attributes[0].name))
+    mesh.name = f"NeRF {preset} {kind}"
+    mesh.materials.append(attribute_material(mesh.name, COLOURS))
+    placed = bpy.data.objects.new(mesh.name, mesh)
     keep_from_lighting(placed)
     place_results(scene, [placed], preset, kind, upright)
     colour_solid_views("VERTEX")
-    return placed
-
-
-def _read_ply(path: Path) -> bpy.types.Object:
-    """An unlinked object. The importer selects what it makes, so the user's selection is put back."""
-    layer = bpy.context.view_layer
-    active, selected, before = layer.objects.active, list(layer.objects.selected), set(bpy.data.objects)
-    try:
-        bpy.ops.wm.ply_import(filepath=str(path), forward_axis="Y", up_axis="Z", import_colors="SRGB")
-    except RuntimeError as error:
-        raise UserError(f"Blender cannot read {path}: {str(error).strip()}. Export it again.") from error
-    (placed,) = set(bpy.data.objects) - before
-    placed.select_set(False)
-    for collection in placed.users_collection:
-        collection.objects.unlink(placed)
-    layer.objects.active = active
-    for item in selected:
-        item.select_set(True)
     return placed

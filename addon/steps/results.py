@@ -33,9 +33,9 @@ def add_views(scene: bpy.types.Scene, then: Then = None, viewport: Camera | None
         settings_of(scene).reveal_results()
         settings_of(scene).picture = "rgb"
         what = added[0].name if len(added) == 1 else f"{len(added)} {form}"
-        score = f" Their PSNR is {result['psnr']:.2f} dB." if "psnr" in result else ""
+        score = f" The held-out PSNR is {result['psnr']:.2f} dB." if "psnr" in result else ""
         video = f" The video is {out / VIDEO}" if (out / VIDEO).is_file() else ""
-        return f"Added {what} to {added[0].users_collection[0].name}.{score}{video}"
+        return f"Added {what}.{score}{video}"
 
     request = Render(run, out, chosen.for_views(cameras))
     activity.run_in_backend("results", request, require_backend(), scene, conclude, then)
@@ -63,7 +63,8 @@ def _add_geometry(
     def conclude(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
         added = bring_in(scene, out, result["preset"], result["upright"])
         settings_of(scene).reveal_results()
-        return f"Added {added.name}, with {amount(result)}."
+        advice = "" if kind == MESH else " Material Preview shows its colours."
+        return f"Added {added.name}, with {amount(result)}.{advice}"
 
     activity.run_in_backend(
         "results", Export(run, out, chosen.for_geometry(kind)), require_backend(), scene, conclude, then

@@ -1,0 +1,42 @@
+"""The PLY files that `export` writes, as meshes.
+
+Blender's importer holds the interface three times as long, and changes the selection.
+"""
+
+import re
+from pathlib import Path
+
+import bpy
+import numpy as np
+
+from ...datasets.errors import UserError
+from ..field.layers import LINEAR
+
+COLOURS = "Col"
+VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 4)])
+TRIANGLE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
+
+
+def read_mesh(path: Path) -> bpy.types.Mesh:
+    try:
+        header, body = path.read_bytes().split(b"end_header\n", 1)
+        counts = {name: int(count) for name, count in re.findall(rb"element (\w+) (\d+)", header)}
+        vertices = np.frombuffer(body, VERTEX, counts[b"vertex"])
+        corners = np.frombuffer(body, TRIANGLE, counts.get(b"face", 0), vertices.nbytes)["corners"].ravel()
+        if corners.size and not 0 <= corners.min() <= corners.max() < len(vertices):
+            raise ValueError("its faces do not match its vertices")
+    except (KeyError, OSError, ValueError) as error:
+        raise UserError(f"{path} cannot be read: {error}. Export it again.") from error
+    mesh = bpy.data.meshes.new(path.stem)
+    mesh.vertices.add(len(vertices))
+    mesh.loops.add(len(corners))
+    mesh.polygons.add(len(corners) // 3)
+    mesh.attributes["position"].data.foreach_set("vector", vertices["position"].ravel())
+    if corners.size:
+        mesh.attributes[".corner_vert"].data.foreach_set("value", corners)
+        mesh.polygons.foreach_set("loop_start", np.arange(0, len(corners), 3, dtype=np.int32))
+    colours = mesh.color_attributes.new(COLOURS, "FLOAT_COLOR", "POINT")
+    colours.data.foreach_set("color", LINEAR[vertices["colour"]].ravel())
+    mesh.color_attributes.active_color = colours
+    mesh.update(calc_edges=True)
+    return mesh
