@@ -54,7 +54,9 @@ class LiveTraining:
         viewer = self._viewer(run, field)
         if started >= self._next_glimpse:
             self._glimpse(viewer)
-            self._next_glimpse = started + max(GLIMPSE_INTERVAL, (time.monotonic() - started) / GLIMPSE_SHARE)
+            # The first also compiles kernels, which says nothing of what the next will cost.
+            cost = time.monotonic() - started if self._next_glimpse else 0
+            self._next_glimpse = time.monotonic() + max(GLIMPSE_INTERVAL, cost / GLIMPSE_SHARE)
             busy = True
         while ticket := self.inbox.take(up_to=JOB_RANK):
             self.answer(ticket)

@@ -95,7 +95,7 @@ class Watch:
         self.drop()
         try:
             if not self.look.run.is_dir():
-                raise UserError(f"The run {self.look.run} is gone. Choose its new place as the field's Run.")
+                raise UserError(f"The run {self.look.run} is gone. Choose its new place below.")
             backend = activity.backend_at(require_backend())
         except UserError as error:
             self.shown, self.fault = None, Fault(str(error), revision)

@@ -69,5 +69,5 @@ def _show_field(scene: bpy.types.Scene, run: Path, outline: dict[str, Any]) -> s
     settings.reveal_results()
     if outline["captured"] and settings.showing != "side_by_side":
         settings.showing = "result"
-        return f"Added {item.name}, and hid its source. Show, under Results, switches between them."
+        return f"Added {item.name} in place of its source. The switch is under Results."
     return f"Added {item.name}."

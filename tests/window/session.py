@@ -88,7 +88,7 @@ def shot(name):
 
 
 def scroll_sidebar(notches):
-    x, y = region("UI").x + 20, region("UI").y + region("UI").height - 40
+    x, y = region("UI").x + 6, region("UI").y + region("UI").height - 40
     yield from event("MOUSEMOVE", "NOTHING", x, y)
     for _ in range(abs(notches)):
         window().event_simulate("WHEELDOWNMOUSE" if notches > 0 else "WHEELUPMOUSE", "PRESS", x=x, y=y)
@@ -182,6 +182,9 @@ def viewport():
     for projection in ("ORTHO", "PERSP"):
         view.view_perspective = projection
         press(bpy.ops.mesh.primitive_plane_add, size=9, location=MIDDLE, rotation=view.view_rotation.to_euler())
+        wall_colour = bpy.data.materials.new("Wall")
+        wall_colour.diffuse_color = (0.05, 0.05, 0.05, 1)  # a bright one would shine through the last 1% of opacity
+        bpy.context.view_layer.objects.active.data.materials.append(wall_colour)
         yield from sharp()
         (watch,), (same, depth) = part("field.viewport").watches.values(), field_on_screen()
         wall = -(np.linalg.inv(np.array(field.matrix_world) @ watch.look.camera_to_field) @ [*MIDDLE, 1])[2]
@@ -204,12 +207,19 @@ def viewport():
         major_radius=0.55,
         minor_radius=0.07,
     )
-    crop.use_crop, crop.crop_low[2] = True, crop.crop_low[2] * 0.55
+    crop.use_crop, crop.crop_low[2], crop.crop_high[0] = True, -field.location.z, 0.5
+    bpy.ops.wm.save_as_mainfile(filepath=str(FOLDER / "scene.blend"))
+    for name in ("dataset", "run"):
+        setattr(settings(), name, bpy.path.relpath(getattr(settings(), name)))
+    settings().show_rig = False
     yield from scroll_sidebar(14)
     yield from sharp()
     yield from shot("09-cropped")
     press(bpy.ops.object.delete)
-    crop.use_crop = False
+    crop.use_crop, run, crop.run = False, crop.run, str(FOLDER / "elsewhere")
+    yield from shot("09-run-missing")
+    checks["a missing run is reported"] = "is gone" in part("field.viewport").watches_of(field)[0].fault.message
+    crop.run = run
 
 
 def imports():

@@ -6,7 +6,7 @@ import bpy
 
 from ...field import viewport
 from ...field.engine import ENGINE
-from ...field.objects import fields_among, settings_of_field
+from ...field.objects import fields_among, run_of, settings_of_field
 from ..step_panel import StepPanel, draw_error, draw_stuck_backend
 from ..text import draw_paragraph
 
@@ -34,10 +34,11 @@ def _draw_field(layout: Any, context: Any, item: bpy.types.Object) -> None:
     title.label(text=item.name, icon="OBJECT_DATA", translate=False)
     title.use_property_split = False
     title.prop(item, "hide_viewport", text="", emboss=False)
-    layout.prop(settings, "run")
+    layout.label(text=run_of(item).name, icon="FILE_FOLDER", translate=False)
     if fault := next((watch.fault for watch in watches if watch.fault), None):
         box = layout.box()
         draw_error(box, context, fault.message, fault.log)
+        box.prop(settings, "run")
         box.operator("nerfsmith.reload_fields", icon="FILE_REFRESH")
     elif any(watch.asked for watch in watches):
         draw_stuck_backend(layout, context)
