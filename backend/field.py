@@ -14,10 +14,13 @@ State = dict[str, Tensor]
 @dataclass(frozen=True)
 class Batch:
     rays: Rays
-    targets: Tensor  # [rays, 4]: colour on white, and alpha
+    targets: Tensor  # [rays, 4]: colour on the background, and alpha, which is negative where it is unknown
     importance: Tensor  # [rays]: the weight of each ray's loss, about 1
     has_alpha: bool
-    background: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    background: tuple[float, float, float]
+    depths: (
+        Tensor  # [rays]: a field may fill in the t of what each met, by which a sampler can keep neighbours together
+    )
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,6 @@ class Field(Protocol):
 
     def checkpoint_bytes(self) -> int:
         """Roughly what both states take, so that a time budget can leave room for saving them."""
-
-
-def mean_depth(weighted_depth: Tensor, opacity: Tensor) -> Tensor:
-    return weighted_depth / opacity.clamp_min(1e-10)
 
 
 def prefixed(prefix: str, state: State) -> State:

@@ -1,5 +1,6 @@
 """The visual hull: where the subject can be, given the cameras and the images' alpha."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,7 +15,8 @@ from .kernel_types import Floats, Floats2, Ints3
 from .rays import CENTRE, FOCAL, ORTHOGRAPHIC, SIZE, distort
 from .training_set import TILE, TrainingSet
 
-SEARCH_CELLS, FINAL_CELLS = 48, 112  # along the side of a cube of the box's volume
+SEARCH_CELLS, FINAL_CELLS = 40, 96  # along the side of a cube of the box's volume
+DOUBTED_VIEWS = 0.1  # the share in which part of a subject may pass for its backdrop
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,15 @@ class Voxels:
         low = self.low + self.cell * np.array([span.start for span in spans])
         return replace(self, occupied=self.occupied[tuple(spans)], low=low)
 
+    def coarsened(self, cell: float) -> Self:
+        """Larger cells over the same space, with nothing lost."""
+        occupied, ratio = self.occupied, cell / self.cell
+        for axis, size in enumerate(occupied.shape):
+            shape = [math.ceil(size / ratio) if other == axis else count for other, count in enumerate(occupied.shape)]
+            into = ((torch.arange(size, device=occupied.device) + 0.5) / ratio).long()
+            occupied = torch.zeros(shape, device=occupied.device).index_add_(axis, into, occupied.float()) > 0
+        return replace(self, occupied=occupied, cell=cell)
+
     def transformed(self, similarity: Array) -> Self:
         """For a similarity with no rotation."""
         return replace(
@@ -46,12 +57,10 @@ class Voxels:
         )
 
 
-def carve_hull(views: TrainingSet) -> Voxels:
-    """Search all the space among the cameras, closing in on the subject until its box stops shrinking."""
+def carve_hull(views: TrainingSet, cube: tuple[Array, float] | None = None) -> Voxels:
+    """Search a cube, by default all the space among the cameras, closing in until the subject's box stops shrinking."""
     focus = focus_of(views.cameras)
-    reach = max(float(np.linalg.norm(camera.position - focus)) for camera in views.cameras)
-    if reach < 1e-9 * (1 + float(np.abs(focus).max())):
-        raise UserError("The training cameras all stand at one place, so depth cannot be found. Use more viewpoints.")
+    focus, reach = cube or (focus, max(float(np.linalg.norm(camera.position - focus)) for camera in views.cameras))
     sums = torch.nn.functional.pad(
         views.covered.cumsum(1, dtype=torch.int32).cumsum(2, dtype=torch.int32), (1, 0, 1, 0)
     )
@@ -69,7 +78,9 @@ def _carve_box(views: TrainingSet, sums: Tensor, low: Array, high: Array, cells:
     cell = float(np.cbrt(np.prod(high - low))) / cells
     witnesses = sums.new_empty(np.ceil((high - low) / cell - 1e-6).astype(int).tolist())
     corner = views.table.new_tensor(low)
-    _count_witnesses(views.table, sums, corner, cell, witnesses)
+    _count_witnesses(
+        views.table, sums, corner, cell, int(DOUBTED_VIEWS * len(views.cameras)) if views.backdrop else 0, witnesses
+    )
     # Space that few cameras see is never carved and would fill with fog.
     occupied = 2 * witnesses >= len(views.cameras)
     if not occupied.any():
@@ -81,11 +92,11 @@ def _carve_box(views: TrainingSet, sums: Tensor, low: Array, high: Array, cells:
 
 
 @qd.kernel
-def _count_witnesses(table: Floats2, sums: Ints3, low: Floats, cell: float, witnesses: Ints3) -> None:
-    """How many cameras have each cell in frame, or 0 if one of them sees only background over the whole cell."""
+def _count_witnesses(table: Floats2, sums: Ints3, low: Floats, cell: float, doubted: int, witnesses: Ints3) -> None:
+    """How many cameras have each cell in frame, or 0 if more than `doubted` see only background over all of it."""
     qd.loop_config(block_dim=256)
     for i, j, k in witnesses:
-        count = 0
+        count, against = 0, 0
         for view in range(table.shape[0]):
             x = low[0] + (i + 0.5) * cell - table[view, 3]
             y = low[1] + (j + 0.5) * cell - table[view, 7]
@@ -111,6 +122,8 @@ def _count_witnesses(table: Floats2, sums: Ints3, low: Floats, cell: float, witn
                             sums[view, foot, end] + sums[view, top, left]
                             == sums[view, top, end] + sums[view, foot, left]
                         ):
-                            count = 0
-                            break
+                            against += 1
+                            if against > doubted:
+                                count = 0
+                                break
         witnesses[i, j, k] = count

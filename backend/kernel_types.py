@@ -10,8 +10,10 @@ import quadrants as qd
 Floats: Any = qd.types.NDArray[qd.f32, 1]
 Floats2: Any = qd.types.NDArray[qd.f32, 2]
 Ints: Any = qd.types.NDArray[qd.i32, 1]
+Ints2: Any = qd.types.NDArray[qd.i32, 2]
 Ints3: Any = qd.types.NDArray[qd.i32, 3]
 Bytes: Any = qd.types.NDArray[qd.u8, 1]
+Bytes3: Any = qd.types.NDArray[qd.u8, 3]
 Static: Any = qd.template()  # fixed when the kernel is compiled
 
 

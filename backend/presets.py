@@ -13,12 +13,13 @@ from .devices import Hardware
 from .field import Field, State
 from .grid.field import GridField
 from .grid.schedule import Schedule
-from .hull import FINAL_CELLS, Voxels, carve_hull
+from .hull import FINAL_CELLS
 from .nerf.field import NerfField
 from .nerf.model import CoarseAndFine
 from .nerf.recipes import GUIDED_CPU, GUIDED_GPU, RELEASED, Recipe
 from .settings import TrainSettings
 from .space import SceneSpace
+from .survey import survey
 from .training_set import TILE, TrainingSet
 
 
@@ -26,32 +27,37 @@ def create_field(
     settings: TrainSettings, dataset: Dataset, views: TrainingSet, hardware: Hardware, generator: torch.Generator
 ) -> tuple[Field, SceneSpace]:
     """An untrained field and its space. `views` are in the dataset's frame."""
-    recipe, mixed, grid = recipe_for(settings, dataset, hardware), is_mixed(settings, hardware), None
+    recipe, grid = recipe_for(settings, dataset, hardware), None
     if settings.preset == "paper":
         space = released_space(recipe, dataset, views.cameras, hardware)
     else:
-        hull, space, schedule = _forward_facing_start(views, hardware) if recipe.ndc else _bounded_start(views)
-        grid = GridField.create(hull, schedule, hardware, mixed, generator)
+        scene = survey(settings, dataset, views)
+        space, recipe = scene.space, replace(recipe, ndc=scene.space.ndc is not None)
+        schedule = Schedule(scene.footprint, scene.outline_area, scene.has_hull)
+        grid = GridField.create(scene.start, space.unbounded, schedule, hardware, generator)
         if settings.preset == "fast":
             return grid, space
     extent = space.extent_of(views.cameras, hardware.device) if grid is None else (space.low, space.high)
-    model = CoarseAndFine(replace(recipe, reach=float(np.abs(extent).max())), mixed, generator)
+    reach = float(np.abs(extent).max())
+    model = CoarseAndFine(replace(recipe, reach=reach), is_mixed(settings, hardware), generator)
     return NerfField(model, grid, hardware), space
 
 
 def restore_field(settings: TrainSettings, state: State, hardware: Hardware) -> Field:
-    kind = GridField if settings.preset == "fast" else NerfField
-    return kind.restore(state, hardware, is_mixed(settings, hardware))
+    if settings.preset == "fast":
+        return GridField.restore(state, hardware)
+    return NerfField.restore(state, hardware, is_mixed(settings, hardware))
 
 
 def create_sampler(field: Field, views: TrainingSet, space: SceneSpace, state: State) -> Sampler:
     views = replace(views, cameras=[space.place(camera) for camera in views.cameras])
     if isinstance(field, NerfField) and field.recipe.rays_from != "error":
         return UniformSampler(views, space, field.recipe.rays_from == "one-image", field.recipe.crop_steps)
-    if space.ndc:  # the space reaches to infinity, so every ray must end in it: an alpha of 1 is known
-        return ErrorSampler(replace(views, has_alpha=True), space, 0, state)
+    coherent = isinstance(field, GridField)
+    if space.ndc or space.unbounded:  # the space reaches to infinity, so even an opaque image's alpha is true
+        return ErrorSampler(replace(views, has_alpha=True), space, None, coherent, state)
     hull_cell = float(np.cbrt(np.prod(np.subtract(space.high, space.low)))) / FINAL_CELLS
-    return ErrorSampler(views, space, TILE + hull_cell / views.footprint_at(np.zeros(3)), state)
+    return ErrorSampler(views, space, TILE + hull_cell / views.footprint_at(np.zeros(3)), coherent, state)
 
 
 def recipe_for(settings: TrainSettings, dataset: Dataset, hardware: Hardware) -> Recipe:
@@ -69,7 +75,7 @@ def recipe_for(settings: TrainSettings, dataset: Dataset, hardware: Hardware) ->
 def released_space(recipe: Recipe, dataset: Dataset, cameras: list[Camera], hardware: Hardware) -> SceneSpace:
     """The dataset's own coordinates and bounds, since the encoding is not scale-invariant."""
     if recipe.ndc:
-        return SceneSpace.forward_facing(cameras, hardware.device)
+        return SceneSpace().facing_forward(cameras, hardware.device)
     return SceneSpace(near=dataset.bounds[0], far=dataset.bounds[1])
 
 
@@ -77,23 +83,3 @@ def is_mixed(settings: TrainSettings, hardware: Hardware) -> bool:
     if settings.precision == "auto":
         return settings.preset != "paper" and hardware.has_bfloat16
     return settings.precision == "mixed"
-
-
-def _bounded_start(views: TrainingSet) -> tuple[Voxels, SceneSpace, Schedule]:
-    hull = carve_hull(views)
-    space = SceneSpace.around(hull.low, hull.high)
-    footprint = views.footprint_at(np.array(space.centre)) * space.scale
-    return hull.transformed(space.dataset_to_field), space, _schedule(views, footprint)
-
-
-def _forward_facing_start(views: TrainingSet, hardware: Hardware) -> tuple[Voxels, SceneSpace, Schedule]:
-    space = SceneSpace.forward_facing(views.cameras, hardware.device)
-    box = Voxels.filling(np.array(space.low), np.array(space.high), 2 / FINAL_CELLS, hardware.device)
-    first = views.cameras[0]
-    return box, space, _schedule(views, 2 / min(first.width, first.height))
-
-
-def _schedule(views: TrainingSet, footprint: float) -> Schedule:
-    return Schedule(
-        footprint, float(views.covered.sum()) / len(views.cameras) * (TILE * footprint) ** 2, views.has_alpha
-    )

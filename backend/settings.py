@@ -3,6 +3,7 @@
 Standard library only: the add-on imports this.
 """
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from .method import ABLATIONS, Method
 Preset = Literal["fast", "nerf", "paper"]
 Device = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "float32", "mixed"]
+SpaceKind = Literal["auto", "bounded", "forward-facing", "unbounded"]
 Split = Literal["train", "val", "test"]
 
 DEFAULT_SECONDS = {"fast": 120.0, "nerf": 1200.0}
@@ -38,6 +40,12 @@ class TrainSettings:
     """Seeds the initial weights and the choice of rays."""
     train_on_all: bool = False
     """Hold no views out. Otherwise, where there are no test images, every 8th photo is kept to score against."""
+    space: SpaceKind = "auto"
+    """bounded: a lone object. forward-facing: all cameras look one way. unbounded: a subject and its surroundings."""
+    centre: tuple[float, float, float] | None = None
+    """With --radius, where the subject is in the dataset's coordinates. An unbounded scene is sharpest there."""
+    radius: float | None = None
+    """Half the side of the cube about --centre that holds the subject."""
     checkpoint_seconds: float = 60.0
     """Save this often. A run that is killed loses no more."""
     ablation: str | None = None
@@ -48,10 +56,17 @@ class TrainSettings:
         require_choice("preset", self.preset, Preset)
         require_choice("device", self.device, Device)
         require_choice("precision", self.precision, Precision)
-        for name in ("seconds", "steps", "downscale", "checkpoint_seconds"):
+        require_choice("space", self.space, SpaceKind)
+        for name in ("seconds", "steps", "downscale", "radius", "checkpoint_seconds"):
             require_positive(name, getattr(self, name))
         if self.seconds is not None and self.steps is not None:
             raise UserError("Both seconds and steps are set. Give only one of them.")
+        if (self.centre is None) != (self.radius is None) or not all(map(math.isfinite, self.centre or ())):
+            raise UserError("A subject's place needs both --centre, as three finite numbers, and --radius.")
+        if self.preset == "paper" and (self.space != "auto" or self.radius):
+            raise UserError("paper keeps the released code's space. Leave --space, --centre and --radius out.")
+        if self.preset == "nerf" and self.space == "unbounded":
+            raise UserError("Only --preset fast trains an unbounded space. Choose that, or another --space.")
         if self.ablation is not None and self.ablation not in ABLATIONS:
             raise UserError(f"ablation is {self.ablation!r}. Choose one of: {', '.join(ABLATIONS)}.")
         if self.preset == "fast" and (self.ablation or self.method.changes()):

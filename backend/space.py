@@ -18,7 +18,7 @@ UNLIMITED = 1e9
 
 @dataclass(frozen=True)
 class SceneSpace:
-    """A similarity, (point - centre) * scale, then perhaps a warp. The bounds are in the field's units, after both."""
+    """A similarity, rotation @ (point - centre) * scale, then perhaps a warp. The bounds apply after both."""
 
     centre: Vector = (0.0, 0.0, 0.0)
     scale: float = 1.0
@@ -28,28 +28,35 @@ class SceneSpace:
     far: float = UNLIMITED
     ndc: tuple[float, float] | None = None  # normalised device coordinates: focal length over half the width and height
     pixel_shift: float = 0.0  # of the principal point, for weights that were trained on whole pixel coordinates
+    rotation: tuple[Vector, Vector, Vector] = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
+    ndc_depth: float = 2.0  # the length along z that they give to all of disparity
     unbounded: bool = False  # the field contracts what lies beyond the bounds, which then hold the subject alone
     background: Vector = (1.0, 1.0, 1.0)  # what the images show where there is nothing
+
+    def __post_init__(self) -> None:
+        if self.ndc is not None:  # version 1 of the run format gave the far bound after the warp
+            object.__setattr__(self, "far", UNLIMITED)
 
     @classmethod
     def around(cls, low: Array, high: Array) -> Self:
         """The space that centres a box of the dataset and gives it a standard size."""
         scale = 2 * HALF_EXTENT / float((high - low).max())
         half = (high - low) / 2 * scale
-        return cls(_vector((low + high) / 2), scale, _vector(-half), _vector(half))
+        return cls(vector_from((low + high) / 2), scale, vector_from(-half), vector_from(half))
 
-    @classmethod
-    def forward_facing(cls, cameras: list[Camera], device: torch.device) -> Self:
-        """For cameras near the origin that look down -z at a scene beyond z = -1."""
+    def facing_forward(self, cameras: list[Camera], device: torch.device, depth: float = 2.0) -> Self:
+        """With normalised device coordinates. Once placed, the cameras must look down -z at a scene beyond z = -1."""
         first = cameras[0]
-        space = cls(near=0.0, far=1.0, ndc=(2 * first.focal_x / first.width, 2 * first.focal_y / first.height))
+        space = replace(self, ndc=(2 * first.focal_x / first.width, 2 * first.focal_y / first.height), ndc_depth=depth)
         low, high = space.extent_of(cameras, device)
-        return replace(space, low=_vector(low), high=_vector(high))
+        return replace(space, low=vector_from(low), high=vector_from(high))
 
     @property
     def dataset_to_field(self) -> Array:
         """The similarity."""
-        return similarity_from(self.scale, -self.scale * np.array(self.centre))
+        turn = np.eye(4)
+        turn[:3, :3] = self.rotation
+        return turn @ similarity_from(self.scale, -self.scale * np.array(self.centre))
 
     def place(self, camera: Camera) -> Camera:
         """A camera of the dataset, after the similarity."""
@@ -68,7 +75,10 @@ class SceneSpace:
         for axis, zoom in enumerate(self.ndc):
             packed[:, axis] = zoom * on_near_plane[:, axis]
             packed[:, 3 + axis] = -zoom * (slopes[:, axis] + on_near_plane[:, axis])
-        packed[:, 2], packed[:, 5] = -1, 2
+        packed[:, 2], packed[:, 5] = -1, self.ndc_depth
+        # An uncropped ray spans 0 to 1, the whole way from the near plane to infinity.
+        ends = rays.origins[:, 2:] + rays.directions[:, 2:].clamp(max=-1e-6) * rays.packed[:, 6:8]
+        packed[:, 6:8] = 1 + 1 / ends.clamp(max=-1)
         return Rays(packed)
 
     def camera_depth(self, rays: Rays, t: Tensor) -> Tensor:
@@ -89,5 +99,5 @@ class SceneSpace:
         return points.min(0), points.max(0)
 
 
-def _vector(values: Array) -> Vector:
+def vector_from(values: Array) -> Vector:
     return float(values[0]), float(values[1]), float(values[2])

@@ -1,196 +1,157 @@
-"""The backward kernels: from the gradient of a ray's composite to RMSProp steps on the vertices that it touched.
-
-A few CPU threads rarely meet at a vertex, so they step it at once, with no gradient table and no sweep. A GPU's
-threads meet all the time, so they add to a gradient table atomically and `apply_gradients` takes the step.
-"""
+"""The training kernel. One thread takes a ray from marching to stepping, while all that it touched is in its cache."""
 
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import quadrants as qd
 import torch
 from torch import Tensor
 
-from ..kernel_types import Bytes, Floats, vectors
-from .bricks import corner_share
-from .marching import THICKNESS, TRANSMITTANCE, WEIGHT, WIDTH, Row, Rows, T, Tape, U, V, W
+from ..batches import NEIGHBOURS
+from ..field import Batch
+from ..kernel_types import Floats, vectors
+from .bricks import Index
+from .lanes import LAST, WIDTH, Rows
+from .marching import RAY_WIDTH, Stride, Tape, march
+from .shading import BY_FIRST, BY_SECOND, FIRST_OUT, SECOND_OUT, Shader, harmonics, shade, shade_backward
+from .updates import Gradients, Penalties, Rates, add_feature_gradients, pull_density, step_features
 from .volume import Volume
 
-SEEN_WEIGHT = 0.02  # a cell is seen once a sample in it has had this much weight
+TAPE_LENGTH = 95  # odd, so that a GPU's tracks do not compete for the same cache sets
 
 
 @dataclass(frozen=True)
-class Penalties:
-    """Weights of the losses that need no image."""
+class Loss:
+    """Squared error of the colour on a background, and of the opacity where the alpha is known."""
 
-    spread: float  # of a ray's weight along it, which makes for thin surfaces and few samples
-    # Of the variance among a cell's corners, in proportion to a sample's weight, which is held constant.
-    density_roughness: float
-    feature_roughness: float
-
-
-@dataclass(frozen=True)
-class Rates:
-    density: float
-    features: float
-    # Second moments are decaying sums, not means: a new vertex takes long steps, which shorten as it is visited.
-    decay: float
-    density_epsilon: float
-    feature_epsilon: float
+    red: float
+    green: float
+    blue: float
+    alpha_weight: float
 
 
 @dataclass(frozen=True)
-class Gradients:
-    density: Tensor
-    features: Tensor
-
-    @classmethod
-    def of(cls, volume: Volume) -> Self:
-        return cls(torch.zeros_like(volume.log_density), torch.zeros_like(volume.features))
+class Lesson:
+    errors: Tensor  # [rays]: mean squared, of the colour
+    shader_gradient: Tensor
 
 
-def backpropagate(
+def learn(
     volume: Volume,
-    tape: Tape,
-    gradient: Tensor,
+    shader: Shader,
+    batch: Batch,
+    offsets: Tensor,
+    stride: Stride,
+    loss: Loss,
     penalties: Penalties,
     rates: Rates,
-    seen: Tensor,
+    noted_rays: int,
     into: Gradients | None,
-    lanes: int | None = None,
-) -> None:
-    """Take the `gradient` of the composite that `tape` recorded, and add it `into` a table or else step in place.
-
-    `lanes` is how many features one thread handles. In place that is a whole row, as one vector. Otherwise one is
-    best, so that a GPU's neighbouring threads add to neighbouring words. `seen` ([rows] bytes) is marked on the way.
-    """
-    lanes = lanes or (1 if into else WIDTH)
-    density, features = (into.density, into.features) if into else (volume.log_density, volume.features)
-    sources = gradient.view(-1, WIDTH), gradient.view(-1, lanes), volume.log_density, volume.features.view(-1, lanes)
-    targets = density, features.view(-1, lanes), volume.density_moments, seen
-    _backward_kernel(lanes, in_place=into is None)(tape, *sources, *targets, penalties, rates)
-
-
-def apply_gradients(volume: Volume, gradients: Gradients, rates: Rates) -> None:
-    """Step each touched vertex once, and clear its gradient."""
-    _sweep(volume.log_density, volume.features, volume.density_moments, gradients.density, gradients.features, rates)
-
-
-@qd.func
-def _rmsprop(gradient_squared: float, moment: float, rate: float, decay: float, epsilon: float) -> tuple:
-    """The factor from gradient to step, and the new moment."""
-    moment = moment * decay + gradient_squared
-    return -rate * qd.rsqrt(moment + epsilon), moment
-
-
-@qd.func
-def _step_density(log_density: Floats, moments: Floats, row: int, gradient: float, rates: Rates) -> None:
-    factor, moment = _rmsprop(gradient * gradient, moments[row], rates.density, rates.decay, rates.density_epsilon)
-    log_density[row] = log_density[row] + factor * gradient  # += would be atomic, and three times slower
-    moments[row] = moment
-
-
-@qd.func
-def _step_features(features: Rows, row: int, gradient: Row, mean_square: float, rates: Rates) -> None:
-    """One store writes the row, so a racing thread never sees a negative moment."""
-    moment_lane = qd.Vector.unit(WIDTH, WIDTH - 1, qd.f32)
-    factor, moment = _rmsprop(mean_square, features[row][WIDTH - 1], rates.features, rates.decay, rates.feature_epsilon)
-    features[row] = (features[row] + factor * gradient) * (1 - moment_lane) + moment * moment_lane
+) -> Lesson:
+    """Add the grid's gradient `into` a table, or else step it in place. About `noted_rays` give the shader's."""
+    count, device = len(offsets), offsets.device
+    rays_a_track, note_every = 1 if into else NEIGHBOURS, max(count // noted_rays, 1)
+    tape, notes = Tape.empty(-(-count // rays_a_track), TAPE_LENGTH, device), -(-count // note_every)
+    ends, hidden = torch.empty(notes, 3 * WIDTH, device=device), torch.empty(4 * notes, shader.width, device=device)
+    errors, pulls = torch.empty_like(offsets), torch.empty(count if into else 1, WIDTH, device=device)
+    _learning_kernel(shader.width, into is None)(
+        *(volume.layout.index, volume.log_density, volume.features, volume.density_moments, volume.usage),
+        *((into.density, into.features) if into else (volume.log_density, volume.features)),
+        *(shader.table, shader.back_to_features, ends.view(-1, WIDTH), hidden, note_every),
+        *(batch.rays.packed.flatten(), offsets, batch.targets, batch.importance, errors, batch.depths),
+        *(tape, pulls, stride, loss, penalties, rates),
+    )
+    return Lesson(errors, shader.gradient(ends, hidden))
 
 
 @functools.cache
-def _backward_kernel(lanes: int, in_place: bool) -> Callable[..., None]:
-    groups = WIDTH // lanes
-    Part: Any = vectors(lanes)
+def _learning_kernel(shader_width: int, in_place: bool) -> Callable[..., None]:
+    Hidden: Any = vectors(shader_width)
+    Targets: Any = vectors(4)
 
     @qd.kernel
-    def backward(
-        tape: Tape,
-        gradient: Rows,  # of the composite, two rows a ray
-        gradient_parts: Part,  # the same memory
+    def learn_rays(
+        index: Index,
         log_density: Floats,
-        feature_parts: Part,
-        density_target: Floats,  # the table itself if in place, else its gradient
-        feature_target: Part,
+        features: Rows,
         density_moments: Floats,
-        seen: Bytes,
+        usage: Floats,
+        density_target: Floats,  # the table itself if in place, else its gradient
+        feature_target: Rows,
+        weights: Hidden,
+        back_to_features: Rows,
+        noted_ends: Rows,
+        noted_hidden: Hidden,
+        note_every: int,
+        rays: Floats,
+        offsets: Floats,
+        targets: Targets,
+        importance: Floats,
+        errors: Floats,
+        depths: Floats,
+        tape: Tape,
+        pulls: Rows,
+        stride: Stride,
+        loss: Loss,
         penalties: Penalties,
         rates: Rates,
     ) -> None:
-        qd.loop_config(block_dim=64)
-        for ray in range(tape.counts.shape[0]):
-            first, count = ray * tape.length, tape.counts[ray]
-            # The distortion loss, sum of w_i w_j |t_i - t_j|, needs the weight and depth on each side of a sample.
-            weight_balance, depth_balance, first_t = 0.0, 0.0, tape.samples[first][T]  # in front minus behind
-            for slot in range(first, first + count):
-                weight_balance += tape.samples[slot][WEIGHT]
-                depth_balance += tape.samples[slot][WEIGHT] * (tape.samples[slot][T] - first_t)
-            behind = 0.0
-            for back in range(count):
-                slot = first + count - 1 - back
-                sample, rows = tape.samples[slot], tape.rows[slot]
-                t, weight = sample[T] - first_t, sample[WEIGHT]
-                by_weight = (gradient[2 * ray] * tape.features[slot]).sum()
-                by_weight += 2 * penalties.spread * (t * weight_balance - depth_balance)
-                weight_balance, depth_balance = weight_balance - 2 * weight, depth_balance - 2 * weight * t
-                # Thickening a sample adds to its own weight and takes from all those behind it.
-                by_log_density = (sample[TRANSMITTANCE] * by_weight - behind) * sample[THICKNESS]
-                behind += weight * by_weight
-                corners = qd.Vector([log_density[rows[corner]] for corner in qd.static(range(8))])
-                roughness = (corners - corners.sum() / 8) * (weight * penalties.density_roughness / 4)
-                for corner in qd.static(range(8)):
-                    pull = corner_share(sample[U], sample[V], sample[W], corner) * by_log_density + roughness[corner]
-                    if qd.static(in_place):
-                        _step_density(density_target, density_moments, rows[corner], pull, rates)
-                    else:
-                        density_target[rows[corner]] += pull
-                if weight > SEEN_WEIGHT:
-                    seen[rows[0]] = qd.u8(1)
-
-        qd.loop_config(block_dim=64)
-        for thread in range(tape.counts.shape[0] * groups):
-            ray, group = thread // groups, thread % groups
-            is_feature = qd.Vector([float(group * lanes + lane < WIDTH - 1) for lane in qd.static(range(lanes))])
-            pull = gradient_parts[2 * ray * groups + group] * is_feature
-            pull_squared = (pull * pull).sum() / (WIDTH - 1)
-            for slot in range(ray * tape.length, ray * tape.length + tape.counts[ray]):
-                sample, rows = tape.samples[slot], tape.rows[slot]
-                mean = feature_parts[rows[0] * groups + group] / 8
-                for corner in qd.static(range(1, 8)):
-                    mean = mean + feature_parts[rows[corner] * groups + group] / 8
-                for corner in qd.static(range(8)):
-                    part = rows[corner] * groups + group
-                    share = corner_share(sample[U], sample[V], sample[W], corner) * sample[WEIGHT]
-                    roughness = (
-                        (feature_parts[part] - mean) * is_feature * (sample[WEIGHT] * penalties.feature_roughness / 4)
+        rays_a_track = qd.static(NEIGHBOURS if in_place else 1)
+        qd.loop_config(block_dim=qd.static(1 if in_place else 64))
+        for track in range(tape.counts.shape[0]):
+            for ray in range(track * rays_a_track, qd.min((track + 1) * rays_a_track, offsets.shape[0])):
+                composite, depth, count = march(
+                    index, log_density, features, stride, rays, ray, offsets[ray], tape, track, True, True
+                )
+                opacity, at, target = composite[LAST], RAY_WIDTH * ray, targets[ray]
+                background, noted = qd.Vector([loss.red, loss.green, loss.blue, 0.0]), ray % note_every == 0
+                miss = (background - target) * qd.Vector([1.0, 1.0, 1.0, 0.0])
+                if count > 0 or noted:
+                    direction = harmonics(rays[at + 8], rays[at + 9], rays[at + 10])
+                    colour, first, second = shade(weights, composite, direction)
+                    miss = miss + (colour - background) * opacity
+                    by_logits, scale = qd.Vector.zero(qd.f32, WIDTH), 2 * importance[ray]
+                    for channel in qd.static(range(3)):
+                        by_logits[channel] = scale * miss[channel] * opacity * colour[channel] * (1 - colour[channel])
+                    pull, by_first, by_second = shade_backward(weights, back_to_features, by_logits, first, second)
+                    by_alpha = qd.select(target[3] < 0, 0.0, loss.alpha_weight * (opacity - target[3]))
+                    pull = pull + qd.Vector.unit(WIDTH, LAST, qd.f32) * (
+                        scale * ((miss * (colour - background)).sum() + by_alpha)
+                    )
+                    if noted:
+                        note = ray // note_every
+                        noted_ends[3 * note], noted_ends[3 * note + 1] = composite, direction
+                        noted_ends[3 * note + 2] = by_logits
+                        noted_hidden[4 * note + FIRST_OUT], noted_hidden[4 * note + SECOND_OUT] = first, second
+                        noted_hidden[4 * note + BY_FIRST], noted_hidden[4 * note + BY_SECOND] = by_first, by_second
+                    pull_density(
+                        tape,
+                        track,
+                        count,
+                        pull,
+                        log_density,
+                        density_target,
+                        density_moments,
+                        usage,
+                        penalties,
+                        rates,
+                        in_place,
                     )
                     if qd.static(in_place):
-                        _step_features(
-                            feature_target, part, share * pull + roughness, share * share * pull_squared, rates
-                        )
+                        step_features(tape, track, count, pull, features, penalties, rates)
                     else:
-                        for lane in qd.static(range(lanes)):  # there is no atomic addition of vectors
-                            feature_target[part][lane] += share * pull[lane] + roughness[lane]
+                        pulls[ray] = pull
+                if qd.static(not in_place):
+                    tape.counts[track] = count
+                errors[ray], depths[ray] = (miss * miss).sum() / 3, depth / qd.max(opacity, 1e-10)
 
-    return backward
+        if qd.static(not in_place):
+            qd.loop_config(block_dim=64)
+            for thread in range(offsets.shape[0] * WIDTH):
+                ray, lane = thread // WIDTH, thread % WIDTH
+                if lane < LAST:
+                    add_feature_gradients(tape, ray, lane, pulls[ray][lane], features, feature_target, penalties, rates)
 
-
-@qd.kernel
-def _sweep(
-    log_density: Floats,
-    features: Rows,
-    density_moments: Floats,
-    density_gradient: Floats,
-    feature_gradient: Rows,
-    rates: Rates,
-) -> None:
-    qd.loop_config(block_dim=256)
-    for row in range(log_density.shape[0]):
-        if density_gradient[row] != 0:
-            pull = feature_gradient[row]
-            _step_density(log_density, density_moments, row, density_gradient[row], rates)
-            _step_features(features, row, pull, (pull * pull).sum() / (WIDTH - 1), rates)
-            density_gradient[row] = 0.0
-            feature_gradient[row] = qd.Vector.zero(qd.f32, WIDTH)
+    return learn_rays

@@ -1,4 +1,4 @@
-"""The forward kernel: march rays through the grid and composite its features."""
+"""Marching one ray through the grid. Rendering, training and the networks' guide all go through `march`."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,20 +6,18 @@ from typing import Any, Self
 import quadrants as qd
 import torch
 
-from ..kernel_types import Floats, Floats2, Ints, Static, vectors
-from .bricks import SIDE, Index, block_of, clamped_cell, corner_row, corner_share, is_occupied, row_of
+from ..kernel_types import Floats, Ints, Static, vectors
+from .bricks import Corners, Index, block_of, clamped_cell, corner_rows, corner_shares, is_occupied
+from .cells import SIDE
+from .contraction import FARTHEST, MOST_PIECES, NUDGE, contract, face_beyond, region_exit
+from .lanes import WIDTH, Rows, at_corners, blend_rows, lane_sum, with_last
 
-# A row is one cache line: 15 features, and a last lane that holds their second moment in a table, or opacity on a ray.
-WIDTH = 16
-Row: Any = qd.types.vector(WIDTH, qd.f32)
-Rows: Any = vectors(WIDTH)
-Corners: Any = qd.types.vector(8, qd.i32)
-SampleTable: Any = vectors(8)
-CornerTable: Any = vectors(8, qd.i32)
+Eights: Any = vectors(8)
 
+RAY_WIDTH = 11  # as `Rays` packs them
 MAX_LOG_THICKNESS = 3.0
-# Columns of a recorded sample. TRANSMITTANCE is what is left behind it, and U, V, W is its place in its cell.
-T, WEIGHT, TRANSMITTANCE, THICKNESS, U, V, W = range(7)
+# Columns of a recorded sample. TRANSMITTANCE is what is left behind it, and PATH is the way to it within the grid.
+T, PATH, WEIGHT, TRANSMITTANCE, THICKNESS, LOG_DENSITY, NEAREST = range(7)
 
 
 @dataclass(frozen=True)
@@ -34,32 +32,31 @@ class Stride:
 
 @dataclass(frozen=True)
 class Tape:
-    """The samples that counted on each ray, kept for the backward pass. A ray ends when its tape is full."""
+    """The samples that counted on a ray, on one track for each ray in flight. A ray ends when its track is full."""
 
-    length: int  # samples a ray
-    counts: Ints  # [rays]
-    samples: SampleTable  # [rays * length, 8]
-    rows: CornerTable  # [rays * length, 8]: the corners' rows
-    features: Rows  # [rays * length, WIDTH]
+    length: int  # samples a track
+    counts: Ints  # [tracks]
+    samples: Floats  # [tracks * length * 8]
+    shares: Eights  # [tracks * length, 8]: the corners' trilinear weights
+    rows: Ints  # [tracks * length * 8]: the corners' rows
+    features: Rows  # [tracks * length, WIDTH]
 
     @classmethod
-    def empty(cls, rays: int, length: int, device: torch.device) -> Self:
+    def empty(cls, tracks: int, length: int, device: torch.device, shades: bool = True) -> Self:
+        slots = tracks * length if shades else 1
         return cls(
             length,
-            torch.empty(rays, dtype=torch.int32, device=device),
-            torch.empty(rays * length, 8, device=device),
-            torch.empty(rays * length, 8, dtype=torch.int32, device=device),
-            torch.empty(rays * length, WIDTH, device=device),
+            torch.empty(tracks, dtype=torch.int32, device=device),
+            torch.empty(tracks * length * 8, device=device),
+            torch.empty(slots, 8, device=device),
+            torch.empty(slots * 8, dtype=torch.int32, device=device),
+            torch.empty(slots, WIDTH, device=device),
         )
 
 
 @qd.func
-def _features_at(features: Rows, rows: Corners, u: float, v: float, w: float) -> Row:
-    """With a last lane of 1, which composites to opacity."""
-    blend, last_lane = qd.Vector.zero(qd.f32, WIDTH), qd.Vector.unit(WIDTH, WIDTH - 1, qd.f32)
-    for corner in qd.static(range(8)):
-        blend = blend + corner_share(u, v, w, corner) * features[rows[corner]]
-    return blend * (1 - last_lane) + last_lane
+def recorded_rows(tape: Tape, slot: int) -> Corners:
+    return qd.Vector([tape.rows[8 * slot + corner] for corner in qd.static(range(8))])
 
 
 @qd.func
@@ -81,101 +78,112 @@ def _gap_exit(cell: int, gap: int, position: float, inverse: float) -> float:
 
 
 @qd.func
-def _harmonics(x: float, y: float, z: float) -> Row:
-    """The real spherical harmonics up to degree 3, scaled to about unit range."""
-    xx, yy, zz = x * x, y * y, z * z
-    second = qd.Vector([2 * x * y, 2 * y * z, 2 * z * x, xx - yy, 1.5 * zz - 0.5])
-    third = qd.Vector([x * (xx - 3 * yy), y * (3 * xx - yy), 5.2 * x * y * z, 2.6 * z * (xx - yy)])
-    polar = qd.Vector([x * (3.6 * zz - 0.72), y * (3.6 * zz - 0.72), z * (2.5 * zz - 1.5)])
-    return Row(1.0, x, y, z, second, third, polar)
+def _next_piece(contracted: int, rays: Floats, ray: int, near: float) -> tuple:
+    """The straight piece of a ray that starts at t = `near`, in the grid's space: origin + s * direction.
+
+    Returns those two, the range of s, the (a, b, c, d) of t = (a + b s) / (c + d s), and the t of the piece after it.
+    """
+    at = RAY_WIDTH * ray
+    x, y, z, dx, dy, dz = rays[at], rays[at + 1], rays[at + 2], rays[at + 3], rays[at + 4], rays[at + 5]
+    first, last, a, b, c, d, after = near, rays[at + 7], 0.0, 1.0, 1.0, 0.0, 3e38
+    if contracted:
+        x, y, z = x + near * dx, y + near * dy, z + near * dz
+        normal_x, normal_y, normal_z = face_beyond(x, y, z)
+        span = qd.min(region_exit(x, y, z, dx, dy, dz, normal_x, normal_y, normal_z), last - near)
+        end_x, end_y, end_z, end = contract(x + span * dx, y + span * dy, z + span * dz, normal_x, normal_y, normal_z)
+        if end * FARTHEST > 2:
+            after = near + span + NUDGE / end * qd.rsqrt(qd.max(dx * dx + dy * dy + dz * dz, 1e-30))
+        x, y, z, c = contract(x, y, z, normal_x, normal_y, normal_z)
+        dx, dy, dz, first, last = end_x - x, end_y - y, end_z - z, 0.0, 1.0
+        a, b, d = near * c, (near + span) * end - near * c, end - c
+    return x, y, z, dx, dy, dz, first, last, a, b, c, d, after
 
 
-@qd.kernel
+@qd.func
 def march(
     index: Index,
     log_density: Floats,
     features: Rows,
     stride: Stride,
-    rays: Floats2,
-    offsets: Floats,
-    composite: Rows,
-    depth: Floats,
+    rays: Floats,
+    ray: int,
+    offset: float,
     tape: Tape,
+    track: int,
     shades: Static,
     records: Static,
-) -> None:
-    """Sample each ray at (n + its offset) steps from where it enters the grid.
+) -> tuple:
+    """Sample each piece of a ray at (n + offset) steps from where it enters the grid.
 
-    `composite` gets two rows a ray: the weighted sum of features with opacity last, then the direction's harmonics.
-    `depth` gets the weighted sum of t. Without `shades` no features are read; without `records` the tape is unused.
+    Returns the weighted sum of features with opacity last, the weighted sum of t, and the number of samples recorded.
+    Without `shades` no features are read; without `records` the tape is unused.
     """
-    qd.loop_config(block_dim=64)
-    for ray in range(rays.shape[0]):
+    step, min_weight, min_transmittance = stride.step, stride.min_weight, stride.min_transmittance
+    log_step = qd.log(step * index.cell) + stride.log_density_shift
+    faintest = qd.log(qd.max(min_weight, 1e-30)) - log_step
+    total, first_slot = qd.Vector.zero(qd.f32, WIDTH), track * tape.length
+    transmittance, weighted_depth, path, count = 1.0, 0.0, 0.0, 0
+    near, pieces = rays[RAY_WIDTH * ray + 6], MOST_PIECES
+    while pieces > 0 and near < rays[RAY_WIDTH * ray + 7]:
+        ox, oy, oz, dx, dy, dz, first, last, a, b, c, d, after = _next_piece(index.contracted, rays, ray, near)
+        near, pieces = after, pieces - 1
         # From here on, lengths are in cells.
-        length = qd.sqrt(qd.max(rays[ray, 3] ** 2 + rays[ray, 4] ** 2 + rays[ray, 5] ** 2, 1e-30))
-        dx, dy, dz = rays[ray, 3] / length, rays[ray, 4] / length, rays[ray, 5] / length
-        ox = (rays[ray, 0] - index.low_x) / index.cell
-        oy = (rays[ray, 1] - index.low_y) / index.cell
-        oz = (rays[ray, 2] - index.low_z) / index.cell
+        length = qd.sqrt(qd.max(dx * dx + dy * dy + dz * dz, 1e-30))
+        dx, dy, dz, s_per_cell = dx / length, dy / length, dz / length, index.cell / length
+        ox, oy, oz = (ox - index.low_x) / index.cell, (oy - index.low_y) / index.cell, (oz - index.low_z) / index.cell
         inverse_x, inverse_y, inverse_z = _inverse(dx), _inverse(dy), _inverse(dz)
         enter_x, leave_x = _slab(ox, inverse_x, index.blocks_x)
         enter_y, leave_y = _slab(oy, inverse_y, index.blocks_y)
         enter_z, leave_z = _slab(oz, inverse_z, index.blocks_z)
-        t_per_cell = index.cell / length
-        start = qd.max(enter_x, enter_y, enter_z, rays[ray, 6] / t_per_cell) + offsets[ray] * stride.step
-        end = qd.min(leave_x, leave_y, leave_z, rays[ray, 7] / t_per_cell)
+        start = qd.max(enter_x, enter_y, enter_z, first / s_per_cell) + offset * step
+        end = qd.min(leave_x, leave_y, leave_z, last / s_per_cell)
         longest = (index.blocks_x + index.blocks_y + index.blocks_z) * SIDE
-        steps = int(qd.ceil(qd.math.clamp(end - start, 0.0, longest) / stride.step))
-        ox, oy, oz = ox + start * dx, oy + start * dy, oz + start * dz
-
-        log_step = qd.log(stride.step * index.cell) + stride.log_density_shift
-        log_min_weight = qd.log(qd.max(stride.min_weight, 1e-30))
-        total = qd.Vector.zero(qd.f32, WIDTH)
-        transmittance, weighted_depth, count, n = 1.0, 0.0, 0, 0
+        steps = int(qd.ceil(qd.math.clamp(end - start, 0.0, longest) / step))
+        ox, oy, oz, per_step, n = ox + start * dx, oy + start * dy, oz + start * dz, 1 / step, 0
         while n < steps:
-            distance = n * stride.step
+            distance = n * step
             n += 1
             x, y, z = ox + distance * dx, oy + distance * dy, oz + distance * dz
             i, j, k = clamped_cell(index, x, y, z)
             gap = int(index.gaps[block_of(index, i, j, k)])
             if gap > 0:
                 clear = qd.min(_gap_exit(i, gap, x, inverse_x), _gap_exit(j, gap, y, inverse_y))
-                n += qd.max(int(qd.min(clear, _gap_exit(k, gap, z, inverse_z)) / stride.step), 0)
-            elif is_occupied(index, row_of(index, i, j, k)):
+                n += int(qd.min(qd.u32(int(qd.min(clear, _gap_exit(k, gap, z, inverse_z)) * per_step)), 1 << 20))
+            elif is_occupied(index, i, j, k):
                 u, v, w = x - i, y - j, z - k
-                rows = qd.Vector([corner_row(index, i, j, k, corner) for corner in qd.static(range(8))])
-                log_thickness = log_step
-                for corner in qd.static(range(8)):
-                    log_thickness += corner_share(u, v, w, corner) * log_density[rows[corner]]
-                if log_thickness > log_min_weight:  # weight < thickness, so most samples need no exp
-                    thickness = qd.exp(qd.min(log_thickness, MAX_LOG_THICKNESS))
+                rows, shares = corner_rows(index, i, j, k), corner_shares(u, v, w)
+                weighted_corners = shares * at_corners(log_density, rows)
+                here = lane_sum(weighted_corners)
+                if here > faintest:  # weight < thickness, so most samples need no exp
+                    thickness = qd.exp(qd.min(here + log_step, MAX_LOG_THICKNESS))
                     weight = transmittance * (1 - qd.exp(-thickness))
-                    if weight >= stride.min_weight:
-                        t = (start + distance) * t_per_cell
+                    if weight >= min_weight:
+                        s = (start + distance) * s_per_cell
+                        t = (a + b * s) / (c + d * s)
                         transmittance -= weight
                         weighted_depth += weight * t
                         if qd.static(records):
-                            slot = ray * tape.length + count
-                            tape.samples[slot] = qd.Vector([t, weight, transmittance, thickness, u, v, w, 0.0])
-                            if qd.static(shades):
-                                tape.rows[slot] = rows
+                            slot = first_slot + count
                             count += 1
-                            if count == tape.length:
-                                break
+                            tape.samples[8 * slot + T], tape.samples[8 * slot + WEIGHT] = t, weight
+                            if qd.static(shades):
+                                tape.samples[8 * slot + PATH] = path + distance * index.cell
+                                tape.samples[8 * slot + TRANSMITTANCE] = transmittance
+                                tape.samples[8 * slot + THICKNESS] = thickness
+                                tape.samples[8 * slot + LOG_DENSITY] = here
+                                tape.samples[8 * slot + NEAREST] = 4 * int(u > 0.5) + 2 * int(v > 0.5) + int(w > 0.5)
+                                tape.shares[slot] = shares
+                                for corner in qd.static(range(8)):
+                                    tape.rows[8 * slot + corner] = rows[corner]
                         else:
-                            total = total + weight * _features_at(features, rows, u, v, w)
-                        if transmittance < stride.min_transmittance:
-                            break
-        depth[ray] = weighted_depth
-        if qd.static(records):
-            tape.counts[ray] = count
-        if qd.static(records and shades):
-            # Training rays are scattered, so these reads miss the cache. In a loop of their own the misses overlap.
-            for slot in range(ray * tape.length, ray * tape.length + count):
-                sample = tape.samples[slot]
-                blend = _features_at(features, tape.rows[slot], sample[U], sample[V], sample[W])
-                tape.features[slot] = blend
-                total = total + sample[WEIGHT] * blend
-        if qd.static(shades):
-            composite[2 * ray] = total
-            composite[2 * ray + 1] = _harmonics(rays[ray, 8], rays[ray, 9], rays[ray, 10])
+                            total = total + weight * blend_rows(features, rows, shares)
+                        if transmittance < min_transmittance or count == tape.length:
+                            steps, pieces = 0, 0
+        path += steps * step * index.cell
+    if qd.static(records and shades):
+        # In a loop of their own, with no branch to guess, the cache misses of these reads overlap.
+        for slot in range(first_slot, first_slot + count):
+            blend = blend_rows(features, recorded_rows(tape, slot), tape.shares[slot])
+            tape.features[slot] = blend
+            total = total + tape.samples[8 * slot + WEIGHT] * blend
+    return with_last(total, 1 - transmittance), weighted_depth, count

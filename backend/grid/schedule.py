@@ -1,11 +1,7 @@
 """When the grid is pruned and refined, and how fine it may become."""
 
 import math
-from dataclasses import astuple, dataclass
-from typing import Self
-
-import torch
-from torch import Tensor
+from dataclasses import dataclass
 
 # (progress, cell size as a multiple of the finest)
 REFINEMENTS = ((0.02, 4.0), (0.05, 2.8), (0.12, 2.0), (0.24, 1.4), (0.45, 1.0))
@@ -16,7 +12,7 @@ RAYS_TO_CONVERGE = 100
 RAYS_TO_SEE = 25
 ROWS = 60
 
-BOX_CELLS_PER_ROW = 12  # pruning takes a few bytes for every cell of the box, however little of it is filled
+BOX_CELLS_PER_ROW = 40  # pruning takes a byte for every cell of the box, however little of it is filled
 STEPS_TO_SEE = 30  # a GPU has the rays in a few steps, before the fog in front of a hollow has cleared
 PRUNE_INTERVAL = 0.06  # in progress
 RATE_FALL, SURPLUS_POWER = 0.3, 0.75
@@ -68,10 +64,3 @@ class Schedule:
         """Full rates until the last refinement, then a fall, which is deeper the more rays there are to spare."""
         start = REFINEMENTS[-1][0]
         return (RATE_FALL / self.surplus**SURPLUS_POWER) ** (max(progress - start, 0) / (1 - start))
-
-    def as_tensor(self) -> Tensor:
-        return torch.tensor(astuple(self), dtype=torch.float64, device="cpu")
-
-    @classmethod
-    def from_tensor(cls, values: Tensor) -> Self:
-        return cls(*values.tolist())

@@ -1,17 +1,18 @@
-"""A layout with its tables of density and features."""
+"""A layout with its tables, and their values between the vertices."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import quadrants as qd
 import torch
 from torch import Tensor
 
-from ..field import State
-from ..hull import Voxels
-from ..rays import Rays
-from .bricks import Layout, interpolate
-from .marching import WIDTH, Stride, Tape, march
+from ..kernel_types import Floats, Floats2, Ints, Ints2
+from .bricks import Index, Layout, block_of, clamped_cell, corner_rows, corner_shares, has_bit, is_occupied
+from .cells import BRICK, SIDE
+from .contraction import contract, face_beyond
+from .lanes import LAST, WIDTH, Rows, at_corners, blend_rows, with_last
 
 EMPTY_LOG_DENSITY = -4.0
 
@@ -21,98 +22,119 @@ class Volume:
     layout: Layout
     log_density: Tensor  # [rows]
     density_moments: Tensor  # [rows]
-    features: Tensor  # [rows, WIDTH], or no rows if the volume is only a guide
+    usage: Tensor  # [rows]: the weight of the training samples that were nearest to each vertex, lately
+    features: Tensor  # [rows, WIDTH], or one row if the volume is only a guide
 
     @classmethod
     def empty(cls, layout: Layout, with_features: bool = True) -> Self:
-        device = layout.bricks.device
-        return cls(
-            layout,
-            torch.full((layout.rows,), EMPTY_LOG_DENSITY, device=device),
-            torch.zeros(layout.rows, device=device),
-            torch.zeros(layout.rows if with_features else 1, WIDTH, device=device),
-        )
+        log_density = torch.full((layout.rows,), EMPTY_LOG_DENSITY, device=layout.bricks.device)
+        features = log_density.new_zeros(layout.rows if with_features else 1, WIDTH)
+        return cls(layout, log_density, torch.zeros_like(log_density), torch.zeros_like(log_density), features)
 
     def resampled(self, layout: Layout) -> Self:
         """The same field on another layout."""
-        new, rows = self.empty(layout), layout.used_rows()
-        points, targets = layout.positions(rows), rows.int()
-        self._interpolate(self.log_density[:, None], points, targets, new.log_density[:, None])
-        self._interpolate(self.density_moments[:, None], points, targets, new.density_moments[:, None])
-        self._interpolate(self.features, points, targets, new.features)
-        # A smaller cell collects less gradient, and its vertices should be free to move apart.
-        shrink = (layout.cell / self.layout.cell) ** 2 / 4
-        new.density_moments.mul_(shrink)
-        new.features[:, -1].mul_(shrink)
+        new = self.empty(layout)
+        if len(layout.owners):
+            _resample(
+                *(self.layout.index, self.log_density, self.density_moments, self.usage, self.features),
+                *(layout.index, new.log_density, new.density_moments, new.usage, new.features),
+                *(layout.owners.int(), layout.used_vertices().view(torch.int32)),
+            )
         return new
 
     def is_finite(self) -> bool:
         return bool((self.log_density.sum() + self.features.sum()).isfinite())
 
     def density(self, points: Tensor) -> Tensor:
-        log_density = points.new_empty(len(points), 1)
-        targets = torch.arange(len(points), dtype=torch.int32, device=points.device)
-        inside = self._interpolate(self.log_density[:, None], points.contiguous(), targets, log_density)
-        return log_density[:, 0].clamp_(max=20).exp_() * inside
-
-    def trace(
-        self, rays: Rays, offsets: Tensor, stride: Stride, tape: Tape | None = None, shades: bool = True
-    ) -> tuple[Tensor, Tensor]:
-        """The shading network's input [rays, 2 * WIDTH], and the weighted sum of t [rays]."""
-        composite = offsets.new_empty(len(rays) if shades else 1, 2 * WIDTH)
-        depth = torch.empty_like(offsets)
-        tables = self.layout.index, self.log_density, self.features
-        outputs = composite.view(-1, WIDTH), depth, tape or Tape.empty(1, 1, offsets.device)
-        march(*tables, stride, rays.packed, offsets, *outputs, shades, tape is not None)
-        return composite, depth
-
-    def state(self, resumable: bool, with_features: bool = True) -> State:
-        """Only the rows in use, and in half precision unless training must go on from them."""
-        voxels, rows = self.layout.voxels, self.layout.used_rows()
-        state = {
-            "shape": torch.tensor(voxels.occupied.shape, device="cpu"),
-            "occupied": torch.from_numpy(np.packbits(voxels.occupied.cpu().numpy())),
-            "low_and_cell": torch.tensor([*voxels.low, voxels.cell], dtype=torch.float64, device="cpu"),
-            "log_density": self.log_density[rows] if resumable else self.log_density[rows].half(),
-        }
-        if with_features:
-            features = self.features.index_select(0, rows)
-            state["features"] = features if resumable else features[:, :-1].half()
-        if with_features and resumable:
-            state["density_moments"] = self.density_moments[rows]
-        return state
-
-    @classmethod
-    def restore(cls, state: State, device: torch.device) -> Self:
-        shape, place = state["shape"].tolist(), state["low_and_cell"].numpy()
-        occupied = np.unpackbits(state["occupied"].numpy(), count=int(np.prod(shape))).view(bool).reshape(shape)
-        layout = Layout(Voxels(torch.from_numpy(occupied).to(device), place[:3].copy(), float(place[3])))
-        volume, rows = cls.empty(layout, "features" in state), layout.used_rows()
-        volume.log_density[rows] = state["log_density"].to(device).float()
-        if "features" in state:
-            volume.features[rows, : state["features"].shape[1]] = state["features"].to(device).float()
-        if "density_moments" in state:
-            volume.density_moments[rows] = state["density_moments"].to(device)
-        return volume
-
-    def _interpolate(self, table: Tensor, points: Tensor, targets: Tensor, out: Tensor) -> Tensor:
-        inside = torch.empty(len(points), dtype=torch.uint8, device=points.device)
+        density = points.new_empty(len(points))
         if len(points):
-            interpolate(self.layout.index, table, points, targets, out, inside)
-        return inside
+            _density(self.layout.index, self.log_density, points.contiguous(), density)
+        return density
 
 
-def regridded(voxels: Voxels, cell: float) -> Voxels:
-    """Cells of another size over the same space. None of a finer source's cells is lost."""
-    occupied = voxels.occupied
-    for axis, size in enumerate(occupied.shape):
-        ratio, device = cell / voxels.cell, occupied.device
-        count = int(np.ceil(size / ratio))
-        if ratio > 1:
-            shape = [count if other == axis else extent for other, extent in enumerate(occupied.shape)]
-            into = ((torch.arange(size, device=device) + 0.5) / ratio).long()
-            occupied = torch.zeros(shape, device=device).index_add_(axis, into, occupied.float()) > 0
-        else:
-            sources = ((torch.arange(count, device=device) + 0.5) * ratio).long().clamp_(max=size - 1)
-            occupied = occupied.index_select(axis, sources)
-    return Voxels(occupied, voxels.low, cell)
+def refined(layout: Layout, cell: float) -> Layout:
+    """Smaller cells over the occupied space, which must not be empty."""
+    filled = layout.cells != 0
+    used = [filled.any(others).nonzero() for others in ((1, 2), (0, 2), (0, 1))]
+    first, last = (np.array([int(blocks[end]) for blocks in used]) for end in (0, -1))
+    ratio = cell / layout.cell
+    cells = layout.cells.new_empty((np.ceil((last + 1 - first) * SIDE / ratio).astype(int) // SIDE + 1).tolist())
+    _refine(layout.index, *(first * SIDE).tolist(), ratio, *cells.shape[1:], cells.view(-1, 1).view(torch.int32))
+    return Layout(cells, layout.low + first * SIDE * layout.cell, cell, layout.contracted)
+
+
+@qd.func
+def _locate(index: Index, x: float, y: float, z: float) -> tuple:
+    """For a point in the grid's space: its corners' rows and shares, and whether its cell is occupied."""
+    x, y, z = (x - index.low_x) / index.cell, (y - index.low_y) / index.cell, (z - index.low_z) / index.cell
+    i, j, k = clamped_cell(index, x, y, z)
+    u, v, w = qd.math.clamp(x - i, 0.0, 1.0), qd.math.clamp(y - j, 0.0, 1.0), qd.math.clamp(z - k, 0.0, 1.0)
+    within = qd.min(x, y, z) >= 0 and qd.max(x - i, y - j, z - k) <= 1
+    return corner_rows(index, i, j, k), corner_shares(u, v, w), qd.select(within, is_occupied(index, i, j, k), 0)
+
+
+@qd.kernel
+def _density(index: Index, log_density: Floats, points: Floats2, density: Floats) -> None:
+    qd.loop_config(block_dim=256)
+    for point in range(points.shape[0]):
+        x, y, z, shrink = points[point, 0], points[point, 1], points[point, 2], 1.0
+        if index.contracted:
+            normal_x, normal_y, normal_z = face_beyond(x, y, z)
+            x, y, z, shrink = contract(x, y, z, normal_x, normal_y, normal_z)
+        rows, shares, occupied = _locate(index, x, y, z)
+        density[point] = 0.0
+        if occupied:
+            density[point] = shrink * qd.exp(qd.min(shares.dot(at_corners(log_density, rows)), 20.0))
+
+
+@qd.kernel
+def _refine(old: Index, x0: int, y0: int, z0: int, ratio: float, down: int, deep: int, halves: Ints2) -> None:
+    """Occupy each cell whose centre lies in an old one. They start at old cell (x0, y0, z0), `ratio` times as large."""
+    qd.loop_config(block_dim=256)
+    for block in range(halves.shape[0]):
+        x = x0 + (block // (down * deep) * SIDE + 0.5) * ratio
+        y = y0 + (block // deep % down * SIDE + 0.5) * ratio
+        z = z0 + (block % deep * SIDE + 0.5) * ratio
+        i, j, k = clamped_cell(old, x, y, z)
+        near = old.gaps[block_of(old, i, j, k)] <= 1
+        for half in range(2):
+            word = 0
+            for bit in range(qd.select(near, 32, 0)):
+                u, v, w = x + (2 * half + (bit >> 4)) * ratio, y + (bit >> 2 & 3) * ratio, z + (bit & 3) * ratio
+                i, j, k = clamped_cell(old, u, v, w)
+                if qd.max(u - i, v - j, w - k) < 1:
+                    word |= is_occupied(old, i, j, k) << bit
+            halves[block, half] = word
+
+
+@qd.kernel
+def _resample(
+    old: Index,
+    old_density: Floats,
+    old_moments: Floats,
+    old_usage: Floats,
+    old_features: Rows,
+    new: Index,
+    log_density: Floats,
+    moments: Floats,
+    usage: Floats,
+    features: Rows,
+    owners: Ints,
+    used: Ints,
+) -> None:
+    qd.loop_config(block_dim=256)
+    for row in range(BRICK, log_density.shape[0]):
+        if has_bit(used, row):
+            block = owners[(row >> 6) - 1]
+            x = new.low_x + (block // (new.blocks_y * new.blocks_z) * SIDE + (row >> 4 & 3)) * new.cell
+            y = new.low_y + (block // new.blocks_z % new.blocks_y * SIDE + (row >> 2 & 3)) * new.cell
+            z = new.low_z + (block % new.blocks_z * SIDE + (row & 3)) * new.cell
+            # A vertex just below the old grid takes the value at its edge.
+            rows, shares, _ = _locate(old, qd.max(x, old.low_x), qd.max(y, old.low_y), qd.max(z, old.low_z))
+            # A smaller cell collects less gradient, and its vertices should be free to move apart.
+            shrink = (new.cell / old.cell) ** 2 / 4
+            log_density[row] = shares.dot(at_corners(old_density, rows))
+            moments[row] = shares.dot(at_corners(old_moments, rows)) * shrink
+            usage[row] = shares.dot(at_corners(old_usage, rows)) * shrink
+            blend = blend_rows(old_features, rows, shares)
+            features[row] = with_last(blend, blend[LAST] * shrink)

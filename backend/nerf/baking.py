@@ -5,7 +5,7 @@ import torch
 
 from ..events import Job, Tally
 from ..grid.bricks import Layout
-from ..grid.volume import Volume, regridded
+from ..grid.volume import Volume, refined
 from ..hull import Voxels
 from ..space import SceneSpace
 from .model import CoarseAndFine
@@ -21,13 +21,15 @@ def bake_guide(model: CoarseAndFine, space: SceneSpace, device: torch.device) ->
     """Find the occupied cells on a coarse lattice, then sample those and their neighbours twice as finely."""
     low, high = np.array(space.low), np.array(space.high)
     cell = float((high - low).max()) / SEARCH_CELLS
-    rough = yield from _bake(model, Voxels.filling(low, high, cell, device), "Finding the surface")
-    return (yield from _bake(model, regridded(rough.layout.voxels, cell / 2), "Refining the surface"))
+    rough = yield from _bake(model, Layout.of(Voxels.filling(low, high, cell, device)), "Finding the surface")
+    if not rough.layout.cells.any():
+        return rough
+    return (yield from _bake(model, refined(rough.layout, cell / 2), "Refining the surface"))
 
 
-def _bake(model: CoarseAndFine, voxels: Voxels, stage: str) -> Job[Volume]:
-    layout = Layout(voxels)
-    volume, dense = Volume.empty(layout, with_features=False), torch.zeros_like(layout.occupied)
+def _bake(model: CoarseAndFine, layout: Layout, stage: str) -> Job[Volume]:
+    volume = Volume.empty(layout, with_features=False)
+    dense = torch.zeros_like(volume.log_density, dtype=torch.bool)
     used = layout.used_rows()
     parts, points = used.split(POINTS_AT_ONCE), layout.positions(used).split(POINTS_AT_ONCE)
     tally = Tally(stage, len(parts))
@@ -35,5 +37,5 @@ def _bake(model: CoarseAndFine, voxels: Voxels, stage: str) -> Job[Volume]:
         density = model.density(some)
         volume.log_density[rows], dense[rows] = density.clamp_min(FLOOR).log(), density > FAINTEST
         yield tally.advance()
-    layout.keep_cells_beside(dense)
+    layout.keep_cells_around(dense, margin=True)
     return volume

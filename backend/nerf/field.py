@@ -8,8 +8,9 @@ from pydantic import TypeAdapter
 from torch import Tensor
 
 from ..devices import Hardware
-from ..field import Batch, Rendered, State, mean_depth, prefixed, section
+from ..field import Batch, Rendered, State, prefixed, section
 from ..grid.field import GridField
+from ..grid.packing import pack_volume, unpack_volume
 from ..grid.volume import Volume
 from ..optimiser import NetworkOptimiser
 from ..rays import Rays
@@ -27,6 +28,7 @@ class NerfField:
         matrices = [matrix for network in model.networks for matrix in network.hidden_matrices() if self.recipe.muon]
         self.optimiser = NetworkOptimiser(model, self.recipe.beta2, self.recipe.epsilon, matrices, model.mixed)
         self.alpha_weight = 0.0
+        self.background: Tensor | None = None  # made at the first step, so that a recorded step can read it
         # A CPU is quickest when a layer's activations stay in its cache.
         self.samples_at_once = 1 << 19 if hardware.arch == "cuda" else 1 << (15 if model.skips else 13)
 
@@ -37,9 +39,9 @@ class NerfField:
         model.load_state_dict(section("model", state))
         guide: GridField | Volume | None = None
         if in_training := section("guide_field", state):
-            guide = GridField.restore(in_training, hardware, mixed)
+            guide = GridField.restore(in_training, hardware)
         elif recipe.guided:
-            guide = Volume.restore(section("guide", state), hardware.device)
+            guide = unpack_volume(section("guide", state), hardware.device)
         field = cls(model, guide, hardware)
         if optimiser := section("optimiser", state):
             field.optimiser.load(optimiser)
@@ -53,7 +55,7 @@ class NerfField:
         if resumable and isinstance(self.guide, GridField):
             state |= prefixed("guide_field", self.guide.state(resumable))
         elif volume := self._guide_volume():
-            state |= prefixed("guide", volume.state(resumable, with_features=False))
+            state |= prefixed("guide", pack_volume(volume, with_features=False))
         return state | (prefixed("optimiser", self.optimiser.state()) if resumable else {})
 
     def is_finite(self) -> bool:
@@ -87,6 +89,8 @@ class NerfField:
             self.guide = replace(self.guide.volume, features=self.guide.volume.features[:1].clone())
         self.alpha_weight = self.recipe.alpha_weight * batch.has_alpha
         count, device = len(batch.rays), self.hardware.device
+        if self.background is None:
+            self.background = batch.targets.new_tensor(batch.background) * self.recipe.white_background
         spans = self._spans(batch.rays, torch.rand(count, device=device, generator=generator))
         draws = self.model.draws(count, generator)
         inputs = batch.rays.packed, spans.starts, spans.lengths, spans.counts, *draws, batch.targets, batch.importance
@@ -104,7 +108,7 @@ class NerfField:
                 fine = self.model(some[part], spans[part])[-1]
                 out[start + part] = torch.column_stack([fine.colour, fine.opacity, (fine.weights * fine.t).sum(1)])
         opacity = out[:, 3] if self.recipe.white_background else torch.ones_like(out[:, 3])
-        return Rendered(out[:, :3], opacity, mean_depth(out[:, 4], out[:, 3]))
+        return Rendered(out[:, :3], opacity, out[:, 4] / out[:, 3].clamp_min(1e-10))
 
     @torch.no_grad()
     def density(self, points: Tensor) -> Tensor:
@@ -135,9 +139,10 @@ class NerfField:
         ):
             losses = torch.zeros_like(importance)
             for result in self.model(Rays(packed), Spans(starts, lengths, counts), draws, noise):
-                colour = result.colour + (1 - result.opacity[:, None]) * self.recipe.white_background
+                colour = result.colour + (1 - result.opacity[:, None]) * self.background
                 error = (colour - targets[:, :3]).square().mean(1)  # equation 6
-                losses = losses + error + self.alpha_weight / 3 * (result.opacity - targets[:, 3]).square()
+                alpha_error = (result.opacity - targets[:, 3]).square() * (targets[:, 3] >= 0)
+                losses = losses + error + self.alpha_weight / 3 * alpha_error
             losses.backward(importance / len(inputs[0]))
             errors.append(error.detach())  # the fine network's
         return (torch.cat(errors),)

@@ -10,7 +10,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ..grid.marching import Stride, T, Tape
+from ..grid.drawing import record_samples
+from ..grid.marching import Stride, T
 from ..grid.volume import Volume
 from ..rays import Rays
 
@@ -34,12 +35,11 @@ class Spans:
     @classmethod
     def guided(cls, rays: Rays, guide: Volume, offsets: Tensor) -> Self:
         """Only the steps at which the guide has something that is not hidden."""
-        tape = Tape.empty(len(rays), MAX_PIECES, offsets.device)
-        guide.trace(rays, offsets, GUIDE_STRIDE, tape, shades=False)
+        tape = record_samples(guide, rays, offsets, GUIDE_STRIDE, MAX_PIECES)
         lengths = GUIDE_STRIDE.step * guide.layout.cell / rays.directions.norm(dim=1, keepdim=True)
         recorded = torch.arange(MAX_PIECES, device=offsets.device) < tape.counts[:, None]
         return cls(
-            torch.where(recorded, tape.samples[:, T].view(-1, MAX_PIECES) - lengths / 2, 0),
+            torch.where(recorded, tape.samples.view(len(rays), MAX_PIECES, -1)[..., T] - lengths / 2, 0),
             lengths,
             tape.counts[:, None].float(),
         )

@@ -1,0 +1,40 @@
+"""Where an unbounded scene may have anything. With no hull, this is what keeps fog from gathering among the cameras."""
+
+import numpy as np
+import torch
+
+from ..datasets.cameras import Array, Camera
+from .grid.contraction import REACH
+from .hull import Voxels
+
+CELLS, MOST_CAMERAS = 48, 100
+DOMINANCE = 0.35  # of the rays through a point, the most that may come from one camera
+ELBOW_ROOM = 0.3  # around each camera, over its distance from the subject
+FAR = 1.5  # over the cameras' distance. Beyond it, one camera's word is taken
+
+
+def open_space(cameras: list[Camera], device: torch.device) -> Voxels:
+    """For placed cameras, in the contracted space."""
+    cell = 2 * REACH / CELLS
+    centres = (np.indices((CELLS,) * 3).reshape(3, -1).T + 0.5) * cell - REACH
+    reached = (np.abs(centres) > 1).sum(1) <= 1  # the cube and its six slabs
+    points = _uncontracted(centres[reached])
+    total, strongest, crowded = np.zeros(len(points)), np.zeros(len(points)), np.zeros(len(points), bool)
+    for camera in cameras[:: -(-len(cameras) // MOST_CAMERAS)]:
+        local = (points - camera.position) @ camera.camera_to_world[:3, :3]
+        depth, squares = np.maximum(-local[:, 2], 1e-6), np.einsum("ij,ij->i", local, local)
+        in_frame = np.abs(local[:, 0] / depth * camera.focal_x + camera.centre_x - camera.width / 2) < camera.width / 2
+        in_frame &= (
+            np.abs(local[:, 1] / depth * camera.focal_y - camera.centre_y + camera.height / 2) < camera.height / 2
+        )
+        rays = in_frame / np.maximum(squares, 1e-6)
+        total, strongest = total + rays, np.maximum(strongest, rays)
+        crowded |= squares < ELBOW_ROOM**2 * (camera.position @ camera.position)
+    far = np.linalg.norm(points, axis=1) > FAR * np.median([np.linalg.norm(camera.position) for camera in cameras])
+    reached[reached] = (far | (strongest < max(DOMINANCE, 3 / len(cameras)) * total)) & ~crowded
+    return Voxels(torch.from_numpy(reached).view((CELLS,) * 3).to(device), np.full(3, -REACH), cell)
+
+
+def _uncontracted(points: Array) -> Array:
+    largest = np.abs(points).max(1, keepdims=True).clip(min=1)
+    return points.clip(-1, 1) * (REACH - 1) / (REACH - largest)

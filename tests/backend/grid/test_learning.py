@@ -1,0 +1,107 @@
+"""The training kernel against autograd."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from nerfsmith.backend.field import Batch
+from nerfsmith.backend.grid.learning import Loss, learn
+from nerfsmith.backend.grid.shading import Shader
+from nerfsmith.backend.grid.updates import Gradients, Penalties, Rates, apply_gradients
+from nerfsmith.backend.rays import Rays
+
+PENALTIES = Penalties(spread=0.7, density_roughness=0.3, feature_roughness=0.2, nearness=0.4, clearance=0.9)
+RATES = Rates(density=0.3, features=0.2, decay=0.9, density_epsilon=1e-10, feature_epsilon=1e-8)
+BACKGROUND, ALPHA_WEIGHT = (0.9, 0.2, 0.5), 0.6
+
+
+def random_batch(grid, rays):
+    targets = torch.rand(len(rays), 4)
+    targets[::3, 3] = -1
+    tensors = (tensor.to(grid.device) for tensor in (rays.packed, targets, torch.rand(len(rays)) + 0.5))
+    packed, targets, importance = tensors
+    return Batch(Rays(packed), targets, importance, True, BACKGROUND, torch.zeros_like(importance))
+
+
+def step(grid, batch, offsets, into, rates=RATES):
+    recipe = grid.STRIDE, Loss(*BACKGROUND, ALPHA_WEIGHT), PENALTIES, rates, len(offsets)
+    return learn(grid.volume, grid.shader, batch, offsets.to(grid.device), *recipe, into)
+
+
+def test_errors_and_gradients_match_autograd(grid):
+    batch, offsets, gradients = random_batch(grid, grid.rays), torch.rand(200), Gradients.of(grid.volume)
+    lesson = step(grid, batch, offsets, gradients)
+
+    log_density, features = grid.log_density.double().requires_grad_(), grid.features.double().requires_grad_()
+    twin, targets = grid.twin(offsets, log_density, features), batch.targets.cpu()
+    errors = (twin["colour"] + (1 - twin["opacity"][:, None]) * torch.tensor(BACKGROUND) - targets[:, :3]).square()
+    alpha_errors = (twin["opacity"] - targets[:, 3]).square() * (targets[:, 3] >= 0)
+    loss = ((errors.sum(1) + ALPHA_WEIGHT * alpha_errors) * batch.importance.cpu()).sum()
+    loss = loss + 0.4 * (twin["weights"] * (1 - twin["t"] / 0.9).clamp_min(0)).sum()
+    (loss + 0.7 * twin["spread"] + 0.3 * twin["density_roughness"] + 0.2 * twin["feature_roughness"]).backward()
+    grid.assert_close(lesson.errors, errors.mean(1))
+    grid.assert_close(batch.depths, twin["depth"], 2e-3)
+    grid.assert_close(gradients.density[grid.rows], log_density.grad[grid.at])
+    grid.assert_close(gradients.features[grid.rows, :-1], features.grad[grid.at])
+    assert not gradients.features[:, -1].any()
+    for name, gradient in Shader(lesson.shader_gradient).state().items():
+        assert gradient.abs().max() > 0.01
+        grid.assert_close(gradient, grid.layers.get_parameter(name).grad)
+    usage = torch.zeros_like(log_density).index_put_(twin["nearest"], twin["weights"].detach(), accumulate=True)
+    grid.assert_close(grid.volume.usage[grid.rows], usage[grid.at])
+
+
+def test_a_sweep_takes_one_rmsprop_step_where_there_is_a_gradient(grid):
+    volume, gradients = grid.volume, Gradients.of(grid.volume)
+    step(grid, random_batch(grid, grid.rays), torch.rand(200), gradients)
+    volume.density_moments.fill_(0.01)
+    volume.features[:, -1] = 0.02
+    by_density, by_features = gradients.density.cpu().clone(), gradients.features[:, :-1].cpu().clone()
+    density_moments = torch.where(by_density != 0, 0.9 * 0.01 + by_density**2, 0.01)
+    feature_moments = torch.where(by_density != 0, 0.9 * 0.02 + by_features.square().mean(1), 0.02)[:, None]
+    log_density = volume.log_density.cpu() - 0.3 * by_density / density_moments.sqrt()
+    features = volume.features[:, :-1].cpu() - 0.2 * by_features / feature_moments.sqrt()
+    apply_gradients(volume, gradients, RATES)
+    grid.assert_close(volume.log_density, log_density)
+    grid.assert_close(volume.density_moments, density_moments)
+    grid.assert_close(volume.features, torch.cat([features, feature_moments], 1))
+    assert not gradients.density.any() and not gradients.features.any()
+
+
+def test_stepping_in_place_follows_the_accumulated_gradient(grid):
+    if grid.hardware.is_gpu:
+        pytest.skip("a GPU never steps in place")
+    volume, gradients = grid.volume, Gradients.of(grid.volume)
+    batch, offsets = random_batch(grid, grid.rays), torch.rand(200)
+    step(grid, batch, offsets, gradients)
+    log_density, features = volume.log_density.clone(), volume.features.clone()
+    # An epsilon that drowns the moments makes RMSProp plain gradient descent, and at so low a rate order is no matter.
+    step(grid, batch, offsets, None, Rates(10, 10, 0.9, 1e8, 1e8))
+    grid.assert_close((log_density - volume.log_density) * 1e3, gradients.density, 5e-3)
+    grid.assert_close((features - volume.features)[:, :-1] * 1e3, gradients.features[:, :-1], 5e-3)
+    assert torch.equal(volume.features[:, -1] > 0, gradients.features.any(1))
+
+
+def test_many_threads_at_one_vertex_lose_no_gradient(grid):
+    copies, batch, sums = 20_000 if grid.hardware.arch == "cuda" else 2000, random_batch(grid, grid.rays), []
+    for count in (1, copies):
+        same = torch.full((count,), 20, device=grid.device)
+        parts = {name: getattr(batch, name)[same] for name in ("rays", "targets", "importance", "depths")}
+        sums.append(Gradients.of(grid.volume))
+        step(grid, replace(batch, **parts), torch.full((count,), 0.5), sums[-1])
+    assert sums[0].density.abs().max() > 0.01
+    grid.assert_close(sums[1].density / copies, sums[0].density)
+    grid.assert_close(sums[1].features / copies, sums[0].features)
+
+
+@pytest.mark.parametrize("contracted", [0, 1])
+def test_no_ray_leads_out_of_bounds(grid, contracted):
+    """The kernels run with bounds checks, on every mix of awkward numbers."""
+    awkward = torch.tensor([0.0, 1e-30, -1.0, 1.0, 0.3, 1e9, -3e38, float("inf"), float("nan")])
+    rays = Rays(torch.cat([grid.rays.packed, awkward[torch.randint(len(awkward), (3000, 11))]]))
+    grid.volume.layout.index = replace(grid.volume.layout.index, contracted=contracted)
+    for into in [Gradients.of(grid.volume)] + [None] * (not grid.hardware.is_gpu):
+        lesson = step(grid, random_batch(grid, rays), torch.rand(len(rays)), into)
+        assert into is None or lesson.errors[:200].isfinite().all()
+    assert grid.volume.density(rays.origins.to(grid.device))[:200].numel() == 200
