@@ -1,7 +1,5 @@
-"""Image files. In memory an image is [height, width, 4] bytes: display sRGB with straight alpha."""
+"""The images of views, and writing images. In memory one is [height, width, 4] bytes: sRGB with straight alpha."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,36 +9,49 @@ from PIL import Image
 from ..datasets.dataset import View
 from ..datasets.errors import UserError
 from ..datasets.files import replacing
+from ..datasets.instant_ngp import MASK_PREFIX
+from .decoding import decode, image_size, quarter_turn
 
 Pixels = NDArray[np.uint8]
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path) as image:
-            yield image
-    except FileNotFoundError as error:
-        raise UserError(f"The image {path} is missing. Restore it, or remove its frame from the dataset.") from error
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UserError(f"The image {path} cannot be read ({error}). Replace it or render it again.") from error
-
-
-def image_size(path: Path) -> tuple[int, int]:
-    with _opened(path) as image:
-        return image.size
-
-
 def read_rgba(path: Path) -> Pixels:
-    with _opened(path) as image:
-        if image.mode.startswith("I;16"):  # Pillow would clip these, where it scales 16-bit colour
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return np.asarray(image if image.mode == "RGBA" else image.convert("RGBA"))
+    return _fitted(decode(path), None, None)
+
+
+def read_view(view: View, downscale: int) -> Pixels:
+    """The view's image, at the size of `view.camera.downscaled(downscale)`."""
+    stored, small = image_size(view.image), view.camera.downscaled(downscale)
+    if (size := size_as_seen(view, stored)) != (view.camera.width, view.camera.height):
+        raise mismatch(view, size)
+    turn = None if size == stored else quarter_turn(view.image)
+    return _fitted(decode(view.image, downscale), turn, (small.width, small.height))
+
+
+def read_mask(view: View, downscale: int) -> NDArray[np.bool_] | None:
+    """Which pixels of `read_view` to use, or None for all. A mask may have any size that has its image's shape."""
+    if view.mask is None:
+        return None
+    camera, small, size = view.camera, view.camera.downscaled(downscale), image_size(view.mask)
+    if not camera.scales_to(size, max(size) / max(camera.width, camera.height)):
+        raise UserError(
+            f"The mask {view.mask} is {size[0]}×{size[1]}, but its camera is {camera.width}×{camera.height}. "
+            "Make it again at the size of its image."
+        )
+    pixels = read_rgba(view.mask)
+    level = np.minimum(np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2]), pixels[..., 3])
+    marked = level > (127 if level.max() > 127 else 0)  # JPEG's noise lies about 0 and 255, and labels are 0, 1, 2...
+    ignored = marked if view.mask.name.startswith(MASK_PREFIX) else ~marked
+    # A smaller pixel is used only if none of its colour comes from an ignored one.
+    share = Image.fromarray(ignored.astype(np.float32)).resize((small.width, small.height), Image.Resampling.BOX)
+    return np.equal(share, 0)
 
 
 def size_as_seen(view: View, stored: tuple[int, int]) -> tuple[int, int]:
-    """The size of the view's image once it is turned as its camera has it."""
-    return stored
+    """COLMAP, nerfstudio and instant-ngp take pixels as they are stored, whatever the EXIF says. Tools that obey it
+    are known by a camera that is upright where its photo lies on its side, or the reverse."""
+    crosswise = (stored[0] - stored[1]) * (view.camera.width - view.camera.height) < 0
+    return (stored[1], stored[0]) if crosswise and quarter_turn(view.image) is not None else stored
 
 
 def mismatch(view: View, size: tuple[int, int]) -> UserError:
@@ -50,28 +61,13 @@ def mismatch(view: View, size: tuple[int, int]) -> UserError:
     )
 
 
-def read_mask(view: View, downscale: int) -> NDArray[np.bool_] | None:
-    """Which pixels of `read_view` to use, or None for all."""
-    if view.mask is None:
-        return None
-    small = view.camera.downscaled(downscale)
-    with _opened(view.mask) as image:
-        return np.asarray(image.convert("L").resize((small.width, small.height), Image.Resampling.BOX)) > 127
-
-
-def read_view(view: View, downscale: int) -> Pixels:
-    """The view's image, at the size of `view.camera.downscaled(downscale)`."""
-    pixels, camera = read_rgba(view.image), view.camera
-    if pixels.shape[:2] != (camera.height, camera.width):
-        raise UserError(
-            f"{view.image} is {pixels.shape[1]}×{pixels.shape[0]}, but its camera is {camera.width}×{camera.height}. "
-            "Restore the original image; --downscale trains on smaller ones."
-        )
-    if downscale == 1:
+def _fitted(pixels: Pixels, turn: Image.Transpose | None, size: tuple[int, int] | None) -> Pixels:
+    """RGBA from RGB or RGBA, turned and resized if need be."""
+    if turn is None and pixels.shape[2] == 4 and size in (None, pixels.shape[1::-1]):
         return pixels
-    small = camera.downscaled(downscale)
+    image = Image.fromarray(pixels) if turn is None else Image.fromarray(pixels).transpose(turn)
     # Pillow averages RGBA premultiplied, so the colour under transparent pixels does not leak.
-    return np.asarray(Image.fromarray(pixels).resize((small.width, small.height), Image.Resampling.BOX))
+    return np.asarray(image.resize(size or image.size, Image.Resampling.BOX).convert("RGBA"))
 
 
 def write_png(path: Path, pixels: Pixels) -> None:

@@ -10,7 +10,8 @@ from ..datasets.formats import read_any_format
 from ..datasets.limits import MOST_VIEWS, require_count
 from ..datasets.splits import with_held_out, with_images, without_missing
 from ..datasets.transforms import SizeLookup
-from .images import image_size, mismatch, size_as_seen
+from .decoding import image_size, require_whole
+from .images import mismatch, size_as_seen
 
 
 def read_dataset(folder: Path, train_on_all: bool = False) -> Dataset:
@@ -30,7 +31,10 @@ def read_dataset(folder: Path, train_on_all: bool = False) -> Dataset:
         dataset = _fitted(without_missing(dataset, folder), stored_size)
     except OSError as error:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}. Check its name and permissions.") from error
-    return dataset if train_on_all else with_held_out(dataset)
+    dataset = dataset if train_on_all else with_held_out(dataset)
+    for view in with_images(dataset.splits.get("val", []) + dataset.splits.get("test", [])):
+        require_whole(view.image)  # now, and not when training has ended
+    return dataset
 
 
 def read_as_trained(folder: Path, training_views: int) -> Dataset:

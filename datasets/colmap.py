@@ -13,7 +13,7 @@ from .dataset import SPLITS, Dataset, View, listed
 from .errors import UserError
 from .files import read_json, write_json
 from .finding import Finder, image_folders, photos_in
-from .limits import LARGEST_CAMERA_FILE, LARGEST_DATA_FILE, require_file_size
+from .limits import LARGEST_DATA_FILE, require_file_size
 from .validation import similarity
 
 MODEL_PLACES = ("sparse/*", "sparse", "colmap/sparse/*", "colmap/sparse")
@@ -110,7 +110,6 @@ def _views(cameras_file: Path, shots: list[Shot], project: Path) -> dict[str, Vi
 def _read_extras(path: Path, views: dict[str, View]) -> tuple[dict[str, list[View]], Array]:
     if not path.is_file():
         return {"train": list(views.values())}, np.eye(4)
-    require_file_size(path, LARGEST_CAMERA_FILE)
     try:
         extras = read_json(path)
         names = {split: extras["splits"].get(split, []) for split in SPLITS}

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .cameras import Array, Camera
+from .format_names import Format
 
 SPLITS = ("train", "val", "test")
 SPIRAL = "spiral"  # a further split with no images: the path for a forward-facing scene's video
 MOST_NAMED = 8
 
 Family = Literal["synthetic", "deepvoxels", "llff"]  # which of the paper's recipes applies
-WritableFormat = Literal["blender", "nerfstudio", "instant-ngp", "colmap"]
-Format = WritableFormat | Literal["llff", "deepvoxels"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,7 @@ class Dataset:
     reduction: int = 1  # how many times smaller the images are than the photos that they were made from
     format: Format = "blender"
     points: PointCloud | None = None  # on the scene's surfaces, with the outliers that the file has
+    missing: tuple[Path, ...] = ()  # the images that its files name and that do not exist
     notes: tuple[str, ...] = ()  # to tell the user
 
     @property

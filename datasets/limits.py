@@ -8,7 +8,6 @@ MOST_VIEWS = 50_000
 MOST_POINTS = 50_000_000
 MOST_PIXELS = 2**28  # of one image; a 200-megapixel phone stays below it
 LONGEST_SIDE = 2**15
-LARGEST_CAMERA_FILE = 2**27  # bytes, of a file that is parsed whole
 LARGEST_DATA_FILE = 2**32  # bytes, of an image, a point cloud or a part of a COLMAP model
 
 

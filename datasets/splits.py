@@ -7,6 +7,7 @@ from .dataset import SPLITS, Dataset, View, listed
 from .errors import UserError
 
 HOLD_OUT_EVERY = 8
+OPTING_OUT = " --train-on-all trains on them too."
 
 
 def with_images(views: list[View]) -> list[View]:
@@ -19,10 +20,10 @@ def without_missing(dataset: Dataset, folder: Path) -> Dataset:
         raise UserError(f"{folder} lists no frames to train on. Add some training views.")
     if not (present := with_images(training)):
         raise UserError(f"Every training image, such as {training[0].image}, is missing. Put the images there.")
-    notes = []
+    notes, absent = [], dict.fromkeys(view.image for view in dataset.views if not view.image.is_file())
     for split in SPLITS:
         views = dataset.splits.get(split, [])
-        missing = [view.image.name for view in views if not view.image.is_file()]
+        missing = [view.image.name for view in views if view.image in absent]
         if missing and len(missing) == len(views):
             notes.append(f"The {len(views)} {split} views have no images. They can be rendered, but not scored.")
         elif missing:
@@ -30,7 +31,7 @@ def without_missing(dataset: Dataset, folder: Path) -> Dataset:
             notes.append(
                 f"{len(missing)} of the {len(views)} {split} images are missing and {fate}: {listed(missing)}."
             )
-    return replace(dataset, splits=dataset.splits | {"train": present}).noting(*notes)
+    return replace(dataset, splits=dataset.splits | {"train": present}, missing=tuple(absent)).noting(*notes)
 
 
 def with_held_out(dataset: Dataset) -> Dataset:
@@ -46,5 +47,5 @@ def with_held_out(dataset: Dataset) -> Dataset:
     ordered = {split: splits[split] for split in SPLITS if split in splits} | splits
     return replace(dataset, splits=ordered).noting(
         f"There are no test images, so every {HOLD_OUT_EVERY}th view is held out as {names[-1]}: {len(held_out)} of "
-        f"{len(views)}. --train-on-all trains on them too."
+        f"{len(views)}.{OPTING_OUT}"
     )

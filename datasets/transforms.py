@@ -14,7 +14,7 @@ from .dataset import View
 from .errors import UserError
 from .files import read_json, write_json
 from .finding import Finder
-from .limits import LARGEST_CAMERA_FILE, MOST_VIEWS, require_count, require_file_size
+from .limits import MOST_VIEWS, require_count
 from .validation import checked, rigid_pose, similarity
 
 DISTORTION_KEYS = ("k1", "k2", "p1", "p2")
@@ -52,7 +52,6 @@ class TransformsFile:
     @classmethod
     def read_if_any(cls, path: Path) -> Self | None:
         """None for JSON of another kind."""
-        require_file_size(path, LARGEST_CAMERA_FILE)
         content = read_json(path)
         if not isinstance(content, dict) or not isinstance(frames := content.pop("frames", None), list):
             return None

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from .cameras import Camera
 from .colmap import write_colmap
-from .dataset import Dataset, WritableFormat, listed
+from .dataset import Dataset, listed
 from .errors import UserError
+from .format_names import WritableFormat
 from .instant_ngp import write_instant_ngp
 from .nerfstudio import write_nerfstudio
 from .synthetic import write_synthetic

@@ -8,6 +8,7 @@ from ..environment import prepare_environment
 from ..method import Method
 from .capturing import capture, demo
 from .checking import doctor
+from .datasets import convert, inspect
 from .results import evaluate, export, render
 from .training import ablate, import_run, train
 
@@ -16,11 +17,13 @@ __all__ = [
     "UserError",
     "ablate",
     "capture",
+    "convert",
     "demo",
     "doctor",
     "evaluate",
     "export",
     "import_run",
+    "inspect",
     "render",
     "train",
 ]

@@ -7,9 +7,11 @@ from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes
 
 from ...datasets.errors import UserError
 from ..environment import prepare_command
-from . import capturing, checking, results, serving, training
+from . import capturing, checking, datasets, results, serving, training
 
-COMMANDS = capturing.COMMANDS | training.COMMANDS | results.COMMANDS | serving.COMMANDS | checking.COMMANDS
+COMMANDS = (
+    capturing.COMMANDS | datasets.COMMANDS | training.COMMANDS | results.COMMANDS | serving.COMMANDS | checking.COMMANDS
+)
 
 
 def main() -> None:

@@ -1,0 +1,33 @@
+"""The verbs that read a dataset without training on it."""
+
+from pathlib import Path
+from typing import Any
+
+from ...datasets.format_names import WritableFormat
+from ..checks import require_choice
+from ..console import follow
+from .paths import PathLike, optional_path
+
+
+def inspect(
+    dataset: PathLike,
+    *,
+    picture: PathLike | None = None,
+    train_on_all: bool = False,
+    overwrite: bool = False,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Describe a dataset as `train` would read it. `picture` is a PNG file to draw its cameras in."""
+    from ..inspection import inspect as job
+
+    return follow(job(Path(dataset), train_on_all, optional_path(picture), overwrite), quiet)
+
+
+def convert(
+    dataset: PathLike, out: PathLike, *, to: WritableFormat, overwrite: bool = False, quiet: bool = False
+) -> dict[str, Any]:
+    """Write a dataset into the folder `out` in another format, with copies of its images."""
+    require_choice("to", to, WritableFormat)
+    from ..conversion import convert as job
+
+    return follow(job(Path(dataset), to, Path(out), overwrite), quiet)
