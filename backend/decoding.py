@@ -71,9 +71,7 @@ def decode(path: Path, downscale: int = 1) -> np.ndarray:
             return read_exr(path)
     with _opened(path) as image:
         if image.format == "PNG" and image.mode in ("RGB", "RGBA"):
-            pixels = imagecodecs.png_decode(path.read_bytes())  # in half of Pillow's time, and all of it without the GIL
-            pixels = (pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels
-            return pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 else pixels  # Pillow calls 16-bit grey with alpha RGBA
+            return _read_png(path)
         reduction = math.gcd(downscale, 8, *image.size)
         image.draft(None, (image.width // reduction, image.height // reduction))
         if image.mode == "F" or image.mode.startswith("I"):  # Pillow would clip these, where it scales 16-bit colour
@@ -82,6 +80,13 @@ def decode(path: Path, downscale: int = 1) -> np.ndarray:
             return np.repeat(grey.clip(0, 255).astype(np.uint8)[..., None], 3, 2)
         mode = "RGBA" if image.has_transparency_data else "RGB"
         return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _read_png(path: Path) -> np.ndarray:
+    """Faster than Pillow, which holds the GIL while it copies the result twice."""
+    pixels = imagecodecs.png_decode(path.read_bytes())
+    pixels = (pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels
+    return pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 else pixels  # Pillow calls 16-bit grey with alpha RGBA
 
 
 def _is_exr(path: Path) -> bool:

@@ -5,7 +5,8 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from ..datasets.files import replacing
-from .images import image_size, read_rgba
+from .decoding import image_size
+from .images import read_rgba
 
 CAPTION_HEIGHT, FONT_SIZE, INK = 30, 16, "#333"
 

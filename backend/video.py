@@ -8,8 +8,9 @@ from PIL import Image
 
 from ..datasets.errors import UserError
 from ..datasets.files import replacing
+from .decoding import image_size
 from .events import Job, Notice, Tally
-from .images import image_size, read_rgba
+from .images import read_rgba
 from .space import Vector
 
 
