@@ -57,7 +57,7 @@ def claimed(folder: Path, overwrite: bool) -> Iterator[bool]:
     with locked(folder):
         occupied = Run.exists(folder)
         if occupied and not overwrite:
-            raise UserError(f"{folder} already holds a run. Add --resume to carry on, or --overwrite to replace it.")
+            raise UserError(f"{folder} already holds a run. Use `train --resume` to carry on, or --overwrite.")
         if holds_earlier_output(folder, CONFIG, "run", overwrite=True):
             _read_config(folder)  # other programs write a config.json too
         discard_draft(folder)

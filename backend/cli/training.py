@@ -11,7 +11,7 @@ from .scores import conditions, measures
 PAPER = TrainSettings(preset="paper")
 # Python has done nothing but compute until now, so this thread's CPU time is the age of the process.
 PROCESS_STARTED = time.monotonic() - time.thread_time()
-EXIT_SECONDS = 0.3  # to unload torch and the kernels
+EXIT_SECONDS = 0.5  # to store compiled kernels, and to unload them and torch
 
 
 def train(dataset: Path, /, out: Path, settings: TrainSettings, resume: bool = False, overwrite: bool = False) -> None:
