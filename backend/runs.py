@@ -155,6 +155,8 @@ class Run:
 
 
 def _own_config(folder: Path) -> dict[str, Any] | None:
+    if str(folder).encode(errors="replace").decode() != str(folder):  # safetensors would write there, but not read
+        raise UserError(f"The path {folder} is not valid UTF-8, which a run's must be. Rename it or choose another.")
     finish_replacing(folder)
     content = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else None
     return content if isinstance(content, dict) and content.get("format") == FORMAT else None

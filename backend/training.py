@@ -87,7 +87,7 @@ def _train(
         model, state = restored
         run = Run(request.out, replace(earlier.config, dataset=request.dataset.resolve(), settings=settings))
     else:
-        generator = torch.Generator(hardware.device).manual_seed(settings.seed)
+        generator = torch.Generator(hardware.device).manual_seed(settings.seed % 2**64)
         model, space = create_field(settings, dataset, views, hardware, generator)
         run = Run.begin(request.out, RunConfig(request.dataset.resolve(), settings, space), dataset)
     sampler = create_sampler(model, views, run.config.space, section("sampler", state))

@@ -234,3 +234,10 @@ def test_a_link_in_a_downloaded_run_leads_no_write_out_of_it(run, tmp_path):
     with pytest.raises(nerfsmith.UserError, match="out of the folder"):
         Run.open(run)
     assert not entries(tmp_path / "elsewhere")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs names that are bytes")
+def test_a_path_that_could_be_written_but_never_read_is_refused_before_training(tmp_path):
+    with pytest.raises(nerfsmith.UserError, match="not valid UTF-8"):
+        nerfsmith.train(DATASET, tmp_path / "caf\udce9", steps=1, **TINY)
+    assert not entries(tmp_path)
