@@ -1,4 +1,4 @@
-"""Capture against a plain loop of renders, at equal samples, on a light scene and on one of a million triangles.
+"""Capture against a plain loop of renders, at equal samples, on a light scene and on two of a million triangles.
 
     python benchmarks/capture.py
 
@@ -26,11 +26,15 @@ from nerfsmith.backend.events import Progress
 from nerfsmith.datasets.synthetic import read_synthetic
 
 
-def save_scene(path: Path, triangles: int) -> None:
+# Triangles, and how many levels of a subdivision modifier make them.
+SCENES = {"2,000 triangles": (2_000, 0), "A million triangles": (1_000_000, 0), "A million, subdivided": (1_000_000, 3)}
+
+
+def save_scene(path: Path, triangles: int, levels: int) -> None:
     """The startup file, with a lumpy ring in place of its cube."""
     bpy.ops.wm.read_factory_settings()
     bpy.data.objects.remove(bpy.data.objects["Cube"])
-    across = round(math.sqrt(triangles / 8))
+    across = round(math.sqrt(triangles / 8 / 4**levels))
     ring: Any = bpy.data.objects.new("Ring", bpy.data.meshes.new("Ring"))
     ring.rotation_euler.x = 0.6
     bpy.data.collections["Collection"].objects.link(ring)
@@ -41,6 +45,8 @@ def save_scene(path: Path, triangles: int) -> None:
     numbers = np.arange(around.size).reshape(around.shape)
     faces = np.stack([np.roll(numbers, step, (0, 1)) for step in ((0, 0), (0, -1), (-1, -1), (-1, 0))], -1)
     ring.data.from_pydata(vertices.reshape(-1, 3).tolist(), [], faces.reshape(-1, 4).tolist())
+    if levels:
+        ring.modifiers.new("Subdivision", "SUBSURF").render_levels = levels
     bpy.ops.wm.save_as_mainfile(filepath=str(path), compress=False)
 
 
@@ -74,7 +80,7 @@ def seconds_for_a_view(views: Iterator[None]) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--views", type=int, default=9)
+    parser.add_argument("--views", type=int, default=7)
     parser.add_argument("--resolution", default="400")
     parser.add_argument("--samples", type=int, default=8)
     options = parser.parse_args()
@@ -83,16 +89,16 @@ def main() -> None:
     )
     report = os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Blender reports on every render
-    print("| Triangles | Plain loop, s a view | Capture, s a view | Speed-up | In CPU time |", file=report)
+    print("| Scene | Plain loop, s a view | Capture, s a view | Speed-up | In CPU time |", file=report)
     print("|---|---|---|---|---|", file=report)
-    for triangles in (2_000, 1_000_000):
+    for name, shape in SCENES.items():
         with TemporaryDirectory() as folder:
             scene, out = Path(folder, "scene.blend"), Path(folder, "dataset")
-            save_scene(scene, triangles)
+            save_scene(scene, *shape)
             ours = seconds_for_a_view(captured_views(scene, out, settings))
             plain = seconds_for_a_view(plain_views(scene, out, settings))
         wall, cpu = plain / ours
-        print(f"| {triangles:,} | {plain[0]:.2f} | {ours[0]:.2f} | {wall:.2f}× | {cpu:.2f}× |", file=report, flush=True)
+        print(f"| {name} | {plain[0]:.2f} | {ours[0]:.2f} | {wall:.2f}× | {cpu:.2f}× |", file=report, flush=True)
 
 
 if __name__ == "__main__":

@@ -53,13 +53,16 @@ def start_empty_scene() -> bpy.types.Scene:
 def go_to_frame(scene: bpy.types.Scene, frame: int | None) -> None:
     """A simulation that is not baked is played up to the frame, as a file does not keep all of its state."""
     target = scene.frame_current if frame is None else frame
-    if any(_unbaked(modifier, frame is not None) for item in scene.objects for modifier in item.modifiers) or (
-        frame is not None and scene.rigidbody_world and not scene.rigidbody_world.point_cache.is_baked
-    ):
+    bodies = scene.rigidbody_world
+    modifiers = (modifier for item in scene.objects for modifier in item.modifiers)
+    if (bodies and not bodies.point_cache.is_baked) or any(_unbaked(each, frame is not None) for each in modifiers):
         for earlier in range(scene.frame_start, target):
             scene.frame_set(earlier)
     if scene.frame_current != target:
         scene.frame_set(target)
+    if bodies and not bodies.point_cache.is_baked:  # or else staging's edits would send them back to their start
+        with bpy.context.temp_override(point_cache=bodies.point_cache):
+            bpy.ops.ptcache.bake_from_cache()
 
 
 def _unbaked(modifier: Any, moved: bool) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import bpy
 import numpy as np
-from mathutils import Matrix
+from mathutils import Matrix, Vector
 
 from ...backend.capture_settings import OWN_CAMERAS, CaptureSettings
 from ...datasets.cameras import Array, Camera, scale_of
@@ -35,8 +35,10 @@ class Preview:
 def preview_of(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph, settings: CaptureSettings) -> Preview:
     subject, (width, height, pixel_aspect) = subject_objects(scene, settings), image_shape(scene, settings)
     survey = survey_viewport(depsgraph, subject)
-    floors = set_floors_aside(survey, settings)
-    unseen = sorted(item.name for item in survey.points if not item.visible_get())
+    hidden = [item for item in depsgraph.view_layer.objects if item in subject and _renders_unseen(item)]
+    if survey.points:  # with nothing of the subject in view, its rig would only be in the way
+        survey.points |= {item: np.array([item.matrix_world @ Vector(at) for at in item.bound_box]) for item in hidden}
+    floors, unseen = set_floors_aside(survey, settings), sorted(item.name for item in hidden)
     points = subject_points(survey)
     if settings.layout not in OWN_CAMERAS:
         to_scene = framing(points, width, height)
@@ -60,6 +62,11 @@ def planned_counts(scene: bpy.types.Scene, settings: CaptureSettings) -> dict[st
         return settings.counts
     available = path_frames(scene, settings) if settings.layout == "path" else chosen_cameras(scene, settings)
     return split_sizes(len(available), len(available), settings.counts)
+
+
+def _renders_unseen(item: bpy.types.Object) -> bool:
+    unrendered = item.hide_render or all(collection.hide_render for collection in item.users_collection)
+    return item.type == "MESH" and not unrendered and not item.visible_get()
 
 
 @lru_cache(maxsize=1)

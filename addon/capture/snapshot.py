@@ -55,10 +55,7 @@ class Snapshot:
             "painted": [image.name_full for image in painted],
             "values": animated_values(),
         }
-        try:
-            bpy.ops.wm.save_as_mainfile(filepath=str(self.blend), copy=True, compress=False, relative_remap=True)
-        except RuntimeError as error:
-            raise UserError(f"Cannot save a copy of the scene to render from: {str(error).strip()}") from error
+        _save_copy(self.blend)
         write_json(self._state, state)
 
     def fetch_caches(self) -> None:
@@ -85,6 +82,19 @@ class Snapshot:
 
     def _painting(self, number: int) -> Path:
         return self.folder / f"painting-{number}.npy"
+
+
+def _save_copy(path: Path) -> None:
+    """Without a thumbnail, which Blender would stop to render."""
+    preferences: Any = bpy.context.preferences
+    thumbnail, was_dirty = preferences.filepaths.file_preview_type, preferences.is_dirty
+    preferences.filepaths.file_preview_type = "NONE"
+    try:
+        bpy.ops.wm.save_as_mainfile(filepath=str(path), copy=True, compress=False, relative_remap=True)
+    except RuntimeError as error:
+        raise UserError(f"Cannot save a copy of the scene to render from: {str(error).strip()}") from error
+    finally:
+        preferences.filepaths.file_preview_type, preferences.is_dirty = thumbnail, was_dirty
 
 
 def _pixels_of(image: Any) -> np.ndarray:

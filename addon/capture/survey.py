@@ -15,7 +15,7 @@ from ...datasets.cameras import Array
 BOXED_TYPES = {"CURVES", "POINTCLOUD", "VOLUME"}
 STROKE_TYPES = {"GPENCIL", "GREASEPENCIL"}
 EXACT_POINTS = 2_000_000  # beyond this many vertices, the copies of one mesh are measured by their boxes
-ROUGH_POINTS, ROUGH_INSTANCES = 4_000, 600  # of a mesh and of a scene: what a redraw has time for
+ROUGH_POINTS, ROUGH_OBJECTS = 8_000, 100  # what a redraw has time for
 HAIRS = 500  # measured in each particle system
 
 
@@ -40,7 +40,7 @@ def survey_render(scene: bpy.types.Scene, subject: set[bpy.types.Object]) -> Sur
         bl_label = "nerfsmith surveyor"
 
         def render(self, depsgraph: bpy.types.Depsgraph) -> None:  # type: ignore[override]
-            surveys.append(_survey(depsgraph.object_instances, subject, rough=False))
+            surveys.append(_survey(depsgraph.object_instances, subject))
 
     engine = scene.render.engine
     bpy.utils.register_class(Surveyor)
@@ -54,16 +54,23 @@ def survey_render(scene: bpy.types.Scene, subject: set[bpy.types.Object]) -> Sur
 def survey_viewport(depsgraph: bpy.types.Depsgraph, subject: set[bpy.types.Object]) -> Survey:
     """A quick guess at `survey_render` that changes nothing."""
     rendered = {item for item in subject if not item.hide_render}
-    return _survey(islice(depsgraph.object_instances, ROUGH_INSTANCES), rendered, rough=True)
+    step = len(rendered) // ROUGH_OBJECTS + 1
+    ours = (each for each in islice(depsgraph.object_instances, 50 * ROUGH_OBJECTS) if _owner_of(each) in rendered)
+    sample = islice(ours, 0, 2 * ROUGH_OBJECTS * step, step)
+    return _survey(sample, rendered, rough=ROUGH_POINTS * step // max(len(rendered), 1))
 
 
-def _survey(instances: Iterable[Any], subject: set[bpy.types.Object], rough: bool) -> Survey:
+def _owner_of(instance: Any) -> bpy.types.Object:
+    return (instance.parent if instance.is_instance else instance.object).original
+
+
+def _survey(instances: Iterable[Any], subject: set[bpy.types.Object], rough: int = 0) -> Survey:
+    """If `rough` is given, it takes only about that many points of each object."""
     survey = Survey()
     shapes: dict[int, Array] = {}
     placements: dict[tuple[bpy.types.Object, int], list[Array]] = defaultdict(list)
     for instance in instances:
-        shown = instance.object
-        owner = (instance.parent if instance.is_instance else shown).original
+        shown, owner = instance.object, _owner_of(instance)
         survey.materials |= {slot.material.original for slot in shown.material_slots if slot.material}
         if shown.type == "LIGHT":
             survey.lamps.add(shown.original.data)
@@ -83,7 +90,7 @@ def _survey(instances: Iterable[Any], subject: set[bpy.types.Object], rough: boo
             placements[owner, key].append(np.array(instance.matrix_world))
     parts = defaultdict(list)
     for (owner, key), matrices in placements.items():
-        points = _placed(shapes[key], np.array(matrices), ROUGH_POINTS if rough else EXACT_POINTS)
+        points = _placed(shapes[key], np.array(matrices), rough or EXACT_POINTS)
         if len(points := points[np.isfinite(points).all(1)]):
             parts[owner].append(points)
     survey.points = {owner: np.concatenate(points) for owner, points in parts.items()}
@@ -99,7 +106,7 @@ def _hair_points(system: Any) -> Array:
     return np.array([key.co for hair in hairs for key in hair.hair_keys]).reshape(-1, 3)
 
 
-def _local_points(shown: Any, rough: bool) -> Array:
+def _local_points(shown: Any, rough: int) -> Array:
     mesh = shown.data
     if shown.type in BOXED_TYPES or (rough and shown.type == "MESH" and shown.mode == "EDIT"):
         return np.array(shown.bound_box)
@@ -108,7 +115,7 @@ def _local_points(shown: Any, rough: bool) -> Array:
     positions = np.empty((len(mesh.vertices), 3), np.float32)
     mesh.attributes["position"].data.foreach_get("vector", positions.ravel())
     if rough:
-        return positions[:: len(positions) // ROUGH_POINTS + 1].astype(np.float64)
+        return positions[:: len(positions) // rough + 1].astype(np.float64)
     corners = np.empty(len(mesh.loops), np.int32)
     mesh.loops.foreach_get("vertex_index", corners)
     on_a_face = np.bincount(corners, minlength=len(positions)) > 0  # loose vertices do not render

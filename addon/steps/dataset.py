@@ -7,9 +7,10 @@ import bpy
 
 from ...backend.capture_settings import CaptureSettings
 from ...datasets.errors import UserError
-from ..activity import Then, activity, scratch_folder
+from ..activity import activity
 from ..capture.estimate import note_speed
 from ..capture.snapshot import Snapshot
+from ..tasks import Then, scratch_folder
 from ..ui.properties import settings_of
 from .places import output_folder, unused_path
 

@@ -6,7 +6,7 @@ import bpy
 
 from ...results import is_result
 from ...steps import dataset
-from ..action import Action
+from ..action import Action, FreeAction
 from ..properties import settings_of
 
 
@@ -28,14 +28,10 @@ class ResumeCapture(Action):
         dataset.resume(context.scene)
 
 
-class SettingsAction(Action):
+class SettingsAction(FreeAction):
     """It only changes settings, so no task stands in its way, and it can be undone."""
 
     bl_options: ClassVar[set[Any]] = {"UNDO", "INTERNAL"}  # type: ignore[misc]
-
-    @classmethod
-    def obstacle(cls, context: bpy.types.Context) -> str:
-        return ""
 
 
 class UseSelection(SettingsAction):

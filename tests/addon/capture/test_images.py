@@ -169,6 +169,17 @@ def test_a_simulation_that_is_not_baked_is_played_to_the_frame(blender, tmp_path
     assert read_synthetic(tmp_path / "out").dataset_to_scene[2, 3] == pytest.approx(height)
 
 
+@pytest.mark.parametrize("kind", ["rigid body", "cloth"])
+def test_physics_that_is_not_baked_stays_where_it_was_left(blender, pictures, tmp_path, kind):
+    centre = blender.falling(tmp_path / "scene.blend", kind)
+    blender.capture(tmp_path / "scene.blend", tmp_path / "out", subject=["Cube"], passes=["masks"], **TINY)
+    assert centre[2] < -0.8
+    assert read_synthetic(tmp_path / "out").dataset_to_scene[:3, 3] == pytest.approx(centre, abs=0.05)
+    pixels, mask = pictures(tmp_path / "out")[0][1], np.asarray(Image.open(tmp_path / "out/masks/train/r_0.png"))
+    for seen in (pixels[..., 3] > 127, mask):
+        assert np.argwhere(seen).mean(0) == pytest.approx([15.5, 15.5], abs=1.5)
+
+
 def test_a_missing_texture_is_named_before_anything_is_rendered(blender, tmp_path):
     scene, out = tmp_path / "scene.blend", tmp_path / "out"
     blender.textured(scene, tmp_path / "wood.png", [1, 0, 0])

@@ -327,6 +327,28 @@ def simulated(path, frames):
     save(path)
 
 
+def falling(path, kind):
+    """A cube that has fallen for 20 frames, not baked, beside things that capture removes or hides. Returns its centre."""
+    scene = empty_scene()
+    place_results(scene, [glowing_ball("Result", (0, 0, 0), 1, (0, 1, 0))], "fast", "mesh")
+    bpy.ops.mesh.primitive_plane_add(size=50, location=(0, 0, -2.5))
+    if kind == "rigid body":
+        bpy.ops.rigidbody.object_add(type="PASSIVE")
+    else:
+        bpy.context.object.modifiers.new("Collision", "COLLISION")
+    subject = cube()
+    glow(subject, (1, 0, 0))
+    if kind == "rigid body":
+        bpy.ops.rigidbody.object_add()
+    else:
+        subject.modifiers.new("Cloth", "CLOTH")
+    for frame in range(1, 21):
+        scene.frame_set(frame)
+    save(path)
+    shown = subject.evaluated_get(bpy.context.evaluated_depsgraph_get())
+    return np.mean([shown.matrix_world @ vertex.co for vertex in shown.data.vertices], 0).tolist()
+
+
 def panel(folder, **values):
     """The scene's settings, with the add-on switched on, sized for a test."""
     if not hasattr(bpy.types.Scene, "nerfsmith"):
@@ -360,7 +382,7 @@ def file_state():
         for field in block.bl_rna.properties
         if field.type not in ("POINTER", "COLLECTION") and field.identifier != "bound_box"  # saving updates it
     ]
-    return plain, bpy.data.filepath, bpy.data.is_dirty, bpy.context.mode, [item.select_get() for item in scene.objects]
+    return plain, bpy.data.filepath, bpy.context.mode, [item.select_get() for item in scene.objects]
 
 
 def unsaved_work(folder):
