@@ -3,6 +3,8 @@
 Jobs run in order. A viewport's frames are rendered between their steps, and so are other jobs during training.
 """
 
+import ctypes
+import sys
 import threading
 import traceback
 from collections.abc import Iterable
@@ -37,8 +39,8 @@ class Server:
         self.events.parent.mkdir(parents=True, exist_ok=True)
         while ticket := self.inbox.take(wait=None):
             self._answer(ticket)
-            if ticket.rank == JOB_RANK:
-                torch.cuda.empty_cache()  # Cycles may want the card while this process waits
+            if not isinstance(ticket.request, Look):
+                _give_memory_back()
 
     def _answer(self, ticket: Ticket) -> None:
         try:
@@ -105,3 +107,9 @@ class Server:
         # A Blender that quits takes the file's folder with it, and training must still save.
         with suppress(OSError), self.events.open("a", encoding="utf-8") as file:
             file.write(encode_event(ticket.id, event))
+
+
+def _give_memory_back() -> None:
+    torch.cuda.empty_cache()  # Cycles may want the card while this process waits
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)  # glibc would keep the holes that each run leaves in its heap
