@@ -11,6 +11,7 @@ import torch
 
 from ..datasets.errors import UserError
 from .doctor.outcome import gpu_fault
+from .nvidia import has_driver
 from .settings import Device
 
 Arch = Literal["cpu", "cuda", "vulkan"]  # Vulkan runs the GPU form of the kernels on host tensors, for tests
@@ -60,7 +61,8 @@ def start_kernels(arch: Arch, **options: Any) -> Hardware:
         }
     with contextlib.redirect_stdout(io.StringIO()):
         qd.init(arch=getattr(qd, arch), enable_fallback=False, log_level=qd.ERROR, **options)
-    name = torch.cuda.get_device_name() if arch == "cuda" else f"{torch.get_num_threads()} threads"
+    threads = torch.get_num_threads()
+    name = torch.cuda.get_device_name() if arch == "cuda" else f"{threads} thread{'s' * (threads > 1)}"
     _running = Hardware(arch, f"{arch.upper()} ({name})")
     return _running
 
@@ -83,7 +85,9 @@ def select_hardware(choice: Device) -> Hardware:
 def cuda_obstacle() -> str:
     """Why torch cannot compute on a GPU, or nothing."""
     if not torch.cuda.is_available():
-        return "no NVIDIA GPU was found" if torch.version.cuda else "this torch is built without CUDA"
+        if not has_driver():
+            return "no NVIDIA GPU was found"
+        return "torch finds no GPU that it can use" if torch.version.cuda else "this torch is built without CUDA"
     try:
         torch.ones(1, device="cuda").add_(1).item()  # a card too old for this torch fails only here
     except RuntimeError as error:

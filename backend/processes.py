@@ -6,8 +6,9 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 Command = Sequence[str | Path]
 
@@ -50,7 +51,7 @@ def process_tree(command: Command, **options: Any) -> Iterator[subprocess.Popen[
                 _kill_tree(process.pid)
 
 
-def take_stdin() -> BinaryIO:
+def take_stdin() -> FileIO:
     """Unbuffered standard input for the caller alone: the rest of the process finds it empty from now on.
 
     On Windows, while one thread waits on the pipe, a DLL or child process that so much as looks at it hangs.
@@ -58,7 +59,7 @@ def take_stdin() -> BinaryIO:
     private = os.dup(0)
     with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), 0)
-    return os.fdopen(private, "rb", buffering=0)
+    return FileIO(private)
 
 
 def _kill_tree(leader: int) -> None:

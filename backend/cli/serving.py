@@ -21,7 +21,7 @@ def serve(events: Path = Path("nerfsmith-events.jsonl")) -> None:
     from ..server import Server
 
     with explained_failures():
-        Server(events).serve(_then_a_deadline(BufferedReader(take_stdin())))  # type: ignore[type-var]
+        Server(events).serve(_then_a_deadline(BufferedReader(take_stdin())))
 
 
 def _then_a_deadline(lines: Iterable[bytes]) -> Iterator[bytes]:

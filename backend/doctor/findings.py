@@ -12,14 +12,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...datasets.errors import UserError
-from ..capture import blender_command
+from ..capture import OLDEST_BLENDER, blender_command
 from ..events import Job, Progress
 from ..nvidia import newest_card
 from ..processes import last_words, run_briefly
 from ..settings import Device
 from .outcome import run_trial
 
-OLDEST_BLENDER = (4, 2)
 # What Blender loads on Linux, with Debian's package for each. EEVEE and Workbench need the last without a screen.
 LIBRARIES = {
     "libGL.so.1": "libgl1",

@@ -175,7 +175,7 @@ def test_without_cuda_auto_says_why_it_took_the_cpu_and_cuda_is_refused(balls_da
     with pytest.raises(nerfsmith.UserError, match="CUDA cannot be used"):
         nerfsmith.train(balls_dataset, tmp_path, device="cuda")
     nerfsmith.train(balls_dataset, tmp_path, steps=1)
-    assert "threads), as " in capsys.readouterr().err
+    assert "), as " in capsys.readouterr().err
 
 
 @pytest.mark.gpu
