@@ -65,13 +65,14 @@ def carve_hull(views: TrainingSet, cube: tuple[Array, float] | None = None) -> V
         views.covered.cumsum(1, dtype=torch.int32).cumsum(2, dtype=torch.int32), (1, 0, 1, 0)
     )
     low, high = focus - reach, focus + reach
-    for _ in range(8):
-        rough = _carve_box(views, sums, low, high, SEARCH_CELLS)
-        shrinkage = np.prod(rough.high - rough.low) / np.prod(high - low)
-        low, high = rough.low, rough.high
-        if shrinkage > 0.5:
-            break
-    return _carve_box(views, sums, low, high, FINAL_CELLS)
+    for cells in (SEARCH_CELLS, FINAL_CELLS):
+        for _ in range(8):
+            hull = _carve_box(views, sums, low, high, cells)
+            shrinkage = np.prod(hull.high - hull.low) / np.prod(high - low)
+            low, high = hull.low, hull.high
+            if shrinkage > (0.5 if cells == SEARCH_CELLS else 0.25):
+                break
+    return hull
 
 
 def _carve_box(views: TrainingSet, sums: Tensor, low: Array, high: Array, cells: int) -> Voxels:

@@ -5,8 +5,9 @@ from pathlib import Path
 from .dataset import SPIRAL, SPLITS, Dataset
 from .errors import UserError
 from .finding import Finder
+from .lagging import NOTE, caught_up
 from .ply import POINTS, read_points_in, write_ply
-from .transforms import SizeLookup, read_transforms, write_transforms
+from .transforms import SizeLookup, TransformsFile, write_transforms
 
 
 def transforms_path(folder: Path, split: str) -> Path:
@@ -34,7 +35,10 @@ def read_synthetic(folder: Path, size_of: SizeLookup | None = None) -> Dataset:
     paths = {split: find_transforms(folder, split) for split in (*SPLITS, SPIRAL)}
     if not paths["train"]:
         raise UserError(f"{transforms_path(folder, 'train')} is missing. Restore it.")
-    files = {split: read_transforms(path, size_of) for split, path in paths.items() if path}
-    splits = {split: views for split, (views, _) in files.items() if views}
-    notes = ("There is no validation split.",) if "test" in splits and "val" not in splits else ()
-    return Dataset(splits, files["train"][1], points=read_points_in(folder), notes=notes)
+    given = {split: TransformsFile.read(path) for split, path in paths.items() if path}
+    files = {split: caught_up(file) for split, file in given.items()}
+    splits = {split: views for split, file in files.items() if (views := file.views(size_of))}
+    notes = ["There is no validation split."] if "test" in splits and "val" not in splits else []
+    if late := [file.path.name for split, file in files.items() if file is not given[split]]:
+        notes.append(NOTE.format(names=", ".join(late)))
+    return Dataset(splits, files["train"].dataset_to_scene, points=read_points_in(folder), notes=tuple(notes))

@@ -23,7 +23,7 @@ def draw(volume: Volume, shader: Shader, rays: Rays, stride: Stride) -> Tensor:
     drawn, unused = rays.packed.new_empty(len(rays), DRAWN), Tape.empty(1, 1, rays.packed.device)
     if len(rays):
         tables = volume.layout.index, volume.log_density, volume.features, shader.table
-        _draw_kernel(shader.width)(*tables, stride, rays.packed.flatten(), unused, drawn.view(-1))
+        _draw_kernel(shader.width)(*tables, stride, rays.packed.flatten(), len(rays), unused, drawn.view(-1))
     return drawn
 
 
@@ -46,11 +46,12 @@ def _draw_kernel(shader_width: int) -> Callable[..., None]:
         weights: Weights,
         stride: Stride,
         rays: Floats,
+        count: int,
         tape: Tape,
         drawn: Floats,
     ) -> None:
         qd.loop_config(block_dim=256)
-        for ray in range(rays.shape[0] // RAY_WIDTH):
+        for ray in range(count):
             composite, depth, _ = march(index, log_density, features, stride, rays, ray, 0.5, tape, 0, True, False)
             colour, opacity, at = qd.Vector.zero(qd.f32, 4), composite[LAST], RAY_WIDTH * ray
             if opacity > 0:

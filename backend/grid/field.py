@@ -72,7 +72,7 @@ class GridField:
     ) -> Self:
         """`start` is where there can be anything at all."""
         cell = float(np.cbrt(np.prod(start.high - start.low))) / FIRST_CELLS
-        cell = max(cell, 2 * MIN_FOOTPRINTS * schedule.footprint)
+        cell = max(cell, 2 * MIN_FOOTPRINTS * schedule.footprint, start.cell)
         volume = Volume.empty(Layout.of(start.coarsened(cell), contracted))
         thickness = FIRST_THICKNESS if schedule.has_hull else FIRST_THICKNESS_WITHOUT_HULL
         volume.log_density[volume.layout.used_rows()] = math.log(thickness / cell)
