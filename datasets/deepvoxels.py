@@ -40,12 +40,14 @@ def _read_intrinsics(path: Path) -> tuple[float, bool]:
     """The first line has the focal length. The last has the size, unless a world-to-camera flag follows it."""
     try:
         rows = [[float(word) for word in line.split()] for line in _read_text(path).splitlines() if line.strip()]
+        if len(rows) < 2:
+            raise ValueError("it has too few lines")
         flag = rows.pop()[0] if len(rows[-1]) == 1 else 0
         height, _ = rows[-1]
         if not 1 / LARGEST_NUMBER < rows[0][0] / height < LARGEST_NUMBER:
             raise ValueError("the focal length and height must be positive")
         return rows[0][0] / height, bool(flag)
-    except (IndexError, ValueError, ZeroDivisionError) as error:
+    except (ValueError, ZeroDivisionError) as error:
         raise UserError(
             f"{path} must begin with the focal length and end with the height and width: {error}."
         ) from error
@@ -59,7 +61,9 @@ def _read_views(folder: Path, focal_per_height: float, inverted: bool, size_of: 
         width, height = size_of(image)
         focal = focal_per_height * height
         try:
-            pose = rigid_pose(np.array(_read_text(path).split(), np.float64).reshape(4, 4))
+            if len(numbers := _read_text(path).split()) != 16:
+                raise ValueError(f"it has {len(numbers)}")
+            pose = rigid_pose(np.reshape(numbers, (4, 4)))
         except ValueError as error:
             raise UserError(f"{path} is not a pose of 16 numbers: {error}. Repair or remove the view.") from error
         pose = (np.linalg.inv(pose) if inverted else pose) @ OPENCV_TO_OPENGL

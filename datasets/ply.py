@@ -78,6 +78,8 @@ def _vertices(path: Path, file: BinaryIO) -> NDArray[Any]:
     order, count = BYTE_ORDERS[lines[1][1]], int(lines[2][2])
     require_count(path, count, "points", MOST_POINTS)
     last = next(number for number, words in enumerate(lines) if number > 2 and words[0] != "property")
+    if odd := [words for words in lines[3:last] if len(words) != 3]:
+        raise ValueError(f"the line {' '.join(odd[0])!r} must give one type and one name")
     record = np.dtype(
         [(name, np.dtype(TYPES.get(kind, kind)).newbyteorder(order or "=")) for _, kind, name in lines[3:last]]
     )

@@ -1,5 +1,6 @@
 """Which views train and which are scored, given the images that exist."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,18 @@ OPTING_OUT = " --train-on-all trains on them too."
 
 def with_images(views: list[View]) -> list[View]:
     return [view for view in views if view.image.is_file()]
+
+
+def with_twins_merged(dataset: Dataset) -> Dataset:
+    """Validation and test files often list the same frames. Each becomes one view in both splits."""
+    known: dict[object, View] = {}
+
+    def first(view: View) -> View:
+        camera = view.camera
+        return known.setdefault((os.path.normpath(view.image), camera.camera_to_world.tobytes(), camera.focal_x), view)
+
+    merged = {split: list(map(first, dataset.splits[split])) for split in ("test", "val") if split in dataset.splits}
+    return replace(dataset, splits=dataset.splits | merged)
 
 
 def without_missing(dataset: Dataset, folder: Path) -> Dataset:

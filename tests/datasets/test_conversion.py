@@ -1,0 +1,172 @@
+"""`convert`, judged by reading its files without the product's readers."""
+
+import json
+import struct
+
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+import nerfsmith
+from nerfsmith.backend.images import read_mask
+from nerfsmith.backend.reading import read_dataset
+from nerfsmith.datasets.errors import UserError
+
+FORMATS = ["blender", "nerfstudio", "instant-ngp", "colmap"]
+
+
+def convert(source, out, to, **options):
+    nerfsmith.convert(source, out, to=to, quiet=True, **options)
+    return out
+
+
+def shots_in_json(folder, to):
+    for path in folder.rglob("*.json"):
+        top = json.loads(path.read_text())
+        for frame in top["frames"]:
+            image, keys = path.parent / (frame["file_path"] + (".png" if to == "blender" else "")), top | frame
+            if to == "blender":  # all that the paper's loaders read
+                with Image.open(image) as opened:
+                    assert opened.mode == "RGBA"
+                    width, height = opened.size
+                focal = width / 2 / np.tan(top["camera_angle_x"] / 2)
+                keys = {"fl_x": focal, "fl_y": focal, "cx": width / 2, "cy": height / 2}
+            inverse = np.linalg.inv(np.array(frame["transform_matrix"]) * [1, -1, -1, 1])
+            lens = [keys.get(key, 0) for key in ("w", "h", "fl_x", "fl_y", "cx", "cy", "k1", "k2", "p1", "p2")]
+            yield image, inverse[:3, :3], inverse[:3, 3], lens
+
+
+def shots_in_colmap(folder):
+    with (folder / "sparse/0/cameras.bin").open("rb") as cameras, (folder / "sparse/0/images.bin").open("rb") as images:
+
+        def take(file, layout):
+            return struct.unpack(layout, file.read(struct.calcsize(layout)))
+
+        lenses = {}
+        for _ in range(*take(cameras, "<Q")):
+            number, model, *size = take(cameras, "<IiQQ")
+            lenses[number] = [*size, *take(cameras, {1: "<4d", 4: "<8d"}[model]), 0, 0, 0, 0][:10]
+        for _ in range(*take(images, "<Q")):
+            _, w, x, y, z, *shift, lens = take(images, "<I7dI")
+            name = b"".join(iter(lambda: images.read(1), b"\0")).decode()
+            assert take(images, "<Q") == (0,)
+            yield folder / "images" / name, Rotation.from_quat([x, y, z, w]).as_matrix(), shift, lenses[lens]
+
+
+def assert_same_pixels(photos, folder, to):
+    seen = set()
+    for image, *camera in shots_in_colmap(folder) if to == "colmap" else shots_in_json(folder, to):
+        seen.add(number := photos.number_in(image))
+        assert photos.project(*camera) == pytest.approx(photos.pixels(number), abs=1e-6)
+    assert seen == set(range(len(photos.names)))
+
+
+def test_every_format_converts_to_every_other_with_the_same_pixels(shoot, form, tmp_path):
+    source = shoot().write(tmp_path / "source", form)
+    for to in FORMATS:
+        assert_same_pixels(shoot(), convert(source, tmp_path / to, to), to)
+        again = read_dataset(tmp_path / to)
+        shoot().assert_seen_by(again)
+        assert (again.format, [shoot.number_in(view.image) for view in again.splits["test"]]) == (to, [0, 8])
+
+
+def test_mixed_lenses_points_and_masks_survive_a_chain_of_formats(shoot, tmp_path):
+    photos = shoot(shoot.MIXED, ["a/1.jpg", "b/1.jpg", "B/1.tif", "-é 'x'.png", ".hidden.bmp"])
+    folder = photos.write(tmp_path / "source", "colmap text")
+    (folder / "masks/a").mkdir(parents=True)
+    mask = np.indices((24, 32)).sum(0) > 9
+    Image.fromarray(mask).save(folder / "masks/a/1.jpg.png")
+    for to in ("instant-ngp", "nerfstudio", "colmap"):
+        assert_same_pixels(photos, folder := convert(folder, tmp_path / to, to), to)
+        dataset = read_dataset(folder)
+        assert dataset.points.positions == pytest.approx(shoot.POINTS)
+        assert (dataset.points.colours == shoot.COLOURS).all()
+        for view in dataset.views:
+            assert (read_mask(view, 1) == (True if shoot.number_in(view.image) else mask)).all()
+    cloud = trimesh.load(tmp_path / "nerfstudio/points3d.ply")
+    assert np.array(cloud.vertices) == pytest.approx(shoot.POINTS) and (cloud.colors[:, :3] == shoot.COLOURS).all()
+
+
+def test_splits_depths_and_the_way_back_to_the_scene_survive(shoot, tmp_path):
+    to_scene, frames = [[0, -2, 0, 10], [2, 0, 0, 0], [0, 0, 2, 1], [0, 0, 0, 1]], shoot().frames()
+    frames[0]["depth_file_path"] = "images/01.png"
+    for split, part in {"train": frames[:6], "val": frames[6:7], "test": frames[7:]}.items():
+        shoot().write_json(tmp_path / "source", f"transforms_{split}.json", frames=part, dataset_to_scene=to_scene)
+    for to in FORMATS:
+        dataset = read_dataset(convert(tmp_path / "source", tmp_path / to, to))
+        assert {split: len(views) for split, views in dataset.splits.items()} == {"train": 6, "val": 1, "test": 3}
+        assert dataset.dataset_to_scene.tolist() == to_scene
+        assert to == "colmap" or shoot.number_in(dataset.views[0].depth) == 1
+
+
+@pytest.mark.parametrize(
+    ("to", "change", "fault"),
+    [
+        ("blender", {"fl_x": 41, "fl_y": 41}, "different sizes or focal lengths"),
+        ("blender", {"k1": 0.1}, "lens distortion"),
+        ("blender", {"cx": 15}, "principal point"),
+        ("blender", {"fl_y": 41}, "not square"),
+        *((to, {"camera_model": "ORTHOGRAPHIC"}, "orthographic") for to in FORMATS),
+    ],
+)
+def test_cameras_that_a_format_cannot_hold_are_refused_by_name(shoot, tmp_path, to, change, fault):
+    frames = shoot().frames()
+    frames[5] |= change
+    source = shoot().write_json(tmp_path / "source", "transforms_train.json", frames=frames)
+    with pytest.raises(UserError, match=rf"{to} format cannot hold .*{fault}.*, as in 05\.png\."):
+        convert(source, tmp_path / "out", to)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("to", FORMATS)
+def test_paths_in_a_dataset_lead_no_write_out_of_the_folder(shoot, tmp_path, to):
+    photos = shoot(names=["../../up.png", str(tmp_path / "absolute.png"), "x" * 240 + ".png"])
+    frames = [frame | {"file_path": name} for frame, name in zip(photos.frames(), photos.names, strict=True)]
+    frames[0] |= {"file_path": "../up.png", "depth_file_path": "../notes.txt"}
+    frames[2] |= {"file_path": "images/" + photos.names[2]}
+    (tmp_path / "source/images").mkdir(parents=True)
+    (tmp_path / "notes.txt").write_text("no image")
+    source = photos.write_json(tmp_path / "source", frames=frames)
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    assert_same_pixels(photos, out := convert(source, tmp_path / "out", to), to)
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*") if not path.is_relative_to(out)} == before
+    assert not list(out.rglob("*.txt"))
+
+
+def test_only_an_earlier_conversion_is_replaced_and_only_when_asked(shoot, tmp_path):
+    source = shoot().write(tmp_path / "source", "colmap")
+    out = convert(source, tmp_path / "out", "blender")
+    for arguments, options, cause in [
+        ((source, out), {}, "--overwrite"),
+        ((out, source), {"overwrite": True}, "not a converted dataset"),
+        ((out, out), {"overwrite": True}, "holds the dataset that is to be converted"),
+    ]:
+        with pytest.raises(UserError, match=cause):
+            convert(*arguments, "colmap", **options)
+    (out / "transforms.json").write_text("mine")
+    with pytest.raises(UserError, match=r"transforms\.json is not in a place that nerfsmith wrote"):
+        convert(source, out, "nerfstudio", overwrite=True)
+    (out / "transforms.json").rename(out / "mine.txt")
+    record = json.loads((out / "convert.record").read_text())
+    (out / "convert.record").write_text(json.dumps(record | {"files": [*record["files"], "../source/images/00.png"]}))
+    assert read_dataset(convert(source, out, "colmap", overwrite=True)).format == "colmap"
+    assert (out / "mine.txt").read_text() == "mine" and (source / "images/00.png").exists()
+
+
+@pytest.mark.slow
+def test_colmap_itself_reads_what_is_written_and_writes_what_is_read(shoot, tmp_path):
+    pycolmap = pytest.importorskip("pycolmap")
+    photos = shoot(shoot.MIXED)
+    model = convert(photos.write(tmp_path / "source", "colmap text"), tmp_path / "out", "colmap") / "sparse/0"
+    scene = pycolmap.Reconstruction(model)
+    points = np.array([scene.points3D[number].xyz for number in sorted(scene.points3D)])
+    for image in scene.images.values():
+        pixels = np.array([image.project_point(point) for point in points])
+        assert pixels == pytest.approx(photos.pixels(int(image.name[:2])), abs=1e-6)
+    for write in (scene.write_text, scene.write_binary):
+        for path in list(model.iterdir()):
+            path.unlink()
+        write(model)
+        photos.assert_seen_by(read_dataset(tmp_path / "out"))
