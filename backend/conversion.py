@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 
 from ..datasets.dataset import SPLITS, Dataset, View
-from ..datasets.errors import UserError
-from ..datasets.files import holds_earlier_output, locked, read_json, remove_drafts, replacing, write_json
+from ..datasets.files import locked, replacing
 from ..datasets.finding import IMAGE_SUFFIXES, folded
 from ..datasets.format_names import WritableFormat
 from ..datasets.instant_ngp import MASK_PREFIX, dynamic_mask_path
 from ..datasets.splits import OPTING_OUT, with_images
 from ..datasets.writers import require_holdable, write_dataset
+from .claiming import claim
 from .decoding import encoding_of, image_size, require_whole
 from .events import Job, Notice, Tally
 from .images import read_mask, read_view, write_png
 from .reading import read_dataset
 
-RECORD, RECORD_VERSION = "convert.record", 1
+RECORD = "convert.record"
 LONGEST_STEM = 50  # characters, which take up to 4 of a file name's 255 bytes each
 UNPORTABLE = re.compile(r'[\\/:*?"<>|\x00-\x1f\ud800-\udfff]')
 
@@ -41,8 +41,9 @@ def convert(folder: Path, to: WritableFormat, out: Path, overwrite: bool) -> Job
         staged = _placed(dataset, to, stage)
         splits = {split: [staged[view] for view in views] for split, views in dataset.splits.items()}
         camera_files = [path.relative_to(stage) for path in write_dataset(stage, replace(dataset, splits=splits), to)]
-        files = [path.relative_to(stage) for view in staged.values() for path in _files_of(view)] + camera_files
-        _claim(out, files, [folder, *(path for view in staged for path in _files_of(view))], overwrite)
+        files = [path.relative_to(stage) for view in staged.values() for path in view.files] + camera_files
+        inputs = [folder, *(path for view in staged for path in view.files)]
+        claim(out / RECORD, "converted dataset", [out / name for name in files], overwrite, inputs)
 
         views, targets = with_images(dataset.views), _placed(dataset, to, out)
         tally = Tally("Copying images", len(views))
@@ -106,10 +107,6 @@ def _is_usable_as_is(view: View, to: WritableFormat) -> bool:
     return kind == (".png", "PNG", "RGBA") or (to != "blender" and kind in others)
 
 
-def _files_of(view: View) -> list[Path]:
-    return [path for path in (view.image, view.mask, view.depth) if path]
-
-
 def _copy_view(view: View, target: View, to: WritableFormat) -> None:
     if _is_usable_as_is(view, to):
         require_whole(view.image)
@@ -127,26 +124,3 @@ def _copy_view(view: View, target: View, to: WritableFormat) -> None:
 def _copy(source: Path, target: Path) -> None:
     with replacing(target) as draft:
         shutil.copyfile(source, draft)
-
-
-def _claim(out: Path, names: list[Path], sources: list[Path], overwrite: bool) -> None:
-    """Clear an earlier conversion away, and record `names` as this one's."""
-    earlier = _recorded(out) if holds_earlier_output(out, RECORD, "converted dataset", overwrite) else set()
-    if {path.resolve() for path in sources} & {out.resolve(), *(path.resolve() for path in earlier)}:
-        raise UserError(f"{out} holds the dataset that is to be converted. Choose another folder.")
-    for path in (out / name for name in names):
-        if (path.exists() and path not in earlier) or not path.parent.resolve().is_relative_to(out.resolve()):
-            raise UserError(f"{path} is not in a place that nerfsmith wrote. Move it, or choose another folder.")
-    for path in earlier:
-        path.unlink()
-    for place in {out, *(path.parent for path in earlier), *(out / name.parent for name in names)}:
-        remove_drafts(place)
-    write_json(out / RECORD, {"version": RECORD_VERSION, "files": [name.as_posix() for name in names]})
-
-
-def _recorded(out: Path) -> set[Path]:
-    match read_json(out / RECORD):
-        case {"version": version, "files": list(names)} if version == RECORD_VERSION:
-            known = set(map(str, names))  # matched against what is there, so that no name can lead out of the folder
-            return {path for path in out.rglob("*") if path.is_file() and path.relative_to(out).as_posix() in known}
-    raise UserError(f"{out / RECORD} is damaged or from a newer nerfsmith. Choose another folder.")

@@ -44,7 +44,7 @@ def read_mask(view: View, downscale: int) -> NDArray[np.bool_] | None:
     ignored = marked if view.mask.name.startswith(MASK_PREFIX) else ~marked
     # A smaller pixel is used only if none of its colour comes from an ignored one.
     share = Image.fromarray(ignored.astype(np.float32)).resize((small.width, small.height), Image.Resampling.BOX)
-    return np.equal(share, 0)
+    return np.asarray(share) == 0
 
 
 def size_as_seen(view: View, stored: tuple[int, int]) -> tuple[int, int]:

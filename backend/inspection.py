@@ -37,7 +37,7 @@ def inspect(folder: Path, train_on_all: bool, picture: Path | None, overwrite: b
         raise UserError(f"{picture} already exists. Choose another name, or replace it with --overwrite.")
     dataset = read_dataset(folder, train_on_all)
     views, traits = with_images(dataset.views), []
-    if picture and picture.resolve() in {path.resolve() for v in views for path in (v.image, v.mask, v.depth) if path}:
+    if picture and picture.resolve() in {path.resolve() for view in views for path in view.files}:
         raise UserError(f"{picture} is one of the dataset's images. Choose another name.")
     tally = Tally("Checking images", len(views))
     with ThreadPoolExecutor(os.cpu_count()) as pool:

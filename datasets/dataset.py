@@ -25,6 +25,10 @@ class View:
     mask: Path | None = None  # which pixels to use
     depth: Path | None = None
 
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.image, self.mask, self.depth) if path]
+
 
 @dataclass(frozen=True, eq=False)
 class PointCloud:

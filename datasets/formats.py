@@ -16,7 +16,7 @@ from .transforms import SizeLookup, TransformsFile
 def read_any_format(folder: Path, size_of: SizeLookup) -> Dataset:
     """The views as the files list them. Converters leave the COLMAP model beside their own files, so it comes last."""
     if not folder.is_dir():
-        advice = f"Give its folder, {folder.parent}" if folder.exists() else "Check the path"
+        advice = f"Give its folder, {folder.resolve().parent}" if folder.exists() else "Check the path"
         raise UserError(f"{folder} is not a folder. {advice}.")
     finder = Finder(folder)
     if find_transforms(folder, "train"):

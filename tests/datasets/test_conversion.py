@@ -141,18 +141,22 @@ def test_only_an_earlier_conversion_is_replaced_and_only_when_asked(shoot, tmp_p
     for arguments, options, cause in [
         ((source, out), {}, "--overwrite"),
         ((out, source), {"overwrite": True}, "not a converted dataset"),
-        ((out, out), {"overwrite": True}, "holds the dataset that is to be converted"),
+        ((out, out), {"overwrite": True}, "holds the files that are to be read"),
     ]:
         with pytest.raises(UserError, match=cause):
             convert(*arguments, "colmap", **options)
     (out / "transforms.json").write_text("mine")
-    with pytest.raises(UserError, match=r"transforms\.json is not in a place that nerfsmith wrote"):
+    with pytest.raises(UserError, match=r"transforms\.json was not written by nerfsmith"):
         convert(source, out, "nerfstudio", overwrite=True)
     (out / "transforms.json").rename(out / "mine.txt")
     record = json.loads((out / "convert.record").read_text())
     (out / "convert.record").write_text(json.dumps(record | {"files": [*record["files"], "../source/images/00.png"]}))
     assert read_dataset(convert(source, out, "colmap", overwrite=True)).format == "colmap"
     assert (out / "mine.txt").read_text() == "mine" and (source / "images/00.png").exists()
+    (out / "train").rmdir()
+    (out / "train").symlink_to(source)
+    with pytest.raises(UserError, match="train is a link that leads out"):
+        convert(source, out, "blender", overwrite=True)
 
 
 @pytest.mark.slow
