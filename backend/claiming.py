@@ -10,7 +10,7 @@ VERSION = 1
 
 
 def claim(record: Path, kind: str, planned: list[Path], overwrite: bool, inputs: Collection[Path] = ()) -> None:
-    """Clear an earlier `kind` out of the record's folder, and record `planned` as this one's. Hold the folder's lock."""
+    """Clear an earlier `kind` out of the record's folder, which must be locked, and record `planned`."""
     out = record.parent
     earlier = _recorded(record) if holds_earlier_output(out, record.name, kind, overwrite) else set()
     if {path.resolve() for path in inputs} & {path.resolve() for path in (out, *earlier)}:
