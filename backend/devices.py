@@ -72,14 +72,18 @@ def select_hardware(choice: Device) -> Hardware:
         return _ensure("cpu")
     if _running is not None and _running.arch == "cuda":
         return _running
-    cause = cuda_obstacle()
-    if not cause and (fault := gpu_fault()):
-        cause = f"the GPU failed the trial of `nerfsmith doctor` ({fault})"
-    if not cause:
+    try:
+        # The trial comes first: on some clusters, only one process at a time may hold a GPU.
+        if torch.cuda.is_available() and (fault := gpu_fault()):
+            raise RuntimeError(f"the GPU failed the trial of `nerfsmith doctor` ({fault})")
+        if obstacle := cuda_obstacle():
+            raise RuntimeError(obstacle)
         return start_kernels("cuda")
-    if choice == "cuda":
-        raise UserError(f"CUDA cannot be used: {cause}. Use --device cpu or --device auto.")
-    return Hardware("cpu", f"{_ensure('cpu').description}, as {cause}")
+    except RuntimeError as error:
+        cause = str(error).strip().splitlines()[0]
+        if choice == "cuda":
+            raise UserError(f"CUDA cannot be used: {cause}. Use --device cpu or --device auto.") from error
+        return Hardware("cpu", f"{_ensure('cpu').description}, as {cause}")
 
 
 def cuda_obstacle() -> str:

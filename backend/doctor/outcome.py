@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from ..nvidia import newest_card
 from ..processes import last_words, run_briefly
 
 PATIENCE_SECONDS = 600
+PACKAGES = ("nerfsmith", "torch", "quadrants")
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,6 @@ def _remember(passed: bool) -> None:
 
 
 def _pass_mark() -> Path:
-    conditions = repr([newest_card(), *map(version, ("nerfsmith", "torch", "quadrants"))])
+    conditions = repr([newest_card(), os.getenv("CUDA_VISIBLE_DEVICES"), *map(version, PACKAGES)])
     name = f"gpu-passed-{hashlib.sha256(conditions.encode()).hexdigest()[:16]}"
     return user_cache_path("nerfsmith", appauthor=False) / name

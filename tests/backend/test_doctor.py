@@ -49,7 +49,7 @@ def gpu_trials(monkeypatch, tmp_path):
 
     monkeypatch.setattr(outcome, "run_briefly", answer)
     monkeypatch.setattr(outcome, "user_cache_path", lambda *_, **__: tmp_path)
-    monkeypatch.setattr(devices, "cuda_obstacle", lambda: "")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     monkeypatch.setattr(devices, "gpu_fault", outcome.gpu_fault.__wrapped__)
     devices.select_hardware("cpu")
     return coming
