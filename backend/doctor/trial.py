@@ -24,8 +24,8 @@ from .outcome import Outcome
 
 SIDE, STEPS = 32, 100
 CENTRE, RADIUS = np.array([0.2, -0.1, 0.1]), 0.9
-# Mean errors of colour and alpha, in 255ths. An untrained field is over 30 off the ball.
-LEARNING_TOLERANCE, AGREEMENT_TOLERANCE = 12.0, 1.0
+# Mean errors of colour and alpha, in 255ths. The ball is about 6 off once learnt, and 25 off before.
+LEARNING_TOLERANCE, AGREEMENT_TOLERANCE = 15.0, 2.0
 
 
 def try_kernels(arch: Arch) -> Outcome:
@@ -72,8 +72,9 @@ def _write_ball(folder: Path) -> Camera:
 
 
 def _difference(first: Pixels, second: Pixels) -> float:
+    """The mean over the pixels in which either shows much of anything."""
     a, b = (np.dstack([each[..., :3] * (each[..., 3:] / 255), each[..., 3]]) for each in (first, second))
-    return float(np.abs(a - b).mean())
+    return float(np.abs(a - b)[np.maximum(a[..., 3], b[..., 3]) > 127].mean())
 
 
 if __name__ == "__main__":
