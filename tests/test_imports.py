@@ -24,7 +24,7 @@ BLENDER = {
     "mathutils",
 }
 BUNDLED = {"numpy", "OpenImageIO", "PyOpenColorIO", "openvdb", "pyopenvdb"}
-PUBLISHED_AS = {"PIL": "pillow", "skimage": "scikit_image"}
+PUBLISHED_AS = {"OpenEXR": "openexr", "PIL": "pillow", "skimage": "scikit_image"}
 
 
 def imports_of(path):

@@ -75,7 +75,7 @@ class Sizes:
     def of(cls, system: str, cuda: bool) -> "Sizes":
         if cuda:
             return cls(3e9, 6.5e9)
-        return cls(3.5e8, 1.4e9) if system == "linux" else cls(3e8, 1.2e9)
+        return cls(3.6e8, 1.5e9) if system == "linux" else cls(3e8, 1.2e9)
 
 
 @cache

@@ -40,8 +40,9 @@ class Installing(Action):
         return super().obstacle(context) if status.state == "ready" else ""
 
     def act(self, context: Any) -> None:
-        if find_backend():
-            activity.close()  # it runs from the files that are about to be replaced
+        if activity.backend and not activity.busy:  # Windows will not move the files of a program that runs
+            activity.backend.kill()
+            activity.dismiss_backend()
         setup.install(own_environment(), wants_gpu(), self.afresh, backend_variables())
 
 
