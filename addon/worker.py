@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -42,6 +43,9 @@ def main(events: Path) -> NoReturn:
         end(Finished(done.value))
     except UserError as error:
         end(Failed(str(error)))
+    except Exception as error:  # Blender's own last words would bury it
+        traceback.print_exc()
+        end(Failed(f"Blender {bpy.app.version_string} met an error that nerfsmith did not expect: {error!r}."))
 
 
 def _job(task: dict[str, Any]) -> Job[dict[str, Any]]:

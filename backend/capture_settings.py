@@ -50,8 +50,7 @@ class CaptureSettings:
     views: str | None = None
     """How many training, validation and test views to render. By default 100,100,200."""
     resolution: str | None = None
-    """The images' size in pixels: one number for a square, WxH, or `scene` for the scene's own. By default 800, or
-    the scene's own with its cameras."""
+    """The images' size in pixels: one number, WxH or `scene`. By default 800, or `scene` for the scene's cameras."""
     samples: int | None = None
     """Samples for each pixel. By default 32."""
     held_out_samples: int | None = None
@@ -59,8 +58,7 @@ class CaptureSettings:
     denoise: bool = False
     """Denoise each Cycles image. Training averages noise out by itself, so this mostly serves to score against."""
     layout: Layout = "hemisphere"
-    """hemisphere looks from above and from the sides, and sphere from below too. spiral is the paper's test path,
-    forward a grid that faces one way, cameras the scene's cameras, and path an animated camera."""
+    """Where the cameras stand. forward is a grid, cameras takes the scene's own, and path follows an animated one."""
     spacing: Spacing = "even"
     """How training and validation views are spread on a hemisphere or sphere."""
     elevation: tuple[float, float] | None = None

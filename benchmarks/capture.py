@@ -25,7 +25,6 @@ from nerfsmith.backend.capture_settings import CaptureSettings, Shard
 from nerfsmith.backend.events import Progress
 from nerfsmith.datasets.synthetic import read_synthetic
 
-
 # Triangles, and how many levels of a subdivision modifier make them.
 SCENES = {"2,000 triangles": (2_000, 0), "A million triangles": (1_000_000, 0), "A million, subdivided": (1_000_000, 3)}
 

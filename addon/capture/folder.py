@@ -54,6 +54,7 @@ def claim(out: Path, record: Record, shard: Shard, overwrite: bool) -> None:
         # Every shard of a farm gets the same options, and must not erase what the others have begun.
         replacing = earlier is not None and overwrite and (bool(difference) or shard.count == 1)
         _refuse_rivals(out, shard, alone=replacing)
+        record.require_inside(out)
         owned = earlier.files if earlier else []
         added = sorted(set(record.files) - set(owned))
         for path in (out / name for name in added):

@@ -41,12 +41,15 @@ class Record:
                 content["files"] = _files_of_format_1(CaptureSettings(views=content["settings"]["views"]).counts)
             record = cls(**content)
             record.settings = dict(record.settings)
-            places = {(folder / name).parent for name in record.files}
-            if not all(place.resolve().is_relative_to(folder.resolve()) for place in places):
-                raise UserError(f"{path} lists files that lead out of its folder. Choose another folder.")
+            record.require_inside(folder)
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{path} is damaged. Choose another folder.") from error
         return record
+
+    def require_inside(self, folder: Path) -> None:
+        for place in {(folder / name).parent for name in self.files}:
+            if not place.resolve().is_relative_to(folder.resolve()):
+                raise UserError(f"{folder / RECORD} would lead out of its folder, by {place}. Choose another folder.")
 
     def write(self, folder: Path) -> None:
         content = asdict(self)

@@ -38,7 +38,7 @@ class Snapshot:
 
     def take(self, settings: CaptureSettings) -> None:
         """In the user's Blender, where nothing may change."""
-        painted = [image for image in bpy.data.images if image.is_dirty and image.source != "VIEWER"]
+        painted = [image for image in bpy.data.images if image.is_dirty and image.users and image.source != "VIEWER"]
         for image in painted:
             if image.source not in ("FILE", "GENERATED"):
                 raise UserError(

@@ -43,8 +43,8 @@ def set_stage(path: Path, settings: CaptureSettings, snapshot: Snapshot | None) 
     bpy.data.batch_remove([item for item in bpy.data.objects if is_result(item)])
     subject, (width, height, _) = subject_objects(scene, settings), image_shape(scene, settings)
     own_views = _freeze(scene, settings, snapshot)
-    if bpy.app.autoexec_fail and not snapshot:
-        yield Notice(f"The scripts and Python drivers of {path.name} did not run. If you trust it, add --run-scripts.")
+    if not settings.run_scripts:
+        yield from _keep_scripts_off(scene, from_panel=snapshot is not None)
 
     prepare_render(scene, settings)
     survey = survey_render(scene, subject)
@@ -89,6 +89,16 @@ def _freeze(scene: bpy.types.Scene, settings: CaptureSettings, snapshot: Snapsho
     if snapshot:
         snapshot.restore()
     return path or (standing_views(scene, settings) if settings.layout in OWN_CAMERAS else [])
+
+
+def _keep_scripts_off(scene: bpy.types.Scene, from_panel: bool) -> Job[None]:
+    advice = "If you trust the file, " + ("switch on Auto Run Python Scripts." if from_panel else "add --run-scripts.")
+    if bpy.app.autoexec_fail and not from_panel:  # a snapshot holds its drivers' values
+        yield Notice(f"The scene's scripts and Python drivers did not run. {advice}")
+    # Blender runs these with every render, whatever it was told about scripts.
+    if scene.render.use_freestyle and bpy.context.view_layer.freestyle_settings.mode == "SCRIPT":
+        scene.render.use_freestyle = False
+        yield Notice(f"Freestyle's lines are left out, as scripts draw them. {advice}")
 
 
 def _check_sources(scene: bpy.types.Scene, survey: Survey, settings: CaptureSettings) -> Job[None]:

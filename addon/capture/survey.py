@@ -42,11 +42,12 @@ def survey_render(scene: bpy.types.Scene, subject: set[bpy.types.Object]) -> Sur
         def render(self, depsgraph: bpy.types.Depsgraph) -> None:  # type: ignore[override]
             surveys.append(_survey(depsgraph.object_instances, subject))
 
-    engine = scene.render.engine
+    engine, freestyle = scene.render.engine, scene.render.use_freestyle
+    scene.render.use_freestyle = False  # it crashes Blender under an engine that draws nothing
     bpy.utils.register_class(Surveyor)
     scene.render.engine = Surveyor.bl_idname  # type: ignore[assignment]
     bpy.ops.render.render()
-    scene.render.engine = engine
+    scene.render.engine, scene.render.use_freestyle = engine, freestyle
     bpy.utils.unregister_class(Surveyor)
     return surveys[0]
 
@@ -108,12 +109,15 @@ def _hair_points(system: Any) -> Array:
 
 def _local_points(shown: Any, rough: int) -> Array:
     mesh = shown.data
-    if shown.type in BOXED_TYPES or (rough and shown.type == "MESH" and shown.mode == "EDIT"):
+    if shown.type in BOXED_TYPES or (rough and shown.type == "MESH" and mesh.is_editmode and not mesh.polygons):
         return np.array(shown.bound_box)
     if not isinstance(mesh, bpy.types.Mesh) or not mesh.polygons:
         return np.empty((0, 3))
     positions = np.empty((len(mesh.vertices), 3), np.float32)
-    mesh.attributes["position"].data.foreach_get("vector", positions.ravel())
+    if mesh.is_editmode:  # then its attributes are those of the mesh being edited, not of this result
+        mesh.vertices.foreach_get("co", positions.ravel())
+    else:
+        mesh.attributes["position"].data.foreach_get("vector", positions.ravel())
     if rough:
         return positions[:: len(positions) // rough + 1].astype(np.float64)
     corners = np.empty(len(mesh.loops), np.int32)

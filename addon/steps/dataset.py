@@ -45,7 +45,8 @@ def _render(scene: bpy.types.Scene, out: Path, settings: CaptureSettings, then: 
         settings_of(scene).dataset = str(out)
         return f"Captured {result['views']} views in {out.name}."
 
-    # The snapshot holds what drivers give at this frame. Only a path needs them at others, and so needs scripts.
+    # The snapshot holds what drivers give at this frame. Scripts are left for a path's frames, and for Freestyle.
     trusted = bpy.context.preferences.filepaths.use_scripts_auto_execute and not bpy.app.autoexec_fail
-    task = {"task": "capture snapshot", "out": out, "run_scripts": trusted and settings.layout == "path"}
+    needed = settings.layout == "path" or scene.render.use_freestyle
+    task = {"task": "capture snapshot", "out": out, "run_scripts": trusted and needed}
     activity.run_in_blender("dataset", task, scratch_folder(), scene, conclude, then)

@@ -114,6 +114,13 @@ def test_a_blend_files_scripts_run_only_when_asked(blender, awkward, pictures, t
         assert pictures(tmp_path / "out")[0][1][16, 16, 1] == green
 
 
+def test_freestyles_scripts_run_only_when_asked(blender, tmp_path):
+    blender.outlined(tmp_path / "scene.blend", str(tmp_path / "script ran"))
+    for asked in (False, True):
+        notices = blender.capture(tmp_path / "scene.blend", tmp_path / "out", overwrite=True, run_scripts=asked, **TINY)
+        assert (tmp_path / "script ran").exists() == asked != any("Freestyle" in notice for notice in notices)
+
+
 def test_rendering_only_the_subjects_part_of_the_frame_changes_no_pixel(blender, models, awkward, pictures, tmp_path):
     blender.displaced(tmp_path / "displaced.blend")
     scenes = {

@@ -1,7 +1,6 @@
 """Stopping, killing, sharding and the folder's safety."""
 
 import json
-import os
 import random
 import shutil
 import signal
@@ -12,6 +11,7 @@ import time
 import pytest
 
 from nerfsmith.backend.capture import start_blender
+from nerfsmith.backend.events import Progress
 from nerfsmith.datasets.errors import UserError
 from nerfsmith.datasets.files import locked
 from nerfsmith.datasets.synthetic import read_synthetic
@@ -140,6 +140,15 @@ def test_a_record_that_cannot_be_trusted_is_refused_by_name(blender, scene, whol
     assert contents(tmp_path) == before
 
 
+def test_a_link_does_not_lead_writes_out_of_the_folder(blender, scene, whole, tmp_path):
+    out, elsewhere = shutil.copytree(whole, tmp_path / "out"), tmp_path / "elsewhere"
+    elsewhere.mkdir()
+    (out / "depth").symlink_to(elsewhere)
+    with pytest.raises(UserError, match="lead out"):
+        blender.capture(scene, out, passes=["depth"], **TINY)
+    assert not list(elsewhere.iterdir())
+
+
 @pytest.mark.parametrize(
     ("running", "second"), [("1-of-1", None), ("2-of-3", "2/3"), ("2-of-3", None), ("1-of-1", "1/2")]
 )
@@ -175,22 +184,23 @@ def test_a_full_disk_is_named_and_costs_nothing_that_was_rendered(blender, scene
 
 @pytest.mark.parametrize("kills", [1, pytest.param(20, marks=pytest.mark.slow)])
 def test_a_killed_capture_loses_at_most_the_view_in_hand(blender, scene, tmp_path, kills):
-    settings = {"views": f"{3 * kills + 8},{kills},{kills}", "resolution": "96", "samples": 4, "passes": ["depth"]}
-    out, moments = tmp_path / "out", random.Random(0)
+    """The moments run from loading the scene, through the images and passes, to gathering points."""
+    views, out, moments = f"{2 * kills + 6},2,2", tmp_path / "out", random.Random(0)
+    settings = {"views": views, "resolution": "96", "samples": 4, "passes": ["depth"], "formats": ["colmap"]}
     task = {"task": "capture", "scene": scene, "out": out, "settings": settings, "overwrite": False, "shard": {}}
     for _ in range(kills):
         before, worker = stamps(out), start_blender(task, None, tmp_path)
-        wanted, events = moments.randint(1, 5), []  # 1 is the event that comes before the scene is loaded
-        while sum(hasattr(event, "fraction") for event in events) < (wanted if kills > 1 else 3) and worker.alive:
+        wanted, events = moments.randint(1, 8), []
+        while len(events) < wanted and worker.alive:
             events += worker.poll(0)
             time.sleep(0.002)
-        time.sleep(moments.uniform(0, 0.06))
-        os.kill(worker.process.pid, signal.SIGKILL)
+        time.sleep(moments.uniform(0, 0.03))
+        worker.process.send_signal(signal.SIGKILL)
         worker.kill()
-        reported = sum(
-            bool(getattr(event, "stage", "") == "Capturing" and event.fraction) for event in events + worker.poll(0)
-        )
+        progress = [event for event in events + worker.poll(0) if isinstance(event, Progress) and event.fraction]
+        reported = sum(event.stage == "Capturing" for event in progress)
         assert before.items() <= stamps(out).items() and len(stamps(out)) - len(before) >= reported
+    assert stamps(out)
     blender.capture(scene, out, **settings)
     blender.capture(scene, tmp_path / "unbroken", **settings)
     assert contents(out) == contents(tmp_path / "unbroken")

@@ -297,6 +297,18 @@ def scripted(path):
     save(path)
 
 
+def outlined(path, witness):
+    """A cube whose Freestyle lines come from a script."""
+    scene = empty_scene()
+    glow(cube(), (1, 0, 0))
+    scene.render.use_freestyle = True
+    freestyle = bpy.context.view_layer.freestyle_settings
+    freestyle.mode = "SCRIPT"
+    freestyle.modules.new().script = script = bpy.data.texts.new("lines.py")
+    script.write(f"open({witness!r}, 'w').close()")
+    save(path)
+
+
 def displaced(path):
     """A ball that its shader swells, beyond its vertices."""
     empty_scene()
@@ -328,7 +340,7 @@ def simulated(path, frames):
 
 
 def falling(path, kind):
-    """A cube that has fallen for 20 frames, not baked, beside things that capture removes or hides. Returns its centre."""
+    """A cube that has fallen for 20 frames, not baked, beside things that capture hides. Returns its centre."""
     scene = empty_scene()
     place_results(scene, [glowing_ball("Result", (0, 0, 0), 1, (0, 1, 0))], "fast", "mesh")
     bpy.ops.mesh.primitive_plane_add(size=50, location=(0, 0, -2.5))
@@ -399,6 +411,7 @@ def unsaved_work(folder):
         cube(name, location=(3 * x, 0, 0)) for x, name in enumerate(("Painted", "Driven", "Keyed"))
     )
     texture(glow(painted, (0, 0, 0)), painting)
+    painted.modifiers.new("Round", "SUBSURF")
     bpy.ops.mesh.primitive_grid_add(x_subdivisions=2, y_subdivisions=2, location=(-3, 0, 6))
     cloth = bpy.context.object
     glow(cloth, (1, 1, 0))
