@@ -10,6 +10,8 @@ ASSUMED_BYTES_PER_SECOND = 2.5e8  # until a save has been timed
 SAVE_MARGIN = 1.25
 # An earlier save is cheaper, as the grid is smaller, but says less about the last one.
 TIMED_SAVE_PROGRESS = 0.2
+# Scaling up a small save also scales up its fixed costs. Past this growth, a reserve worth trimming is timed again.
+TRUSTED_GROWTH, SHARE_WORTH_TRIMMING = 3, 0.015
 
 
 @dataclass
@@ -18,15 +20,19 @@ class Reserve:
 
     seconds: float = 0.0
     bytes_per_second: float | None = None
+    growth: float = 1.0  # of the checkpoint, since a save was timed
+    _timed_size: float = math.inf
     _step_seconds: float = math.inf
 
     def record_save(self, size: int, seconds: float) -> None:
-        self.bytes_per_second = size / max(seconds, 1e-3)
+        size = max(size, 1)
+        self.bytes_per_second, self._timed_size, self.growth = size / max(seconds, 1e-3), size, 1.0
 
     def expect(self, size: int, step_seconds: float) -> None:
         """The lesser of two paces counts, since a step that refines the grid is far slower than the rest."""
         saving = SAVE_MARGIN * size / (self.bytes_per_second or ASSUMED_BYTES_PER_SECOND)
         self.seconds, self._step_seconds = saving + min(step_seconds, self._step_seconds), step_seconds
+        self.growth = size / self._timed_size
 
 
 @dataclass
@@ -64,9 +70,11 @@ class Budget:
         return (self.seconds - self._first_step[0]) / gained * (1 - self.progress())
 
     def save_is_due(self, last_save: float) -> bool:
-        """Each interval, and once early in a timed run to learn how long saving takes. Never just before the end."""
+        """Each interval, and early in a timed run to learn how long saving takes. Never just before the end."""
         due = self.seconds - last_save >= self.settings.checkpoint_seconds
         if self.settings.seconds is None:
             return due
-        untimed = self.reserve.bytes_per_second is None and self.progress() >= TIMED_SAVE_PROGRESS
-        return (due or untimed) and self.settings.seconds - self.seconds > 2 * self.reserve.seconds
+        reserve, total = self.reserve, self.settings.seconds
+        untimed = reserve.bytes_per_second is None and self.progress() >= TIMED_SAVE_PROGRESS
+        outgrown = reserve.growth > TRUSTED_GROWTH and reserve.seconds > SHARE_WORTH_TRIMMING * total
+        return (due or untimed or outgrown) and total - self.seconds > 2 * reserve.seconds

@@ -33,3 +33,13 @@ def test_saves_come_once_early_then_each_interval_and_not_just_before_the_last(n
             clock.reserve.record_save(1, 1)
     assert saves == [7, 47, 107, 167]
     assert not clock.save_is_due(0)
+
+
+@pytest.mark.parametrize(("small_save", "again"), [(0.01, False), (0.25, True)])
+def test_a_save_is_timed_again_if_the_field_has_outgrown_it_and_much_is_held_back(now, small_save, again):
+    clock = budget.Budget(TrainSettings(seconds=60), started=0.0)
+    clock.reserve.record_save(size=3_000_000, seconds=small_save)
+    clock.reserve.expect(28_000_000, step_seconds=0.01)
+    assert clock.save_is_due(last_save=7) == again
+    clock.reserve.record_save(size=28_000_000, seconds=0.5)
+    assert not clock.save_is_due(last_save=7)
