@@ -57,6 +57,8 @@ def import_volume(
     volume.name = f"NeRF {preset} {VOLUME}"
     volume.materials.append(volume_material(volume.name))
     volume.grids.active_index = volume.grids.find("density")  # the one that Solid shading shows
+    if bpy.app.version >= (5, 2, 0):  # Cycles' newer way with volumes suits thin smoke, not dense surfaces
+        scene.cycles.volume_biased = True
     placed = bpy.data.objects.new(volume.name, volume)
     keep_from_lighting(placed)
     place_results(scene, [placed], preset, VOLUME, upright)

@@ -49,7 +49,7 @@ class Shape:
     def scattered(self, count: int) -> Self:
         """Points spread evenly by area."""
         random, areas = np.random.default_rng(0), np.linalg.norm(self.surface.face_areas(), axis=1).astype(np.float64)
-        corners = self.surface.faces[random.choice(len(areas), count, p=areas / areas.sum())]
+        corners = self.surface.faces[np.searchsorted(areas.cumsum() / areas.sum(), (np.arange(count) + 0.5) / count)]
         shares = random.dirichlet([1, 1, 1], count).astype(np.float32)
         points, colours = (
             np.einsum("nc,nck->nk", shares, each[corners]) for each in (self.surface.vertices, self.colours)
