@@ -84,5 +84,5 @@ def _density(renderer: Renderer, points: Tensor) -> Tensor:
     # Normalised device coordinates squeeze depth, and density is per unit of their length.
     depth = (-points[:, 2:]).clamp(min=1)
     warped = renderer.space.warp(Rays.between(torch.zeros_like(points), points / depth, 0.0, 1.0))
-    density = renderer.field.density(warped.at(1 - 1 / depth)[:, 0]) * 2 / depth[:, 0] ** 2
+    density = renderer.field.density(warped.at(1 - 1 / depth)[:, 0]) * warped.directions[:, 2] / depth[:, 0] ** 2
     return density * (points[:, 2] < -1)

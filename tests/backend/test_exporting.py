@@ -154,3 +154,14 @@ def test_a_killed_export_leaves_a_whole_file_and_the_next_clears_up(balls_run, t
         assert out.read_bytes() == whole
         nerfsmith.export(balls_run, out, resolution=48, overwrite=True, quiet=True)
         assert list(tmp_path.iterdir()) == [out]
+
+
+def test_a_forward_facing_run_gives_its_subject_and_the_wall_behind_it(balls, tmp_path):
+    balls.write_llff(tmp_path / "photos")
+    nerfsmith.train(tmp_path / "photos", tmp_path / "run", steps=200, device="cpu", quiet=True)
+    nerfsmith.export(tmp_path / "run", tmp_path / "mesh.ply", resolution=64, quiet=True)
+    mesh = trimesh.load_mesh(tmp_path / "mesh.ply", process=False)
+    front = balls.CENTRES[0] - [0, balls.RADII[0], 0]
+    distance, nearest = mesh.kdtree.query([front, [1.3, 1.2, -0.8]])
+    assert distance.max() < 0.3
+    assert mesh.visual.vertex_colors[nearest[0], :3] / 255 == pytest.approx(balls.colour(front), abs=0.2)
