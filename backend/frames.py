@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..datasets.errors import UserError
-from ..datasets.files import holds_earlier_output, locked, read_json, remove_drafts, write_json
+from ..datasets.files import locked
+from .claiming import claim
 
 RECORD, TRANSFORMS, VIDEO = "render.record", "transforms.json", "video.mp4"
 SUFFIXES = dict.fromkeys(("rgb", "normal", "truth", "error"), ".png") | dict.fromkeys(("depth", "disparity"), ".tiff")
@@ -23,22 +23,5 @@ def claimed_frames(
     frames = {name: [frame_path(out, name, number) for number in range(count)] for name in passes}
     planned = [path for paths in frames.values() for path in paths] + [out / name for name in others]
     with locked(out):
-        earlier = _recorded(out) if holds_earlier_output(out, RECORD, "render", overwrite) else set()
-        for path in planned:
-            if path.exists() and path not in earlier:
-                raise UserError(f"{path} was not written by nerfsmith. Move it, or choose another folder.")
-        for path in earlier:
-            path.unlink()
-        for folder in (out, *(out / name for name in SUFFIXES)):
-            remove_drafts(folder)
-        write_json(out / RECORD, {"files": [path.relative_to(out).as_posix() for path in planned]})
+        claim(out / RECORD, "render", planned, overwrite)
         yield frames
-
-
-def _recorded(out: Path) -> set[Path]:
-    match read_json(out / RECORD):
-        case {"files": list(names)}:  # matched against what is there, so that no name can lead out of the folder
-            listed = set(map(str, names))
-            present = (path for pattern in ("*", *(f"{name}/*" for name in SUFFIXES)) for path in out.glob(pattern))
-            return {path for path in present if path.relative_to(out).as_posix() in listed}
-    raise UserError(f"{out / RECORD} is damaged or from a newer nerfsmith. Choose another folder.")

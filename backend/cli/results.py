@@ -20,7 +20,8 @@ def render(run: Path, /, out: Path, settings: RenderSettings, overwrite: bool = 
     """
     result = results.render(run, out, overwrite=overwrite, **vars(settings))
     score = f", with a PSNR of {result['psnr']:.2f} dB" if "psnr" in result else ""
-    print(f"{result['views']} views saved in {out / 'rgb'}{score}")
+    views = "1 view" if result["views"] == 1 else f"{result['views']} views"
+    print(f"{views} saved in {out / 'rgb'}{score}")
 
 
 def evaluate(run: Path, /, settings: EvalSettings, overwrite: bool = False, json: bool = False) -> None:

@@ -1,12 +1,13 @@
 """The `export` job: a coloured mesh, points or a volume from the field's density, in the scene's coordinates."""
 
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 
 from ...datasets.cameras import Camera, scale_of
 from ...datasets.errors import UserError
-from ...datasets.files import remove_drafts, replacing
+from ...datasets.files import remove_drafts, replacing, writing_to
 from ..devices import select_hardware
 from ..events import Job, Notice, Progress
 from ..messages import Export
@@ -29,6 +30,9 @@ def export(request: Export, renderer: Renderer | None = None) -> Job[dict[str, A
     if out.exists() and not request.overwrite:
         raise UserError(f"{out} already exists. Add --overwrite to replace it.")
     run = Run.open(request.run)
+    with writing_to(out):  # so that an unwritable place is known before the work
+        out.parent.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=out.parent).close()
     dataset, preset = run.read_cameras(), run.config.settings.preset
     cameras = [view.camera for view in dataset.splits["train"]]
     renderer = renderer or Renderer.of(run, select_hardware(settings.device))

@@ -16,7 +16,7 @@ import nerfsmith
 from nerfsmith.backend.console import follow
 from nerfsmith.backend.devices import select_hardware
 from nerfsmith.backend.exporting.job import export
-from nerfsmith.backend.field import Rendered, mean_depth
+from nerfsmith.backend.field import Rendered
 from nerfsmith.backend.messages import Export
 from nerfsmith.backend.renderer import Renderer
 from nerfsmith.backend.result_settings import ExportSettings
@@ -37,7 +37,7 @@ class Formula:
         thickness = self.density(rays.at(t).flatten(0, 1)).view_as(t) * (t[:, 1:2] - t[:, :1])
         weights = (thickness - thickness.cumsum(1)).exp() * (1 - (-thickness).exp())
         opacity = weights.sum(1)
-        return Rendered(opacity[:, None].expand(-1, 3) / 2, opacity, mean_depth((weights * t).sum(1), opacity))
+        return Rendered(opacity[:, None].expand(-1, 3) / 2, opacity, (weights * t).sum(1) / opacity.clamp_min(1e-10))
 
 
 @pytest.fixture
@@ -126,6 +126,13 @@ def test_exports_lie_on_the_subject_in_scene_units_in_its_colours(balls, balls_r
 def test_impossible_exports_are_refused_before_the_run_is_opened(tmp_path, name, settings, cause):
     with pytest.raises(nerfsmith.UserError, match=cause):
         nerfsmith.export(tmp_path / "no run", tmp_path / name, **settings)
+
+
+def test_an_unwritable_place_is_refused_before_the_field_is_read(balls_run, tmp_path, monkeypatch):
+    monkeypatch.delattr(Run, "read_field")
+    (tmp_path / "file").touch()
+    with pytest.raises(nerfsmith.UserError, match="Cannot write"):
+        nerfsmith.export(balls_run, tmp_path / "file" / "mesh.ply")
 
 
 EXPORT_FOREVER = """
