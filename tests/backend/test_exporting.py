@@ -5,7 +5,6 @@ import random
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -22,7 +21,10 @@ from nerfsmith.backend.renderer import Renderer
 from nerfsmith.backend.result_settings import ExportSettings
 from nerfsmith.backend.runs import Run
 from nerfsmith.backend.space import SceneSpace
-from nerfsmith.datasets.dataset import Dataset
+from nerfsmith.datasets.cameras import Camera, similarity_from
+from nerfsmith.datasets.dataset import Dataset, View
+
+BOX = SceneSpace(low=(-1.1,) * 3, high=(1.1,) * 3)
 
 
 class Formula:
@@ -33,7 +35,7 @@ class Formula:
 
     def render(self, rays):
         far = rays.far.clamp(max=6)
-        t = rays.near + (far - rays.near) * torch.linspace(0, 1, 200 if far.max() > 1 else 8)
+        t = rays.near + (far - rays.near) * torch.linspace(0, 1, 200 if (far - rays.near).max() > 0.7 else 16)
         thickness = self.density(rays.at(t).flatten(0, 1)).view_as(t) * (t[:, 1:2] - t[:, :1])
         weights = (thickness - thickness.cumsum(1)).exp() * (1 - (-thickness).exp())
         opacity = weights.sum(1)
@@ -41,16 +43,15 @@ class Formula:
 
 
 @pytest.fixture
-def mesh_from_above(balls_run, tmp_path, monkeypatch):
-    """Of a formula, as the cameras of the upper half see it. The run has no part in it but those cameras."""
-    views = [view for view in Run.open(balls_run).read_cameras().splits["train"] if view.camera.position[2] > 0.5]
-    monkeypatch.setattr(Run, "read_cameras", lambda _: Dataset({"train": views}))
+def mesh_of(balls_run, tmp_path, monkeypatch):
+    """A formula's, by default as the run's upper cameras see it. The run's own field has no part in it."""
+    upper = [view for view in Run.open(balls_run).read_cameras().splits["train"] if view.camera.position[2] > 0.5]
     monkeypatch.delattr(Run, "read_field")
 
-    def mesh(density, **settings):
-        renderer = Renderer(Formula(density), SceneSpace(low=(-1.1,) * 3, high=(1.1,) * 3), select_hardware("cpu"))
-        request = Export(balls_run, tmp_path / "mesh.ply", replace(ExportSettings(64), **settings), overwrite=True)
-        follow(export(request, renderer), quiet=True)
+    def mesh(density, views=upper, space=BOX, **settings):
+        monkeypatch.setattr(Run, "read_cameras", lambda _: Dataset({"train": views}))
+        request = Export(balls_run, tmp_path / "mesh.ply", ExportSettings(64, **settings), overwrite=True)
+        follow(export(request, Renderer(Formula(density), space, select_hardware("cpu"))), quiet=True)
         return trimesh.load_mesh(request.out, process=False)
 
     return mesh
@@ -62,8 +63,8 @@ def dome(points):
     return 60.0 * ((radius > 0.7) & (radius < 0.9) & (points[:, 2] > -0.3) | (radius < 0.2) | speck)
 
 
-def test_a_shell_that_is_open_underneath_keeps_only_its_outside(mesh_from_above):
-    mesh = mesh_from_above(dome)
+def test_a_shell_that_is_open_underneath_keeps_only_its_outside(mesh_of):
+    mesh = mesh_of(dome)
     radii = np.linalg.norm(mesh.vertices[mesh.vertices[:, 2] > -0.2], axis=1)
     assert radii.min() > 0.87 and radii.max() < 0.96
     assert mesh.area == pytest.approx(2 * np.pi * 0.92 * (0.92 + 0.32), rel=0.2)
@@ -71,25 +72,40 @@ def test_a_shell_that_is_open_underneath_keeps_only_its_outside(mesh_from_above)
     assert mesh.vertices[rim, 2].max() < -0.2  # no holes above it
 
 
-def test_a_closed_mesh_is_watertight_and_still_has_no_floater_or_hidden_part(mesh_from_above):
-    mesh = mesh_from_above(dome, closed=True)
+def test_a_closed_mesh_is_watertight_and_still_has_no_floater_or_hidden_part(mesh_of):
+    mesh = mesh_of(dome, closed=True)
     assert mesh.is_watertight
     assert mesh.body_count == 1
 
 
-def test_the_threshold_scales_the_density_of_the_surface(mesh_from_above):
+def test_the_threshold_scales_the_density_of_the_surface(mesh_of):
     def haze(points):
         return 200 * torch.exp(-8 * points.norm(dim=1))
 
-    low, high = (np.linalg.norm(mesh_from_above(haze, threshold=each).vertices, axis=1).mean() for each in (1, np.e))
+    low, high = (np.linalg.norm(mesh_of(haze, threshold=each).vertices, axis=1).mean() for each in (1, np.e))
     assert low - high == pytest.approx(1 / 8, abs=0.01)
     with pytest.raises(nerfsmith.UserError, match="lower the threshold"):
-        mesh_from_above(haze, threshold=1e4)
+        mesh_of(haze, threshold=1e4)
 
 
-def test_an_empty_field_is_refused(mesh_from_above):
+def test_a_forward_facing_scene_comes_back_in_straight_space(mesh_of, tmp_path):
+    def ball_before_a_wall(warped):
+        z = 2 / (warped[:, 2:] - 1).clamp(max=-1e-3)  # the paper's appendix C, backwards
+        points = torch.cat([-warped[:, :2] * z / 2, z], 1)
+        return 400.0 * (((points - points.new_tensor([0.3, 0.1, -2])).norm(dim=1) < 0.4) | (points[:, 2] < -3))
+
+    poses = (similarity_from(1, np.array([x, y, 0])) for x in (-0.2, 0.2) for y in (-0.2, 0.2))
+    views = [View(Camera(pose, 40, 40, 40, 40, 20, 20), tmp_path) for pose in poses]
+    mesh = mesh_of(ball_before_a_wall, views, SceneSpace(ndc=(2.0, 2.0)))
+    off_ball, off_wall = abs(np.linalg.norm(mesh.vertices - [0.3, 0.1, -2], axis=1) - 0.4), abs(mesh.vertices[:, 2] + 3)
+    assert (np.minimum(off_ball, off_wall) < 0.1).mean() > 0.9
+    assert min((off_ball < 0.1).sum(), (off_wall < 0.1).sum()) > 200
+    assert np.median(mesh.visual.vertex_colors[:, :3]) == pytest.approx(127.5, abs=1)
+
+
+def test_an_empty_field_is_refused(mesh_of):
     with pytest.raises(nerfsmith.UserError, match="nothing solid"):
-        mesh_from_above(lambda points: points.new_zeros(len(points)))
+        mesh_of(lambda points: points.new_zeros(len(points)))
 
 
 @pytest.mark.parametrize("kind", [{}, {"faces": 500}, {"points": 700}], ids=["mesh", "simplified", "points"])
@@ -161,14 +177,3 @@ def test_a_killed_export_leaves_a_whole_file_and_the_next_clears_up(balls_run, t
         assert out.read_bytes() == whole
         nerfsmith.export(balls_run, out, resolution=48, overwrite=True, quiet=True)
         assert list(tmp_path.iterdir()) == [out]
-
-
-def test_a_forward_facing_run_gives_its_subject_and_the_wall_behind_it(balls, tmp_path):
-    balls.write_llff(tmp_path / "photos")
-    nerfsmith.train(tmp_path / "photos", tmp_path / "run", steps=200, device="cpu", quiet=True)
-    nerfsmith.export(tmp_path / "run", tmp_path / "mesh.ply", resolution=64, quiet=True)
-    mesh = trimesh.load_mesh(tmp_path / "mesh.ply", process=False)
-    front = balls.CENTRES[0] - [0, balls.RADII[0], 0]
-    distance, nearest = mesh.kdtree.query([front, [1.3, 1.2, -0.8]])
-    assert distance.max() < 0.3
-    assert mesh.visual.vertex_colors[nearest[0], :3] / 255 == pytest.approx(balls.colour(front), abs=0.2)
