@@ -27,26 +27,25 @@ def create_field(
     settings: TrainSettings, dataset: Dataset, views: TrainingSet, hardware: Hardware, generator: torch.Generator
 ) -> tuple[Field, SceneSpace]:
     """An untrained field and its space. `views` are in the dataset's frame."""
-    recipe, grid = recipe_for(settings, dataset, hardware), None
+    recipe, mixed, grid = recipe_for(settings, dataset, hardware), is_mixed(settings, hardware), None
     if settings.preset == "paper":
         space = released_space(recipe, dataset, views.cameras, hardware)
     else:
         scene = survey(settings, dataset, views)
         space, recipe = scene.space, replace(recipe, ndc=scene.space.ndc is not None)
         schedule = Schedule(scene.footprint, scene.outline_area, scene.has_hull)
-        grid = GridField.create(scene.start, space.unbounded, schedule, hardware, generator)
+        grid = GridField.create(scene.start, space.unbounded, schedule, hardware, mixed, generator)
         if settings.preset == "fast":
             return grid, space
     extent = space.extent_of(views.cameras, hardware.device) if grid is None else (space.low, space.high)
     reach = float(np.abs(extent).max())
-    model = CoarseAndFine(replace(recipe, reach=reach), is_mixed(settings, hardware), generator)
+    model = CoarseAndFine(replace(recipe, reach=reach), mixed, generator)
     return NerfField(model, grid, hardware), space
 
 
 def restore_field(settings: TrainSettings, state: State, hardware: Hardware) -> Field:
-    if settings.preset == "fast":
-        return GridField.restore(state, hardware)
-    return NerfField.restore(state, hardware, is_mixed(settings, hardware))
+    kind = GridField if settings.preset == "fast" else NerfField
+    return kind.restore(state, hardware, is_mixed(settings, hardware))
 
 
 def create_sampler(field: Field, views: TrainingSet, space: SceneSpace, state: State) -> Sampler:

@@ -12,16 +12,17 @@ from ..devices import Hardware
 from ..field import Batch, Rendered, State, prefixed, section
 from ..hull import Voxels
 from ..rays import Rays
+from .batch_by_batch import BatchByBatch
 from .bricks import Layout
 from .cells import BRICK
 from .contraction import REACH
-from .drawing import draw
-from .learning import Loss, learn
+from .engine import Engine, Step
 from .marching import Stride
 from .packing import pack_moments, pack_volume, unpack_volume
+from .ray_by_ray import RayByRay
 from .schedule import FIRST_CELLS, MIN_FOOTPRINTS, Schedule
-from .shading import Shader
-from .updates import Gradients, Penalties, Rates, apply_gradients
+from .shader import create_shader, restore_shader, shader_state
+from .updates import Penalties, Rates
 from .volume import Volume, refined
 
 STRIDE = Stride(step=0.8, min_weight=1e-2, min_transmittance=1e-2)
@@ -44,13 +45,12 @@ KEPT_USAGE, USAGE_CARRIED = 0.03, 0.1  # a vertex with less is pruned; the share
 class Sizes:
     first_batch: int  # while the grid is coarse, many small steps do more than a few large ones
     batch: int
-    noted_rays: int  # of a batch, for the shader's step
     shader_width: int
     max_rows: int
 
 
-CPU_SIZES = Sizes(2048, 16384, 1024, 64, 16_000_000)  # trains within 3 GB
-CUDA_SIZES = Sizes(16384, 65536, 16384, 128, 24_000_000)  # fits a card of 8 GB
+CPU_SIZES = Sizes(2048, 16384, 64, 16_000_000)  # trains within 3 GB
+CUDA_SIZES = Sizes(16384, 65536, 128, 24_000_000)  # fits a card of 8 GB
 ROWS_A_RAY = 128  # the batch grows with the grid
 SMALLEST_BATCH = 512
 
@@ -60,15 +60,23 @@ def _sizes(hardware: Hardware) -> Sizes:
 
 
 class GridField:
-    def __init__(self, volume: Volume, shader: Shader, schedule: Schedule, stride: Stride, hardware: Hardware) -> None:
+    def __init__(
+        self, volume: Volume, shader: Tensor, schedule: Schedule, stride: Stride, hardware: Hardware, mixed: bool
+    ) -> None:
         self.volume, self.shader, self.schedule, self.stride, self.hardware = volume, shader, schedule, stride, hardware
         self.sizes = _sizes(hardware)
-        self._gradients: Gradients | None = None
+        self.engine: Engine = BatchByBatch(shader, mixed) if hardware.is_gpu else RayByRay(shader)
         self._packed: State = {}  # until the next step
 
     @classmethod
     def create(
-        cls, start: Voxels, contracted: bool, schedule: Schedule, hardware: Hardware, generator: torch.Generator
+        cls,
+        start: Voxels,
+        contracted: bool,
+        schedule: Schedule,
+        hardware: Hardware,
+        mixed: bool,
+        generator: torch.Generator,
     ) -> Self:
         """`start` is where there can be anything at all."""
         cell = float(np.cbrt(np.prod(start.high - start.low))) / FIRST_CELLS
@@ -82,26 +90,26 @@ class GridField:
                 SKY / cell
             )
         volume.features.normal_(0, 0.05, generator=generator)[:, -1] = 0
-        return cls(volume, Shader.create(_sizes(hardware).shader_width, generator), schedule, STRIDE, hardware)
+        return cls(volume, create_shader(_sizes(hardware).shader_width, generator), schedule, STRIDE, hardware, mixed)
 
     @classmethod
-    def restore(cls, state: State, hardware: Hardware) -> Self:
+    def restore(cls, state: State, hardware: Hardware, mixed: bool) -> Self:
         volume = unpack_volume(section("volume", state), hardware.device)
         schedule = Schedule(*state["schedule"].tolist())
         if "volume.usage" not in state:
             schedule.rays_at_prune = schedule.rays
         stride = Stride(*state["stride"].tolist()) if "stride" in state else VERSION_1_STRIDE
-        return cls(volume, Shader.restore(section("shader", state), hardware.device), schedule, stride, hardware)
+        return cls(volume, restore_shader(section("shader", state), hardware.device), schedule, stride, hardware, mixed)
 
     def state(self, resumable: bool) -> State:
         self._packed = self._packed or pack_volume(self.volume)
         state = prefixed("volume", self._packed | (pack_moments(self.volume) if resumable else {}))
         for name, numbers in (("schedule", self.schedule), ("stride", self.stride)):
             state[name] = torch.tensor(astuple(numbers), dtype=torch.float64, device="cpu")
-        return state | prefixed("shader", self.shader.state())
+        return state | prefixed("shader", shader_state(self.shader))
 
     def is_finite(self) -> bool:
-        return self.volume.is_finite() and bool(self.shader.weights.isfinite().all())
+        return self.volume.is_finite() and bool(self.shader.isfinite().all())
 
     def economise(self) -> str | None:
         if self.sizes.batch <= SMALLEST_BATCH:
@@ -123,26 +131,22 @@ class GridField:
     def fit(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
         self._packed = {}
         self._reshape(progress)
-        if self.hardware.is_gpu and self._gradients is None:
-            self._gradients = Gradients.of(self.volume)
         count, factor = len(batch.rays), self.schedule.rate_factor(progress)
-        offsets = torch.rand(count, device=self.hardware.device, generator=generator)
-        rates = replace(RATES, density=RATES.density * factor, features=RATES.features * factor)
-        loss = Loss(*batch.background, ALPHA_WEIGHT * batch.has_alpha)
-        penalties = PENALTIES if self.schedule.has_hull else PENALTIES_WITHOUT_HULL
         self.stride = replace(STRIDE, min_weight=STRIDE.min_weight * FIRST_MIN_WEIGHT ** max(1 - progress / SETTLED, 0))
-        recipe = self.stride, loss, penalties, rates, self.sizes.noted_rays
-        lesson = learn(self.volume, self.shader, batch, offsets, *recipe, self._gradients)
-        if self._gradients:
-            apply_gradients(self.volume, self._gradients, rates)
-        self.shader.step(lesson.shader_gradient, SHADER_RATE * SHADER_FALL ** (progress**2))
+        step = Step(
+            self.stride,
+            ALPHA_WEIGHT * batch.has_alpha,
+            PENALTIES if self.schedule.has_hull else PENALTIES_WITHOUT_HULL,
+            replace(RATES, density=RATES.density * factor, features=RATES.features * factor),
+            SHADER_RATE * SHADER_FALL ** (progress**2),
+        )
         self.schedule.rays += count
         self.schedule.steps_looking += 1
-        return lesson.errors
+        offsets = torch.rand(count, device=self.hardware.device, generator=generator)
+        return self.engine.learn(self.volume, batch, offsets, step)
 
     def render(self, rays: Rays) -> Rendered:
-        drawn = draw(self.volume, self.shader, rays, self.stride)
-        return Rendered(drawn[:, :3], drawn[:, 3], drawn[:, 4])
+        return self.engine.draw(self.volume, rays, self.stride)
 
     def density(self, points: Tensor) -> Tensor:
         return self.volume.density(points)
@@ -160,6 +164,5 @@ class GridField:
             while finer.rows > max_rows and finer.cell < layout.cell:
                 finer = refined(layout, finer.cell * 1.02 * (finer.rows / max_rows) ** 0.4)
             if finer.cell < layout.cell:
-                self._gradients = None
                 self.volume = self.volume.resampled(finer)
                 schedule.start_looking(progress)

@@ -10,7 +10,7 @@ from ..kernel_types import Floats, Ints, Static, vectors
 from .bricks import Corners, Index, block_of, clamped_cell, corner_rows, corner_shares, is_occupied
 from .cells import SIDE
 from .contraction import FARTHEST, MOST_PIECES, NUDGE, contract, face_beyond, region_exit
-from .lanes import WIDTH, Rows, at_corners, blend_rows, lane_sum, with_last
+from .lanes import WIDTH, Row, Rows, at_corners, blend_rows, lane_sum, with_last
 
 Eights: Any = vectors(8)
 
@@ -57,6 +57,17 @@ class Tape:
 @qd.func
 def recorded_rows(tape: Tape, slot: int) -> Corners:
     return qd.Vector([tape.rows[8 * slot + corner] for corner in qd.static(range(8))])
+
+
+@qd.func
+def harmonics_of(rays: Floats, ray: int) -> Row:
+    """The real spherical harmonics of a ray's view up to degree 3, scaled to about unit range."""
+    x, y, z = rays[RAY_WIDTH * ray + 8], rays[RAY_WIDTH * ray + 9], rays[RAY_WIDTH * ray + 10]
+    xx, yy, zz = x * x, y * y, z * z
+    second = qd.Vector([2 * x * y, 2 * y * z, 2 * z * x, xx - yy, 1.5 * zz - 0.5])
+    third = qd.Vector([x * (xx - 3 * yy), y * (3 * xx - yy), 5.2 * x * y * z, 2.6 * z * (xx - yy)])
+    polar = qd.Vector([x * (3.6 * zz - 0.72), y * (3.6 * zz - 0.72), z * (2.5 * zz - 1.5)])
+    return Row(1.0, x, y, z, second, third, polar)
 
 
 @qd.func
@@ -115,7 +126,7 @@ def march(
 ) -> tuple:
     """Sample each piece of a ray at (n + offset) steps from where it enters the grid.
 
-    Returns the weighted sum of features with opacity last, the weighted sum of t, and the number of samples recorded.
+    Returns the weighted sum of features with opacity last, the mean t, and the number of samples recorded.
     Without `shades` no features are read; without `records` the tape is unused.
     """
     step, min_weight, min_transmittance = stride.step, stride.min_weight, stride.min_transmittance
@@ -186,4 +197,4 @@ def march(
             blend = blend_rows(features, recorded_rows(tape, slot), tape.shares[slot])
             tape.features[slot] = blend
             total = total + tape.samples[8 * slot + WEIGHT] * blend
-    return with_last(total, 1 - transmittance), weighted_depth, count
+    return with_last(total, 1 - transmittance), weighted_depth / qd.max(1 - transmittance, 1e-10), count

@@ -1,20 +1,12 @@
-"""From the gradient of a ray's composite to RMSProp steps on the vertices that it touched.
-
-A few CPU threads rarely meet at a vertex, so they step it at once, with no gradient table and no sweep. A GPU's
-threads meet all the time, so they add to a gradient table atomically and `apply_gradients` takes the step.
-"""
+"""From the gradient of a ray's composite to RMSProp steps on the vertices that it touched."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import quadrants as qd
-import torch
-from torch import Tensor
 
 from ..kernel_types import Floats, Static
-from .lanes import LAST, WIDTH, Row, Rows, at_corners, lane_sum, with_last
+from .lanes import LAST, Row, Rows, at_corners, lane_sum, with_last
 from .marching import LOG_DENSITY, NEAREST, PATH, THICKNESS, TRANSMITTANCE, WEIGHT, T, Tape, recorded_rows
-from .volume import Volume
 
 
 @dataclass(frozen=True)
@@ -37,26 +29,10 @@ class Rates:
     decay: float
     density_epsilon: float
     feature_epsilon: float
-    min_feature_weight: float = 0.0  # a fainter sample moves density alone
-
-
-@dataclass(frozen=True)
-class Gradients:
-    density: Tensor
-    features: Tensor
-
-    @classmethod
-    def of(cls, volume: Volume) -> Self:
-        return cls(torch.zeros_like(volume.log_density), torch.zeros_like(volume.features))
-
-
-def apply_gradients(volume: Volume, gradients: Gradients, rates: Rates) -> None:
-    """Step each touched vertex once, and clear its gradient."""
-    _sweep(volume.log_density, volume.features, volume.density_moments, gradients.density, gradients.features, rates)
 
 
 @qd.func
-def _rmsprop(square: Static, moment: Static, rate: float, decay: float, epsilon: float) -> tuple:
+def rmsprop(square: Static, moment: Static, rate: float, decay: float, epsilon: float) -> tuple:
     """The factor from gradient to step, and the new moment, for one vertex or for a vector of them."""
     new_moment = moment * decay + square
     return -rate / qd.sqrt(new_moment + epsilon), new_moment
@@ -102,7 +78,7 @@ def pull_density(
         nearest = tape.rows[8 * slot + int(tape.samples[8 * slot + NEAREST])]
         if qd.static(in_place):
             square, earlier = gradient * gradient, at_corners(moments, rows)
-            factors, new_moments = _rmsprop(square, earlier, rate, decay, epsilon)
+            factors, new_moments = rmsprop(square, earlier, rate, decay, epsilon)
             stepped = corners + factors * gradient
             for corner in qd.static(range(8)):
                 target[rows[corner]], moments[rows[corner]] = stepped[corner], new_moments[corner]
@@ -114,7 +90,7 @@ def pull_density(
 
 
 @qd.func
-def _feature_gradient(pull: Static, corner: Static, blend: Static, roughness: float):  # type: ignore[no-untyped-def]  # noqa: ANN202
+def feature_gradient(pull: Static, corner: Static, blend: Static, roughness: float):  # type: ignore[no-untyped-def]
     """Per unit of a corner's share in the ray, for one feature or for a row."""
     return pull + 2 * roughness * (corner - blend)
 
@@ -127,54 +103,13 @@ def step_features(
     terms, roughness = with_last(pull * pull, 0.0), penalties.feature_roughness
     mean_square, rate, decay, epsilon = lane_sum(terms) / LAST, rates.features, rates.decay, rates.feature_epsilon
     for slot in range(track * tape.length, track * tape.length + count):
-        if tape.samples[8 * slot + WEIGHT] >= rates.min_feature_weight:
-            rows, blend = recorded_rows(tape, slot), tape.features[slot]
-            shares = tape.shares[slot] * tape.samples[8 * slot + WEIGHT]
-            squares = shares * shares * mean_square
-            earlier = qd.Vector([features[rows[corner]][LAST] for corner in qd.static(range(8))])
-            factors, moments = _rmsprop(squares, earlier, rate, decay, epsilon)
-            steps = factors * shares
-            for corner in qd.static(range(8)):
-                row = features[rows[corner]]
-                stepped = row + steps[corner] * _feature_gradient(pull, row, blend, roughness)
-                features[rows[corner]] = with_last(stepped, moments[corner])
-
-
-@qd.func
-def add_feature_gradients(
-    tape: Tape, track: int, lane: int, pull: float, features: Rows, target: Rows, penalties: Penalties, rates: Rates
-) -> None:
-    """For one feature, so that a GPU's neighbouring threads add to neighbouring words."""
-    for slot in range(track * tape.length, track * tape.length + tape.counts[track]):
-        weight, blend = tape.samples[8 * slot + WEIGHT], tape.features[slot][lane]
-        if weight >= rates.min_feature_weight:
-            for corner in qd.static(range(8)):
-                row = tape.rows[8 * slot + corner]
-                value = features[row][lane]
-                gradient = _feature_gradient(pull, value, blend, penalties.feature_roughness)
-                target[row][lane] += tape.shares[slot][corner] * weight * gradient
-
-
-@qd.kernel
-def _sweep(
-    log_density: Floats,
-    features: Rows,
-    density_moments: Floats,
-    density_gradient: Floats,
-    feature_gradient: Rows,
-    rates: Rates,
-) -> None:
-    qd.loop_config(block_dim=256)
-    for row in range(log_density.shape[0]):
-        gradient = density_gradient[row]
-        if gradient != 0:
-            square, moment = gradient * gradient, density_moments[row]
-            factor, density_moments[row] = _rmsprop(square, moment, rates.density, rates.decay, rates.density_epsilon)
-            log_density[row], density_gradient[row] = log_density[row] + factor * gradient, 0.0
-            pull = feature_gradient[row]
-            terms, moment = pull * pull, features[row][LAST]
-            square = lane_sum(terms) / LAST
-            if square > 0:
-                factor, moment = _rmsprop(square, moment, rates.features, rates.decay, rates.feature_epsilon)
-                features[row] = with_last(features[row] + factor * pull, moment)
-                feature_gradient[row] = qd.Vector.zero(qd.f32, WIDTH)
+        rows, blend = recorded_rows(tape, slot), tape.features[slot]
+        shares = tape.shares[slot] * tape.samples[8 * slot + WEIGHT]
+        squares = shares * shares * mean_square
+        earlier = qd.Vector([features[rows[corner]][LAST] for corner in qd.static(range(8))])
+        factors, moments = rmsprop(squares, earlier, rate, decay, epsilon)
+        steps = factors * shares
+        for corner in qd.static(range(8)):
+            row = features[rows[corner]]
+            stepped = row + steps[corner] * feature_gradient(pull, row, blend, roughness)
+            features[rows[corner]] = with_last(stepped, moments[corner])

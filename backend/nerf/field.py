@@ -39,7 +39,7 @@ class NerfField:
         model.load_state_dict(section("model", state))
         guide: GridField | Volume | None = None
         if in_training := section("guide_field", state):
-            guide = GridField.restore(in_training, hardware)
+            guide = GridField.restore(in_training, hardware, mixed)
         elif recipe.guided:
             guide = unpack_volume(section("guide", state), hardware.device)
         field = cls(model, guide, hardware)

@@ -10,8 +10,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ..grid.drawing import record_samples
-from ..grid.marching import Stride, T
+from ..grid.marching import Stride, T, Tape
+from ..grid.tracing import trace
 from ..grid.volume import Volume
 from ..rays import Rays
 
@@ -35,7 +35,8 @@ class Spans:
     @classmethod
     def guided(cls, rays: Rays, guide: Volume, offsets: Tensor) -> Self:
         """Only the steps at which the guide has something that is not hidden."""
-        tape = record_samples(guide, rays, offsets, GUIDE_STRIDE, MAX_PIECES)
+        tape = Tape.empty(len(rays), MAX_PIECES, offsets.device, shades=False)
+        trace(guide, rays, offsets, GUIDE_STRIDE, tape, shades=False)
         lengths = GUIDE_STRIDE.step * guide.layout.cell / rays.directions.norm(dim=1, keepdim=True)
         recorded = torch.arange(MAX_PIECES, device=offsets.device) < tape.counts[:, None]
         return cls(

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from nerfsmith.backend.grid.batch_by_batch import BatchByBatch
 from nerfsmith.backend.grid.bricks import Layout
 from nerfsmith.backend.grid.lanes import WIDTH
 from nerfsmith.backend.grid.marching import MAX_LOG_THICKNESS, Stride
-from nerfsmith.backend.grid.shading import Shader
+from nerfsmith.backend.grid.ray_by_ray import RayByRay
+from nerfsmith.backend.grid.shader import restore_shader
 from nerfsmith.backend.grid.volume import Volume
 from nerfsmith.backend.hull import Voxels
 from nerfsmith.backend.rays import Rays
@@ -40,7 +42,8 @@ class Grid:
         self.layers = torch.nn.ModuleDict(
             {"layers": torch.nn.ModuleList(torch.nn.Linear(*sizes) for sizes in ((32, 64), (64, 64), (64, 3)))}
         )
-        self.shader = Shader.restore(self.layers.state_dict(), self.device)
+        self.shader = restore_shader(self.layers.state_dict(), self.device)
+        self.engine = BatchByBatch(self.shader, mixed=False) if hardware.is_gpu else RayByRay(self.shader)
         origins = torch.randn(200, 3)
         self.rays = Rays.between(origins, torch.randn(200, 3) * 0.5 - origins, 0.0, 9.0)
         self.rays.packed[:20, 6:8] = torch.tensor([0.8, 1.3])

@@ -3,24 +3,27 @@ import pytest
 import torch
 
 from nerfsmith.backend.grid.bricks import Layout
-from nerfsmith.backend.grid.drawing import draw, record_samples
-from nerfsmith.backend.grid.marching import Stride
+from nerfsmith.backend.grid.marching import Stride, Tape
+from nerfsmith.backend.grid.tracing import trace
 from nerfsmith.backend.grid.volume import Volume
 from nerfsmith.backend.hull import Voxels
 from nerfsmith.backend.rays import Rays
 
 
 def test_values_match_plain_torch(grid):
-    drawn = draw(grid.volume, grid.shader, Rays(grid.rays.packed.to(grid.device)), grid.STRIDE)
+    drawn = grid.engine.draw(grid.volume, Rays(grid.rays.packed.to(grid.device)), grid.STRIDE)
     twin = grid.twin(torch.full((200,), 0.5), grid.log_density.double(), grid.features.double())
     assert (twin["opacity"] > 0.3).sum() > 50 and (twin["opacity"] == 0).any()
-    grid.assert_close(drawn[:, :4], torch.column_stack([twin["colour"], twin["opacity"]]))
-    grid.assert_close(drawn[:, 4], twin["depth"], 2e-3)
+    grid.assert_close(drawn.colour, twin["colour"])
+    grid.assert_close(drawn.opacity, twin["opacity"])
+    grid.assert_close(drawn.depth, twin["depth"], 2e-3)
 
 
 def test_a_ray_ends_when_its_track_is_full(grid):
     rays, offsets = Rays(grid.rays.packed.to(grid.device)), torch.rand(200).to(grid.device)
-    whole, short = (record_samples(grid.volume, rays, offsets, grid.STRIDE, length) for length in (81, 3))
+    whole, short = tapes = [Tape.empty(200, length, grid.device, shades=False) for length in (81, 3)]
+    for tape in tapes:
+        trace(grid.volume, rays, offsets, grid.STRIDE, tape, shades=False)
     assert whole.counts.max() > 3 and torch.equal(short.counts, whole.counts.clamp(max=3))
 
 
@@ -28,7 +31,7 @@ def test_uniform_fog_follows_beers_law(grid):
     volume = Volume.empty(Layout.of(Voxels.filling(grid.LOW, grid.LOW + 2.099, grid.CELL, grid.device)))
     volume.log_density.fill_(np.log(0.8))
     rays = Rays(torch.tensor([[-3.0, 0.01, 0.01, 2, 0, 0, 0, 99, 1, 0, 0]], device=grid.device))
-    assert draw(volume, grid.shader, rays, grid.STRIDE)[0, 3].item() == pytest.approx(1 - np.exp(-0.8 * 2.1), abs=1e-4)
+    assert grid.engine.draw(volume, rays, grid.STRIDE).opacity.item() == pytest.approx(1 - np.exp(-0.8 * 2.1), abs=1e-4)
 
 
 def contracted(points):
@@ -44,14 +47,14 @@ def test_a_contracted_grid_is_marched_along_the_image_of_each_ray(grid):
     origins = torch.randn(40, 3) * 2
     rays = Rays.between(origins, torch.randn(40, 3) - origins * 0.7, 0.1, 1e9)
     rays.packed[:10, 7] = 2.5
-    drawn = draw(volume, grid.shader, Rays(rays.packed.to(grid.device)), Stride(0.02, 0.0, 0.0))
+    drawn = grid.engine.draw(volume, Rays(rays.packed.to(grid.device)), Stride(0.02, 0.0, 0.0))
 
     t = torch.logspace(-1, 4, 40_000, dtype=torch.float64).minimum(rays.far)
     points = contracted(Rays(rays.packed.double()).at(t))
     lengths = points.diff(dim=1).norm(dim=2)
     thickness = (points[:, 1:] @ slope.double() - 1).exp() * lengths * (lengths < 0.01)  # the map jumps between slabs
-    grid.assert_close(drawn[:, 3], 1 - (-thickness.sum(1)).exp(), 5e-3)
+    grid.assert_close(drawn.opacity, 1 - (-thickness.sum(1)).exp(), 5e-3)
     weights = (thickness - thickness.cumsum(1)).exp() * (1 - (-thickness).exp())
-    grid.assert_close(drawn[:10, 4], ((weights * t[:, 1:]).sum(1) / weights.sum(1))[:10], 1e-2)
+    grid.assert_close(drawn.depth[:10], ((weights * t[:, 1:]).sum(1) / weights.sum(1))[:10], 1e-2)
     shrink = 1 / origins.abs().amax(1).clamp_min(1)
     grid.assert_close(volume.density(origins.to(grid.device)), (contracted(origins) @ slope - 1).exp() * shrink)
