@@ -49,12 +49,12 @@ def fetch() -> float | None:
     regions = {region.as_pointer(): region for region in viewport_regions("WINDOW")}
     _forget([key for key in watches if key[0] not in regions])
     for (region, _), watch in watches.items():
-        status = status_of(watch)
         news = watch.receive()
         watch.ask()
-        if news or status != status_of(watch):
+        changed, watch.drawn_fault = watch.drawn_fault is not watch.fault, watch.fault
+        if news or changed:
             regions[region].tag_redraw()
-        if status != status_of(watch) or (activity.backend and activity.backend.seems_stuck):
+        if changed or (activity.backend and activity.backend.seems_stuck):
             redraw("UI")
     if not watches:
         return None
@@ -65,7 +65,7 @@ def watches_of(item: bpy.types.Object) -> list[Watch]:
     return [watch for (_, uid), watch in watches.items() if uid == item.session_uid]
 
 
-def status_of(watch: Watch) -> str:
+def _status_of(watch: Watch) -> str:
     if watch.fault:
         return "The field cannot be shown. The nerfsmith tab of the sidebar says why"
     return "" if watch.shown else "Loading the field"
@@ -94,7 +94,7 @@ def draw_fields() -> None:
 
 def draw_status() -> None:
     region, scale = bpy.context.region, bpy.context.preferences.system.ui_scale
-    statuses = (status_of(watch) for (address, _), watch in watches.items() if address == region.as_pointer())
+    statuses = (_status_of(watch) for (address, _), watch in watches.items() if address == region.as_pointer())
     if text := max(statuses, default=""):
         blf.size(0, 13 * scale)
         blf.color(0, 1, 1, 1, 0.9)

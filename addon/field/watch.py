@@ -48,6 +48,7 @@ class Watch:
         self.asked: Asked | None = None
         self.shown: Shown | None = None
         self.fault: Fault | None = None
+        self.drawn_fault: Fault | None = None  # the one that the sidebar was last redrawn for
 
     @property
     def in_a_hurry(self) -> bool:

@@ -217,6 +217,7 @@ def viewport():
     yield from shot("09-cropped")
     press(bpy.ops.object.delete)
     crop.use_crop, run, crop.run = False, crop.run, str(FOLDER / "elsewhere")
+    yield 1.0
     yield from shot("09-run-missing")
     checks["a missing run is reported"] = "is gone" in part("field.viewport").watches_of(field)[0].fault.message
     crop.run = run
