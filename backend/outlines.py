@@ -24,6 +24,7 @@ class FieldFrame:
     to_dataset: Array  # [4, 4]
     upright: Array  # [4, 4]
     half_size: Array  # [3], of the box around the subject
+    viewpoint: Array  # [4, 4]: a training camera's pose in this frame
     captured: bool  # so that a source object stands in the same place
 
     @classmethod
@@ -34,10 +35,11 @@ class FieldFrame:
         low, high = corners.min(0), corners.max(0)
         to_scene = np.linalg.inv(upright) @ similarity_from(1, (low + high) / 2)
         to_dataset = np.linalg.inv(dataset.dataset_to_scene) @ to_scene
-        return cls(to_scene, to_dataset, upright, (high - low) / 2, is_capture(dataset))
+        viewpoint = dataset.splits["train"][0].camera.transformed(np.linalg.inv(to_dataset)).camera_to_world
+        return cls(to_scene, to_dataset, upright, (high - low) / 2, viewpoint, is_capture(dataset))
 
     def outline(self, preset: str) -> dict[str, Any]:
-        arrays = {"to_scene": self.to_scene, "upright": self.upright, "half_size": self.half_size}
+        arrays = {name: getattr(self, name) for name in ("to_scene", "upright", "half_size", "viewpoint")}
         return {"preset": preset, "captured": self.captured} | {name: array.tolist() for name, array in arrays.items()}
 
 

@@ -52,6 +52,7 @@ class FieldSettings(bpy.types.PropertyGroup):
     crop_high: _corner_property("Max", "The box's highest corner, measured from the middle of the field")
     half_size: FloatVectorProperty(default=(1, 1, 1), options={"HIDDEN"})
     to_scene: FloatVectorProperty(size=16, options={"HIDDEN"})  # from the field's frame, row by row
+    viewpoint: FloatVectorProperty(size=16, options={"HIDDEN"})  # a training camera's pose in that frame
     home: home_property()
 
     @property
@@ -76,6 +77,12 @@ def field_of_run(scene: bpy.types.Scene, run: Path) -> bpy.types.Object | None:
     return next((item for item in fields_among(scene.objects) if run_of(item) == run.resolve()), None)
 
 
+def current_field(context: Any) -> bpy.types.Object | None:
+    """The active object if that is a field, or else the scene's newest."""
+    fields = fields_among(context.scene.objects)
+    return context.object if context.object in fields else max(fields, key=lambda item: item.session_uid, default=None)
+
+
 def field_to_world(item: bpy.types.Object) -> Array:
     return np.array(item.matrix_world) @ _field_to_mesh(item.original.data)
 
@@ -92,6 +99,7 @@ def place_field(scene: bpy.types.Scene, run: Path, outline: dict[str, Any]) -> b
     mesh = bpy.data.meshes.new(f"NeRF {preset} field")
     settings = mesh.nerfsmith_field
     settings.run, settings.half_size, settings.to_scene = str(run), half, np.ravel(outline["to_scene"])
+    settings.viewpoint = np.ravel(outline["viewpoint"])
     tripod = np.vstack([np.zeros(3), _tripod_length(settings) * np.eye(3)])
     mesh.from_pydata(tripod.tolist() + [(0, 0, 0)] * 8, EDGES, [])
     settings.crop_low, settings.crop_high = -half, half

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import bpy
 import numpy as np
+from mathutils import Matrix
 
 from ...backend.messages import Look
 from ...backend.settings import Device
-from ...datasets.cameras import Camera
+from ...datasets.cameras import Camera, look_at
 from .objects import field_to_world, run_of, settings_of_field
 
 
@@ -20,6 +21,16 @@ def viewport_camera(region: bpy.types.Region, view: bpy.types.RegionView3D) -> C
     centre_x, centre_y = (1 + shift_x) * width / 2, (1 - shift_y) * height / 2
     camera_to_world = np.linalg.inv(np.array(view.view_matrix))
     return Camera(camera_to_world, width, height, focal_x, focal_y, centre_x, centre_y, orthographic=orthographic)
+
+
+def go_to_viewpoint(view: bpy.types.RegionView3D, item: bpy.types.Object) -> None:
+    """Look from where a training camera stood, and orbit about the field's middle."""
+    to_world = field_to_world(item)
+    pose = to_world @ np.reshape(settings_of_field(item).viewpoint, (4, 4))
+    eye, forward = pose[:3, 3], -pose[:3, 2] / np.linalg.norm(pose[:3, 2])
+    view.view_perspective, view.view_distance = "PERSP", float(np.linalg.norm(to_world[:3, 3] - eye))
+    view.view_rotation = Matrix(look_at(eye, eye + forward, pose[:3, 1]).tolist()).to_quaternion()
+    view.view_location = (eye + view.view_distance * forward).tolist()
 
 
 def look_at_field(item: bpy.types.Object, camera: Camera, out: Path, device: Device) -> Look | None:

@@ -136,6 +136,11 @@ def test_a_crop_removes_what_is_above_its_box(seen, out, balls):
     assert heights[0] - 0.5 > seen["crop_top"] > heights[1] > seen["crop_top"] - 0.3
 
 
+def test_the_viewport_can_go_to_a_training_camera_of_a_transformed_field(seen, balls_dataset):
+    pose = np.array(json.loads((balls_dataset / "transforms_train.json").read_text())["frames"][0]["transform_matrix"])
+    assert seen["eye"] == pytest.approx(SCALE * pose[:3, 3] + SHIFT, abs=1e-3)
+
+
 def test_an_animation_follows_the_fields_keys(seen):
     assert seen["animation"][0] > 0.1
     assert seen["animation"][1] == 0

@@ -2,8 +2,12 @@
 
 from typing import Any
 
+import bpy
+
 from ...activity import redraw
 from ...field import viewport
+from ...field.objects import current_field
+from ...field.projection import go_to_viewpoint
 from ...steps import training
 from ..action import BackendAction, FreeAction
 
@@ -17,6 +21,22 @@ class AddField(BackendAction):
         training.add_field(context.scene)
 
 
+class ViewField(FreeAction):
+    """Look at the field from where a training camera stood. A field of photos may look right only from there"""
+
+    bl_idname, bl_label = "nerfsmith.view_field", "View from a Training Camera"
+
+    @classmethod
+    def obstacle(cls, context: Any) -> str:
+        if not isinstance(context.space_data, bpy.types.SpaceView3D):
+            return "This needs a 3D viewport"
+        return "" if current_field(context) else "Train first, or add a field"
+
+    def act(self, context: Any) -> None:
+        if item := current_field(context):
+            go_to_viewpoint(context.space_data.region_3d, item)
+
+
 class ReloadFields(FreeAction):
     """Ask the backend for the fields again"""
 
@@ -27,4 +47,4 @@ class ReloadFields(FreeAction):
         redraw("WINDOW")
 
 
-CLASSES = (AddField, ReloadFields)
+CLASSES = (AddField, ViewField, ReloadFields)

@@ -6,7 +6,7 @@ import bpy
 
 from ...field import viewport
 from ...field.engine import ENGINE
-from ...field.objects import fields_among, run_of, settings_of_field
+from ...field.objects import current_field, run_of, settings_of_field
 from ..step_panel import StepPanel, draw_error, draw_stuck_backend
 from ..text import draw_paragraph
 
@@ -17,10 +17,8 @@ class FieldPanel(StepPanel):
 
     def draw(self, context: Any) -> None:
         layout, _ = self.prepare(context)
-        fields = fields_among(context.scene.objects)
-        if fields:
-            newest = max(fields, key=lambda item: item.session_uid)
-            _draw_field(layout, context, context.object if context.object in fields else newest)
+        if item := current_field(context):
+            _draw_field(layout, context, item)
             layout.prop(context.scene.render, "engine", text="Render With")
             if context.scene.render.engine != ENGINE:
                 draw_paragraph(layout, context, "Only the nerfsmith engine renders fields.", "INFO")
@@ -42,6 +40,7 @@ def _draw_field(layout: Any, context: Any, item: bpy.types.Object) -> None:
         box.operator("nerfsmith.reload_fields", icon="FILE_REFRESH")
     elif any(watch.asked for watch in watches):
         draw_stuck_backend(layout, context)
+    layout.operator("nerfsmith.view_field", icon="VIEW_CAMERA")
     layout.prop(settings, "use_crop")
     if settings.use_crop:
         layout.prop(settings, "crop_low")

@@ -171,6 +171,11 @@ def renders(pose, out):
     field.matrix_world = move @ home
     camera.matrix_world = Matrix.LocRotScale(*(move @ Matrix(pose)).decompose()[:2], None)
     f12(out, "transformed")
+    area = next(area for area in bpy.context.window_manager.windows[0].screen.areas if area.type == "VIEW_3D")
+    with bpy.context.temp_override(area=area):
+        ops.view_field()
+    view = area.spaces.active.region_3d
+    eye = move.inverted() @ (view.view_location + view.view_rotation @ Vector((0, 0, view.view_distance)))
     field.data.transform(field.matrix_world)  # as Apply Transform does
     field.matrix_world = Matrix()
     f12(out, "applied")
@@ -193,7 +198,7 @@ def renders(pose, out):
         field.keyframe_insert("hide_render", frame=frame)
     bpy.ops.render.render(animation=True)
     covered = [float(exr_channels(Path(out, f"frame{frame}.exr"))["Combined.A"].mean()) for frame in (1, 2)]
-    return {"turn": np.array(move.to_3x3()).tolist(), "crop_top": top, "animation": covered}
+    return {"turn": np.array(move.to_3x3()).tolist(), "eye": eye[:], "crop_top": top, "animation": covered}
 
 
 def moved_project(project, pose):
@@ -238,7 +243,9 @@ def bad_backends(archive, environments, folder):
 def hostile_file(archive, environment, folder):
     """A file that names a program wherever it can hold a path, and has a field for the add-on to show."""
     begin(archive, "", environment, environment)
-    outline = {"preset": "fast", "half_size": [1, 1, 1], "to_scene": np.eye(4).tolist(), "upright": np.eye(4).tolist()}
+    outline = {"preset": "fast", "half_size": [1, 1, 1]} | dict.fromkeys(
+        ("to_scene", "upright", "viewpoint"), np.eye(4)
+    )
     part("addon.field.objects").place_field(bpy.context.scene, Path(environment), outline)
     bpy.context.scene["environment"] = settings()["environment"] = settings().run = environment
     bpy.ops.wm.save_as_mainfile(filepath=f"{folder}/hostile.blend")
