@@ -1,6 +1,5 @@
 """export: on one trained run, and on fields whose density is given by a formula."""
 
-import os
 import random
 import subprocess
 import sys
@@ -160,20 +159,17 @@ while True:
 
 
 @pytest.mark.slow
-def test_a_killed_export_leaves_a_whole_file_and_the_next_clears_up(balls_run, tmp_path):
-    out, moments = tmp_path / "mesh.ply", random.Random(0)
-    nerfsmith.export(balls_run, out, resolution=48, quiet=True)
-    whole = out.read_bytes()
-    for attempt in range(20):
-        with subprocess.Popen(
-            [sys.executable, "-c", EXPORT_FOREVER, balls_run, out], stdout=subprocess.PIPE
-        ) as process:
-            while process.stdout.readline().strip():  # start-up writes nothing, so it is not worth killing
-                pass
-            time.sleep(moments.uniform(0, 0.3))
-            while attempt % 2 and process.poll() is None and len(os.listdir(tmp_path)) == 1:  # noqa: PTH208
-                pass  # writing is too brief to hit by chance
-            process.kill()
-        assert out.read_bytes() == whole
-        nerfsmith.export(balls_run, out, resolution=48, overwrite=True, quiet=True)
-        assert list(tmp_path.iterdir()) == [out]
+@pytest.mark.parametrize("attempt", range(20))
+def test_a_killed_export_leaves_a_whole_file_and_the_next_clears_up(balls_run, tmp_path, attempt):
+    out = tmp_path / "mesh.ply"
+    with subprocess.Popen([sys.executable, "-c", EXPORT_FOREVER, balls_run, out], stdout=subprocess.PIPE) as process:
+        while process.stdout.readline().strip():  # start-up writes nothing, so it is not worth killing
+            pass
+        whole = out.read_bytes()
+        time.sleep(random.Random(attempt).uniform(0, 0.3))
+        while attempt % 2 and process.poll() is None and list(tmp_path.iterdir()) == [out]:
+            pass  # writing is too brief to hit by chance
+        process.kill()
+    assert out.read_bytes() == whole
+    nerfsmith.export(balls_run, out, resolution=48, overwrite=True, quiet=True)
+    assert list(tmp_path.iterdir()) == [out]
