@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nerfsmith.backend.runs import Run
+
 CENTRE, HALF_SIDES = np.array([12.0, -7, 4]), np.array([3.0, 2, 1.5])
 SPOT = CENTRE + np.array([1.5, -0.7, HALF_SIDES[2]])
 STEPS = {"fast": 200, "nerf": 400}
@@ -91,5 +93,7 @@ def test_the_backends_error_arrives_in_words(seen):
     assert "has no transforms_train.json" in seen["error"]
 
 
-def test_disabling_the_add_on_ends_the_backend(seen):
+def test_disabling_the_add_on_in_mid_training_saves_the_run_and_ends_the_backend(seen):
+    run, step = seen["interrupted"]
+    assert Run.open(Path(run)).read_position().step >= step
     assert seen["backend_exit"] == 0

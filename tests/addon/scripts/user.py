@@ -168,5 +168,10 @@ def whole_loop(archive, environment, folder, centre, half_sides, spot, steps):
     ops.train()
     task = wait(extension)
     seen["error"] = task.error
+
+    settings.dataset = dataset
+    ops.train()
+    task = wait(extension, until=lambda task: task.progress.step)
+    seen["interrupted"] = [str(task.run), task.progress.step]
     bpy.ops.preferences.addon_disable(module=extension)
     return seen | {"backend_exit": task.worker.process.wait(30)}
