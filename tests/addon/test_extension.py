@@ -36,7 +36,8 @@ def test_with_no_backend_it_enables_under_any_name_captures_and_says_how_to_get_
 
 @pytest.mark.parametrize("preset", STEPS)
 def test_results_have_a_collection_named_for_the_preset(seen, preset):
-    assert seen[preset]["names"] == [f"NeRF {preset} mesh", *(f"NeRF {preset} view {n:04}" for n in range(3))]
+    names = ["field", "mesh", *(f"view {number:04}" for number in range(3))]
+    assert seen[preset]["names"] == [f"NeRF {preset} {name}" for name in names]
 
 
 @pytest.mark.parametrize("preset", STEPS)

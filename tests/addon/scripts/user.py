@@ -111,7 +111,7 @@ def view_report(camera, spot):
 
 def mesh_report(mesh):
     colours = mesh.data.color_attributes[0]
-    (shown,) = (node.layer_name for node in mesh.active_material.node_tree.nodes if node.type == "VERTEX_COLOR")
+    (shown,) = (node.attribute_name for node in mesh.active_material.node_tree.nodes if node.type == "ATTRIBUTE")
     return {
         "vertices": [list(mesh.matrix_world @ vertex.co) for vertex in mesh.data.vertices],
         "colours": [list(value.color)[:3] for value in colours.data],
