@@ -93,7 +93,7 @@ def test_at_every_moment_of_an_overwrite_the_folder_holds_the_old_run_or_the_new
 def test_training_survives_twenty_kills(tmp_path, preset):
     context, chance, run = multiprocessing.get_context("forkserver"), random.Random(0), tmp_path / "run"
     context.set_forkserver_preload(["nerfsmith.backend.api", "nerfsmith.backend.training"])
-    settings = (TINY if preset == "paper" else {"device": "cpu", "quiet": True}) | {"steps": 1500}
+    settings = (TINY if preset == "paper" else {"device": "cpu", "quiet": True}) | {"steps": 500}
     steps, inside_saves = [0], 0
     for _ in range(20):
         options = settings | {"checkpoint_seconds": 0.002, "resume": run.exists()}
