@@ -2,6 +2,7 @@
 
 torch loads only when a verb needs it, which keeps `--help` and `capture` quick.
 """
+# ruff: noqa: F401  (the package's root exports these names)
 
 from ...datasets.errors import UserError
 from ..environment import prepare_environment
@@ -11,22 +12,5 @@ from .checking import doctor
 from .datasets import convert, inspect
 from .results import evaluate, export, render
 from .training import ablate, import_run, train
-
-__all__ = [
-    "Method",
-    "UserError",
-    "ablate",
-    "capture",
-    "convert",
-    "demo",
-    "doctor",
-    "evaluate",
-    "export",
-    "import_run",
-    "inspect",
-    "render",
-    "train",
-]
-
 
 prepare_environment()

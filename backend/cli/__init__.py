@@ -12,19 +12,23 @@ from . import capturing, checking, datasets, results, serving, training
 COMMANDS = (
     capturing.COMMANDS | datasets.COMMANDS | training.COMMANDS | results.COMMANDS | serving.COMMANDS | checking.COMMANDS
 )
+ABOUT = "Capture NeRF datasets in Blender, train them, and render or export the result."
+STYLE = (FlagCreatePairsOff, OmitArgPrefixes)
 
 
 def main() -> None:
     prepare_command()
     try:
-        tyro.extras.subcommand_cli_from_dict(
-            COMMANDS,
-            prog="nerfsmith",
-            description="Capture NeRF datasets in Blender, train them, and render or export the result.",
-            config=(FlagCreatePairsOff, OmitArgPrefixes),
-        )
+        _run(sys.argv[1:])
     except UserError as error:
         print(f"nerfsmith: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _run(words: list[str]) -> None:
+    if words and words[0] in COMMANDS:  # much quicker than letting tyro study every command first
+        tyro.cli(COMMANDS[words[0]], prog=f"nerfsmith {words[0]}", args=words[1:], config=STYLE)
+    else:
+        tyro.extras.subcommand_cli_from_dict(COMMANDS, prog="nerfsmith", description=ABOUT, args=words, config=STYLE)
