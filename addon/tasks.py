@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Literal
@@ -23,13 +23,10 @@ Then = Callable[[bpy.types.Scene], None] | None
 
 
 @dataclass(eq=False)
-class Task:
-    step: Step
-    worker: Worker
-    request_id: int
-    scene_uid: int  # a reference to the scene itself would not survive an undo
-    conclude: Conclusion
-    then: Then = None
+class Followed:
+    """What a worker has said so far about one request."""
+
+    _: KW_ONLY
     progress: Progress | None = field(default_factory=lambda: Progress("Starting", 0.0))  # None once it has ended
     notices: list[str] = field(default_factory=list)
     error: str = ""
@@ -38,10 +35,6 @@ class Task:
     @property
     def running(self) -> bool:
         return self.progress is not None
-
-    @property
-    def scene(self) -> bpy.types.Scene | None:
-        return next((scene for scene in bpy.data.scenes if scene.session_uid == self.scene_uid), None)
 
     def take(self, event: Event) -> None:
         match event:
@@ -57,6 +50,23 @@ class Task:
                     self.notices = ["Stopped."]
                 else:
                     self._finish(result)
+
+    def _finish(self, result: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Task(Followed):
+    step: Step
+    worker: Worker
+    request_id: int
+    scene_uid: int  # a reference to the scene itself would not survive an undo
+    conclude: Conclusion
+    then: Then = None
+
+    @property
+    def scene(self) -> bpy.types.Scene | None:
+        return next((scene for scene in bpy.data.scenes if scene.session_uid == self.scene_uid), None)
 
     def _finish(self, result: dict[str, Any]) -> None:
         if (scene := self.scene) is None:

@@ -9,36 +9,21 @@ from typing import Any
 
 import bpy
 
-from ...backend.events import Event, Failed, Finished, Notice, Progress
 from ...backend.workers import Worker
-from ..tasks import POLL_SECONDS, scratch_folder
+from ..tasks import POLL_SECONDS, Followed, scratch_folder
 from .worker import TASK_ID
 
 SCRIPT = Path(__file__).with_name("worker_script.py")
 
 
-@dataclass
-class SetupTask:
+@dataclass(eq=False)
+class SetupTask(Followed):
     worker: Worker
     installs: bool
-    progress: Progress | None = field(default_factory=lambda: Progress("Starting", 0.0))  # None once it has ended
-    notices: list[str] = field(default_factory=list)
     findings: list[dict[str, str]] = field(default_factory=list)  # the doctor's
-    error: str = ""
-    cancelling: bool = False
 
-    def take(self, event: Event) -> None:
-        match event:
-            case Notice(text):
-                self.notices.append(text)
-            case Progress():
-                self.progress = event
-            case Failed(message):
-                self.progress, self.error = None, message
-            case Finished(report, stopped):
-                self.progress, self.findings = None, report.get("findings", [])
-                if stopped:
-                    self.notices = ["Cancelled."]
+    def _finish(self, result: dict[str, Any]) -> None:
+        self.findings = result["findings"]
 
 
 class Setup:
@@ -47,7 +32,7 @@ class Setup:
 
     @property
     def busy(self) -> bool:
-        return self.task is not None and self.task.progress is not None
+        return self.task is not None and self.task.running
 
     def install(self, environment: Path, gpu: bool, afresh: bool, variables: Mapping[str, str]) -> None:
         self._start({"environment": environment, "gpu": gpu, "afresh": afresh}, variables, installs=True)
@@ -57,7 +42,7 @@ class Setup:
 
     def cancel(self) -> None:
         """The task runs on until its worker has ended pip and cleared up."""
-        self.task.cancelling = True
+        self.task.stopping = True
         self.task.worker.dismiss()
 
     def close(self) -> None:

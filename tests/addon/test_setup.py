@@ -66,7 +66,7 @@ def test_nothing_is_downloaded_unless_blender_allows_it(seen):
 
 def test_cancelling_leaves_nothing(seen):
     cancelled = seen["cancelled"]
-    assert (cancelled["notices"], cancelled["state"], cancelled["left"]) == (["Cancelled."], "absent", [])
+    assert (cancelled["notices"], cancelled["state"], cancelled["left"]) == (["Stopped."], "absent", [])
     assert cancelled["exit"] == 0
 
 

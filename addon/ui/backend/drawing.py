@@ -57,9 +57,7 @@ def _draw_task(layout: Any, context: bpy.types.Context, task: SetupTask, in_full
     if task.progress is not None:
         row = layout.row(align=True)
         share = f" {task.progress.fraction:.0%}" if task.installs else ""
-        row.progress(
-            factor=task.progress.fraction, text="Cancelling" if task.cancelling else task.progress.stage + share
-        )
+        row.progress(factor=task.progress.fraction, text="Stopping" if task.stopping else task.progress.stage + share)
         row.operator("nerfsmith.cancel_set_up", text="", icon="CANCEL")
     for notice in task.notices:
         draw_paragraph(layout, context, notice, "INFO")

@@ -85,7 +85,7 @@ class Cancel(Action):
 
     @classmethod
     def obstacle(cls, context: bpy.types.Context) -> str:
-        return "" if setup.busy and not setup.task.cancelling else "There is nothing to cancel"
+        return "" if setup.busy and not setup.task.stopping else "There is nothing to cancel"
 
     def act(self, context: Any) -> None:
         setup.cancel()

@@ -25,7 +25,7 @@ def press(operator, cancel=False):
     assert bpy.app.timers.is_registered(module("setup.task").poll)
     while module("setup.task").poll() is not None:
         fractions.append(task.progress.fraction)
-        if cancel and task.progress.fraction and not task.cancelling:
+        if cancel and task.progress.fraction and not task.stopping:
             bpy.ops.nerfsmith.cancel_set_up()
         time.sleep(0.02)
     seen = {name: getattr(task, name) for name in ("notices", "findings", "error")}
