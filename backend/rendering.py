@@ -43,7 +43,9 @@ def render(request: Render, renderer: Renderer | None = None) -> Job[dict[str, A
     if path.doubt:
         yield Notice(path.doubt)
     truths = (yield from _true_views(run, settings.split)) if settings.compare and settings.split else {}
-    renderer = renderer or Renderer.of(run, select_hardware(settings.device))
+    if renderer is None:
+        renderer = Renderer.of(run, select_hardware(settings.device))
+        yield Notice(f"Rendering {preset} on {renderer.hardware.description}")
     scores: list[float] = []
 
     def save(number: int, frame: Frame) -> None:
@@ -60,7 +62,6 @@ def render(request: Render, renderer: Renderer | None = None) -> Job[dict[str, A
     passes = ["rgb", *settings.passes, *(("truth", "error") if truths else ())]
     others = [TRANSFORMS, VIDEO] if settings.video else [TRANSFORMS]
     with claimed_frames(out, passes, len(cameras), others, request.overwrite) as frames:
-        yield Notice(f"Rendering {preset} on {renderer.hardware.description}")
         write_transforms(out / TRANSFORMS, list(map(View, cameras, frames["rgb"])), dataset.dataset_to_scene)
         with backlog() as submit:
             tally = Tally("Rendering", len(cameras))

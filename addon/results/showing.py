@@ -79,6 +79,7 @@ def _descendants(parent: bpy.types.LayerCollection) -> Iterator[bpy.types.LayerC
 def _width(scene: bpy.types.Scene, source: list[bpy.types.Object]) -> float:
     """Along x, instances included."""
     shown, layer = {item.session_uid for item in source}, scene.view_layers[0]
+    layer.update()  # the source may have been hidden until now
     across = [
         (instance.matrix_world @ Vector(corner)).x
         for instance in layer.depsgraph.object_instances

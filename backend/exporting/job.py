@@ -35,8 +35,9 @@ def export(request: Export, renderer: Renderer | None = None) -> Job[dict[str, A
         TemporaryFile(dir=out.parent).close()
     dataset, preset = run.read_cameras(), run.config.settings.preset
     cameras = [view.camera for view in dataset.splits["train"]]
-    renderer = renderer or Renderer.of(run, select_hardware(settings.device))
-    yield Notice(f"Exporting {preset} on {renderer.hardware.description}")
+    if renderer is None:
+        renderer = Renderer.of(run, select_hardware(settings.device))
+        yield Notice(f"Exporting {preset} on {renderer.hardware.description}")
 
     lattice = yield from sample_lattice(renderer, cameras, settings.resolution)
     level = lattice.surface_density * settings.threshold

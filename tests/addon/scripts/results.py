@@ -103,7 +103,7 @@ def animation(scene, settings):
 
 def switching(scene, settings):
     cube, (mesh,), seen = scene.objects["Cube"], results_of(scene, "mesh"), {}
-    for showing in ("result", "source", "side_by_side", "both"):
+    for showing in ("source", "result", "side_by_side", "both"):
         settings.showing = showing
         bpy.context.view_layer.update()
         seen[showing] = [cube.visible_get(), mesh.visible_get(), round(mesh.matrix_world.translation.x, 3)]
