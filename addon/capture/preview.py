@@ -13,6 +13,7 @@ from ...datasets.cameras import Array, Camera, scale_of
 from ...datasets.framing import framing, framing_for
 from ...datasets.rigs import DISTANCE
 from ..cameras import camera_of
+from ..results.showing import HIDDEN
 from .animated import curves_of
 from .own_cameras import chosen_cameras, deal, image_shape, path_frames, split_sizes
 from .points import unproject
@@ -38,7 +39,8 @@ def preview_of(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph, settings:
     hidden = [item for item in depsgraph.view_layer.objects if item in subject and _renders_unseen(item)]
     if survey.points:  # with nothing of the subject in view, its rig would only be in the way
         survey.points |= {item: np.array([item.matrix_world @ Vector(at) for at in item.bound_box]) for item in hidden}
-    floors, unseen = set_floors_aside(survey, settings), sorted(item.name for item in hidden)
+    floors = set_floors_aside(survey, settings)
+    unseen = sorted(item.name for item in hidden if HIDDEN not in item)  # the results' switch needs no reminder
     points = subject_points(survey)
     if settings.layout not in OWN_CAMERAS:
         to_scene = framing(points, width, height)
