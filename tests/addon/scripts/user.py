@@ -128,6 +128,7 @@ def whole_loop(archive, environment, folder, centre, half_sides, spot, steps):
     settings.layout, settings.size, settings.samples = "sphere", (64, 64), 8
     settings.train_views, settings.val_views, settings.test_views = 40, 0, 2
     settings.length, settings.device, settings.orbit_views, settings.mesh_resolution = "steps", "cpu", 3, 48
+    bpy.ops.object.select_all(action="INVERT")  # the source is to be hidden, and Blender deselects what it hides
     seen = {"before": scene_state(), "early": refusal(ops.train)}
 
     finish(extension, ops.capture)
