@@ -33,7 +33,7 @@ def key_out(pixels: Tensor, backdrop: Vector, covered: Tensor) -> None:
     _key(pixels.view(torch.int32)[..., 0], red, green, blue, covered.view(torch.uint8))
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _key(words: Ints3, red: int, green: int, blue: int, covered: Bytes3) -> None:
     qd.loop_config(block_dim=1024)
     for view, down, across in covered:

@@ -161,7 +161,7 @@ class ErrorSampler:
         )
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _pick_pixels(tiles: Ints2, drawn: Ints, draws: Floats, sizes: Ints2, pixels: Ints2) -> None:
     """The view, column and row of a pixel in each drawn tile."""
     qd.loop_config(block_dim=1024)
@@ -181,7 +181,7 @@ def _every_third_bit(number: int) -> int:
     return (number | number << 2) & 0x09249249
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _absorb(tiles: Ints, errors: Floats, rays: Floats2, depths: Floats, tile_errors: Floats, places: Ints) -> None:
     """Update each tile's error, and its place on the Morton curve. Of two rays in one tile, either may win."""
     qd.loop_config(block_dim=2048)

@@ -12,6 +12,7 @@ import torch
 from ..datasets.errors import UserError
 from .doctor.outcome import gpu_fault
 from .nvidia import has_driver
+from .kernel_cache import kernel_cache
 from .settings import Device
 
 Arch = Literal["cpu", "cuda", "vulkan"]  # Vulkan runs the GPU form of the kernels on host tensors, for tests
@@ -53,6 +54,7 @@ def start_kernels(arch: Arch, **options: Any) -> Hardware:
     """Point Quadrants, which is global to the process, at `arch`. Kernels compile anew afterwards."""
     global _running
     _running = None
+    options.setdefault("offline_cache_file_path", str(kernel_cache()))
     if arch == "cpu":
         options |= {
             "real_matrix_scalarize": False,  # with the default, no vector instruction is emitted

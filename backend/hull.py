@@ -92,7 +92,7 @@ def _carve_box(views: TrainingSet, sums: Tensor, low: Array, high: Array, cells:
     return Voxels(occupied, low, cell).trimmed()
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _count_witnesses(table: Floats2, sums: Ints3, low: Floats, cell: float, doubted: int, witnesses: Ints3) -> None:
     """How many cameras have each cell in frame, or 0 if more than `doubted` see only background over all of it."""
     qd.loop_config(block_dim=256)

@@ -96,7 +96,7 @@ def distort(table: Floats2, view: int, x: float, y: float) -> tuple:
     return x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x), y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _cast(table: Floats2, views: Ints, columns: Ints, rows: Ints, near: float, far: float, rays: Floats2) -> None:
     qd.loop_config(block_dim=256)
     for ray in range(views.shape[0]):

@@ -52,7 +52,7 @@ class TrainingSet:
         return targets
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _composite(words: Ints, red: float, green: float, blue: float, keyed: int, targets: Floats) -> None:
     qd.loop_config(block_dim=1024)
     for ray in range(words.shape[0]):

@@ -90,7 +90,7 @@ def apply_gradients(volume: Volume, gradients: Gradients, rates: Rates) -> None:
     _sweep(volume.log_density, volume.features, volume.density_moments, gradients.density, gradients.features, rates)
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _add_gradients(
     tape: Tape,
     pulls: Rows,  # two rows a ray, of which the first is the composite's gradient
@@ -119,7 +119,7 @@ def _add_gradients(
                 by_features[row][lane] += tape.shares[slot][corner] * weight * gradient
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _sweep(
     log_density: Floats, features: Rows, density_moments: Floats, by_density: Floats, by_features: Rows, rates: Rates
 ) -> None:

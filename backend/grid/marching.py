@@ -10,12 +10,12 @@ from ..kernel_types import Floats, Ints, Static, vectors
 from .bricks import Corners, Index, block_of, clamped_cell, corner_rows, corner_shares, is_occupied
 from .cells import SIDE
 from .contraction import FARTHEST, MOST_PIECES, NUDGE, contract, face_beyond, region_exit
-from .lanes import WIDTH, Row, Rows, at_corners, blend_rows, lane_sum, with_last
+from .lanes import WIDTH, Row, Rows, at_corners, blend_rows, lane_sum, quick_exp, with_last
 
 Eights: Any = vectors(8)
 
 RAY_WIDTH = 11  # as `Rays` packs them
-MAX_LOG_THICKNESS = 3.0
+MAX_THICKNESS = 20.0
 # Columns of a recorded sample. TRANSMITTANCE is what is left behind it, and PATH is the way to it within the grid.
 T, PATH, WEIGHT, TRANSMITTANCE, THICKNESS, LOG_DENSITY, NEAREST = range(7)
 
@@ -27,7 +27,7 @@ class Stride:
     step: float  # in cells
     min_weight: float
     min_transmittance: float
-    log_density_shift: float = 0.0
+    density_scale: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -130,8 +130,7 @@ def march(
     Without `shades` no features are read; without `records` the tape is unused.
     """
     step, min_weight, min_transmittance = stride.step, stride.min_weight, stride.min_transmittance
-    log_step = qd.log(step * index.cell) + stride.log_density_shift
-    faintest = qd.log(qd.max(min_weight, 1e-30)) - log_step
+    scale = step * index.cell * stride.density_scale
     total, first_slot = qd.Vector.zero(qd.f32, WIDTH), track * tape.length
     transmittance, weighted_depth, path, count = 1.0, 0.0, 0.0, 0
     near, pieces = rays[RAY_WIDTH * ray + 6], MOST_PIECES
@@ -165,31 +164,30 @@ def march(
                 rows, shares = corner_rows(index, i, j, k), corner_shares(u, v, w)
                 weighted_corners = shares * at_corners(log_density, rows)
                 here = lane_sum(weighted_corners)
-                if here > faintest:  # weight < thickness, so most samples need no exp
-                    thickness = qd.exp(qd.min(here + log_step, MAX_LOG_THICKNESS))
-                    weight = transmittance * (1 - qd.exp(-thickness))
-                    if weight >= min_weight:
-                        s = (start + distance) * s_per_cell
-                        t = (a + b * s) / (c + d * s)
-                        transmittance -= weight
-                        weighted_depth += weight * t
-                        if qd.static(records):
-                            slot = first_slot + count
-                            count += 1
-                            tape.samples[8 * slot + T], tape.samples[8 * slot + WEIGHT] = t, weight
-                            if qd.static(shades):
-                                tape.samples[8 * slot + PATH] = path + distance * index.cell
-                                tape.samples[8 * slot + TRANSMITTANCE] = transmittance
-                                tape.samples[8 * slot + THICKNESS] = thickness
-                                tape.samples[8 * slot + LOG_DENSITY] = here
-                                tape.samples[8 * slot + NEAREST] = 4 * int(u > 0.5) + 2 * int(v > 0.5) + int(w > 0.5)
-                                tape.shares[slot] = shares
-                                for corner in qd.static(range(8)):
-                                    tape.rows[8 * slot + corner] = rows[corner]
-                        else:
-                            total = total + weight * blend_rows(features, rows, shares)
-                        if transmittance < min_transmittance or count == tape.length:
-                            steps, pieces = 0, 0
+                thickness = qd.min(scale * quick_exp(here), MAX_THICKNESS)
+                weight = transmittance * (1 - quick_exp(-thickness))
+                if weight >= min_weight:
+                    s = (start + distance) * s_per_cell
+                    t = (a + b * s) / (c + d * s)
+                    transmittance -= weight
+                    weighted_depth += weight * t
+                    if qd.static(records):
+                        slot = first_slot + count
+                        count += 1
+                        tape.samples[8 * slot + T], tape.samples[8 * slot + WEIGHT] = t, weight
+                        if qd.static(shades):
+                            tape.samples[8 * slot + PATH] = path + distance * index.cell
+                            tape.samples[8 * slot + TRANSMITTANCE] = transmittance
+                            tape.samples[8 * slot + THICKNESS] = thickness
+                            tape.samples[8 * slot + LOG_DENSITY] = here
+                            tape.samples[8 * slot + NEAREST] = 4 * int(u > 0.5) + 2 * int(v > 0.5) + int(w > 0.5)
+                            tape.shares[slot] = shares
+                            for corner in qd.static(range(8)):
+                                tape.rows[8 * slot + corner] = rows[corner]
+                    else:
+                        total = total + weight * blend_rows(features, rows, shares)
+                    if transmittance < min_transmittance or count == tape.length:
+                        steps, pieces = 0, 0
         path += steps * step * index.cell
     if qd.static(records and shades):
         # In a loop of their own, with no branch to guess, the cache misses of these reads overlap.

@@ -133,7 +133,7 @@ def _prediction(used: Ints, decoded: Rows, first_row: int, first_slot: int, plac
     return total * (1 / count)
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _codec(
     log_density: Floats,
     features: Rows,

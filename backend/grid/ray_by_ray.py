@@ -15,7 +15,7 @@ from torch.optim.adam import adam
 
 from ..batches import NEIGHBOURS
 from ..field import Batch, Rendered
-from ..kernel_types import Floats, vectors
+from ..kernel_types import Floats, Static, vectors
 from ..rays import Rays
 from .bricks import Index
 from .engine import BETA2, EPSILON, TAPE_LENGTH, Step
@@ -40,7 +40,7 @@ class RayByRay:
         if len(rays):
             tables = volume.layout.index, volume.log_density, volume.features, self.shader
             unused = Tape.empty(1, 1, depths.device)
-            _drawing_kernel(self.width)(*tables, stride, rays.packed.flatten(), unused, colours, depths)
+            _drawing_kernel(self.width)(self.width, *tables, stride, rays.packed.flatten(), unused, colours, depths)
         return Rendered(colours[:, :3], colours[:, 3], depths)
 
     def learn(self, volume: Volume, batch: Batch, offsets: Tensor, step: Step) -> Tensor:
@@ -50,6 +50,7 @@ class RayByRay:
         ends, hidden = shader.new_empty(notes, 3 * WIDTH), shader.new_empty(notes, 4, self.width)
         tape, errors = Tape.empty(-(-count // NEIGHBOURS), TAPE_LENGTH, offsets.device), torch.empty_like(offsets)
         _learning_kernel(self.width)(
+            self.width,
             *(volume.layout.index, volume.log_density, volume.features, volume.density_moments, volume.usage),
             *(shader, shader[SECOND:].T.contiguous(), shader[FIRST : FIRST + WIDTH].T.contiguous()),
             *(ends.view(-1, WIDTH), hidden.view(-1, self.width), note_every),
@@ -78,8 +79,9 @@ class RayByRay:
 def _drawing_kernel(shader_width: int) -> Callable[..., None]:
     Hidden: Any = vectors(shader_width)
 
-    @qd.kernel
+    @qd.kernel(fastcache=True)
     def draw_rays(
+        width: Static,  # the cache's key does not tell vectors of different lengths apart
         index: Index,
         log_density: Floats,
         features: Rows,
@@ -107,8 +109,9 @@ def _drawing_kernel(shader_width: int) -> Callable[..., None]:
 def _learning_kernel(shader_width: int) -> Callable[..., None]:
     Hidden: Any = vectors(shader_width)
 
-    @qd.kernel
+    @qd.kernel(fastcache=True)
     def learn_rays(
+        width: Static,
         index: Index,
         log_density: Floats,
         features: Rows,

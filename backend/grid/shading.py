@@ -3,7 +3,7 @@
 import quadrants as qd
 
 from ..kernel_types import Static
-from .lanes import WIDTH, Row, Rows, lane_sum
+from .lanes import WIDTH, Row, Rows, lane_sum, quick_exp
 from .shader import FIRST, FIRST_BIAS, OUTPUT, OUTPUT_BIAS, SECOND, SECOND_BIAS
 
 
@@ -27,7 +27,7 @@ def shade(table: Static, composite: Row, direction: Row) -> tuple:
     for channel in qd.static(range(3)):
         terms = second * table[OUTPUT + channel]
         logit = composite[channel] + table[OUTPUT_BIAS][channel] + lane_sum(terms)
-        colour[channel] = 1 / (1 + qd.exp(qd.min(-logit, 80.0)))
+        colour[channel] = 1 / (1 + quick_exp(-logit))
     return colour, first, second
 
 

@@ -23,7 +23,7 @@ def trace(
     return inputs, depths
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _trace(
     index: Index,
     log_density: Floats,

@@ -90,7 +90,7 @@ def pull_density(
 
 
 @qd.func
-def feature_gradient(pull: Static, corner: Static, blend: Static, roughness: float):  # type: ignore[no-untyped-def]
+def feature_gradient(pull: Static, corner: Static, blend: Static, roughness: float):  # type: ignore[no-untyped-def]  # noqa: ANN201
     """Per unit of a corner's share in the ray, for one feature or for a row."""
     return pull + 2 * roughness * (corner - blend)
 

@@ -73,7 +73,7 @@ def _locate(index: Index, x: float, y: float, z: float) -> tuple:
     return corner_rows(index, i, j, k), corner_shares(u, v, w), qd.select(within, is_occupied(index, i, j, k), 0)
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _density(index: Index, log_density: Floats, points: Floats2, density: Floats) -> None:
     qd.loop_config(block_dim=256)
     for point in range(points.shape[0]):
@@ -87,7 +87,7 @@ def _density(index: Index, log_density: Floats, points: Floats2, density: Floats
             density[point] = shrink * qd.exp(qd.min(shares.dot(at_corners(log_density, rows)), 20.0))
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _refine(old: Index, x0: int, y0: int, z0: int, ratio: float, down: int, deep: int, halves: Ints2) -> None:
     """Occupy each cell whose centre lies in an old one. They start at old cell (x0, y0, z0), `ratio` times as large."""
     qd.loop_config(block_dim=256)
@@ -107,7 +107,7 @@ def _refine(old: Index, x0: int, y0: int, z0: int, ratio: float, down: int, deep
             halves[block, half] = word
 
 
-@qd.kernel
+@qd.kernel(fastcache=True)
 def _resample(
     old: Index,
     old_density: Floats,

@@ -16,7 +16,7 @@ from ..grid.volume import Volume
 from ..rays import Rays
 
 # The guide is thinned, so that a ray goes on some way behind the surface that the guide believes in.
-GUIDE_STRIDE = Stride(step=1.0, min_weight=1e-4, min_transmittance=1e-2, log_density_shift=-1.5)
+GUIDE_STRIDE = Stride(step=1.0, min_weight=1e-4, min_transmittance=1e-2, density_scale=0.2231)
 MAX_PIECES = 64
 
 

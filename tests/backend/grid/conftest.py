@@ -9,7 +9,7 @@ import torch
 from nerfsmith.backend.grid.batch_by_batch import BatchByBatch
 from nerfsmith.backend.grid.bricks import Layout
 from nerfsmith.backend.grid.lanes import WIDTH
-from nerfsmith.backend.grid.marching import MAX_LOG_THICKNESS, Stride
+from nerfsmith.backend.grid.marching import MAX_THICKNESS, Stride
 from nerfsmith.backend.grid.ray_by_ray import RayByRay
 from nerfsmith.backend.grid.shader import restore_shader
 from nerfsmith.backend.grid.volume import Volume
@@ -69,12 +69,14 @@ class Grid:
         t = entry.maximum(rays.near) + path / directions.norm(dim=1, keepdim=True)
         corners, shares, occupied = self.corners_at(rays.at(t))
         here, blend = (shares * log_density[corners]).sum(-1), (shares[..., None] * features[corners]).sum(-2)
-        assert here.max() + np.log(step) < MAX_LOG_THICKNESS
+        assert here.exp().max() * step < MAX_THICKNESS
         alpha = 1 - torch.exp(-here.exp() * step * (occupied & (t < rays.far)))
         weights = alpha * torch.cat([torch.ones_like(alpha[:, :1]), 1 - alpha[:, :-1]], 1).cumprod(1)
         opacity, composite = weights.sum(1, True), (weights[..., None] * blend).sum(1)
         hidden = torch.cat([composite, opacity, harmonics(*rays.views.unbind(1))], 1)
+        kinked = torch.zeros(len(hidden), dtype=torch.bool)  # rounding decides on which side of a ReLU these fall
         for number, layer in enumerate(self.layers.double()["layers"]):
+            kinked |= (hidden.abs() < 1e-4).any(1) & (number > 0)
             hidden = layer(hidden.relu() if number else hidden)
         held = weights.detach()[..., None] * shares
         return {
@@ -83,6 +85,7 @@ class Grid:
             "depth": (weights * t).sum(1) / opacity[:, 0].clamp_min(1e-10),
             "weights": weights,
             "t": t,
+            "kinked": kinked,
             "nearest": tuple(axis.gather(-1, shares.argmax(-1, True))[..., 0] for axis in corners),
             "spread": (weights[:, :, None] * weights[:, None] * (path[:, :, None] - path[:, None]).abs()).sum(),
             "density_roughness": (held * (log_density[corners] - here[..., None]) ** 2).sum(),

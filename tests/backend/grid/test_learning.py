@@ -47,10 +47,12 @@ def step_in_place(grid, batch, offsets, into):
 @pytest.mark.parametrize(("learn", "tolerance"), [(accumulate, 3e-4), (step_in_place, 5e-3)])
 def test_errors_and_gradients_match_autograd(grid, learn, tolerance):
     batch, offsets, gradients = random_batch(grid, grid.rays), torch.rand(200), Gradients.of(grid.volume)
-    found_errors, shader_gradient = learn(grid, batch, offsets, gradients)
-
     log_density, features = grid.log_density.double().requires_grad_(), grid.features.double().requires_grad_()
     twin, targets = grid.twin(offsets, log_density, features), batch.targets.cpu()
+    batch.importance[twin["kinked"]] = 0
+    assert twin["kinked"].sum() < 40
+    found_errors, shader_gradient = learn(grid, batch, offsets, gradients)
+
     errors = (twin["colour"] + (1 - twin["opacity"][:, None]) * torch.tensor(BACKGROUND) - targets[:, :3]).square()
     alpha_errors = (twin["opacity"] - targets[:, 3]).square() * (targets[:, 3] >= 0)
     loss = ((errors.sum(1) + ALPHA_WEIGHT * alpha_errors) * batch.importance.cpu()).sum()
