@@ -27,7 +27,7 @@ from .volume import Volume, refined
 
 STRIDE = Stride(step=0.8, min_weight=1e-2, min_transmittance=1e-2)
 VERSION_1_STRIDE = Stride(step=0.8, min_weight=4e-3, min_transmittance=1e-2)  # that run format did not store it
-PENALTIES = Penalties(spread=0.008, density_roughness=2e-4, feature_roughness=5e-4)
+PENALTIES = Penalties(spread=0.008, density_roughness=2e-4, feature_roughness=1.5e-3)
 # With no hull the grid starts as fog all the way to the cameras, which must be thin and smooth to leave no floaters.
 FIRST_THICKNESS, FIRST_THICKNESS_WITHOUT_HULL = 0.05, 0.01  # of one cell
 PENALTIES_WITHOUT_HULL = Penalties(
@@ -36,7 +36,7 @@ PENALTIES_WITHOUT_HULL = Penalties(
 FIRST_MIN_WEIGHT, SETTLED = 0.1, 0.4  # a share of the stride's: until surfaces form, faint fog must be able to grow
 ALPHA_WEIGHT = 0.1
 SKY = 2.0
-RATES = Rates(density=0.35, features=0.12, decay=0.96, density_epsilon=1e-10, feature_epsilon=1e-8)
+RATES = Rates(density=0.32, features=0.1, decay=0.96, density_epsilon=1e-10, feature_epsilon=1e-8)
 SHADER_RATE, SHADER_FALL = 1e-2, 0.02
 KEPT_USAGE, USAGE_CARRIED = 0.015, 0.1  # a vertex with less is pruned; the share of it that outlasts a pruning
 

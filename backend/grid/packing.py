@@ -19,9 +19,9 @@ from .lanes import LAST, WIDTH, Row, Rows, with_last
 from .volume import Volume
 
 # The steps at coarseness 0, which are stored with the codes. Each further degree multiplies them by √2.
-FEATURE_STEP, DENSITY_STEP = 0.004, 0.005
+FEATURE_STEP, DENSITY_STEP = 0.008, 0.009
 TYPICAL_COARSENESS, COARSEST = 10, 16
-SMALL_VOLUME = 2_000_000  # vertices; a smaller one is rounded more finely, as its size is no matter
+SMALL_VOLUME = 4_000_000  # vertices; a smaller one is rounded more finely, as its size is no matter
 TRACKS = 1024
 
 
