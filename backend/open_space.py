@@ -17,7 +17,7 @@ def open_space(cameras: list[Camera], device: torch.device) -> Voxels:
     """For placed cameras, in the contracted space."""
     cell = 2 * REACH / CELLS
     centres = (np.indices((CELLS,) * 3).reshape(3, -1).T + 0.5) * cell - REACH
-    reached = (np.abs(centres) > 1).sum(1) <= 1  # the cube and its six slabs
+    reached = (np.abs(centres) > 1 + cell).sum(1) <= 1  # the cube and its six slabs, with a margin for their seams
     points = _uncontracted(centres[reached])
     total, strongest, crowded = np.zeros(len(points)), np.zeros(len(points)), np.zeros(len(points), bool)
     for camera in cameras[:: -(-len(cameras) // MOST_CAMERAS)]:

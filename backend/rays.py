@@ -108,7 +108,8 @@ def _cast(table: Floats2, views: Ints, columns: Ints, rows: Ints, near: float, f
             bent_x, bent_y = distort(table, view, x, y)
             if abs(seen_x - bent_x) + abs(seen_y - bent_y) < 1e-7:
                 break
-            x, y = x + seen_x - bent_x, y + seen_y - bent_y
+            # Where a strong barrel folds back there is no answer, and the ray must at least stay finite.
+            x, y = qd.math.clamp(x + seen_x - bent_x, -20.0, 20.0), qd.math.clamp(y + seen_y - bent_y, -20.0, 20.0)
         parallel = table[view, ORTHOGRAPHIC]
         for axis in qd.static(range(3)):
             sideways = table[view, 4 * axis] * x - table[view, 4 * axis + 1] * y

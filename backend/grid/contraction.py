@@ -9,7 +9,8 @@ import quadrants as qd
 REACH = 2.0
 FARTHEST = 1e4
 MOST_PIECES = 7
-NUDGE = 1e-4  # past a border between regions, relative to the distance from the origin
+OVERLAP = 1.0005  # of the regions, or a ray that runs along a border would cross it again and again
+NUDGE = 1e-4  # past a border, relative to the distance from the origin
 
 
 @qd.func
@@ -47,6 +48,7 @@ def region_exit(
     depth = qd.max(x * normal_x + y * normal_y + z * normal_z, 1.0)
     slope = dx * normal_x + dy * normal_y + dz * normal_z
     t = qd.min(_until_zero(depth - 1, slope), _until_zero(FARTHEST - depth, -slope))
+    depth, slope = depth * OVERLAP, slope * OVERLAP
     t = qd.min(t, _until_zero(depth - x, slope - dx), _until_zero(depth + x, slope + dx))
     t = qd.min(t, _until_zero(depth - y, slope - dy), _until_zero(depth + y, slope + dy))
     return qd.min(t, _until_zero(depth - z, slope - dz), _until_zero(depth + z, slope + dz))

@@ -16,6 +16,7 @@ Eights: Any = vectors(8)
 
 RAY_WIDTH = 11  # as `Rays` packs them
 MAX_THICKNESS = 20.0
+FADE = 16  # a picture's samples fade in over this part of the least weight
 # Columns of a recorded sample. TRANSMITTANCE is what is left behind it, and PATH is the way to it within the grid.
 T, PATH, WEIGHT, TRANSMITTANCE, THICKNESS, LOG_DENSITY, NEAREST = range(7)
 
@@ -130,6 +131,7 @@ def march(
     Without `shades` no features are read; without `records` the tape is unused.
     """
     step, min_weight, min_transmittance = stride.step, stride.min_weight, stride.min_transmittance
+    fade = FADE / qd.max(min_weight, 1e-20)
     scale = step * index.cell * stride.density_scale
     total, first_slot = qd.Vector.zero(qd.f32, WIDTH), track * tape.length
     transmittance, weighted_depth, path, count = 1.0, 0.0, 0.0, 0
@@ -167,6 +169,8 @@ def march(
                 thickness = qd.min(scale * quick_exp(here), MAX_THICKNESS)
                 weight = transmittance * (1 - quick_exp(-thickness))
                 if weight >= min_weight:
+                    if qd.static(not records):  # with a hard edge, a camera's rounding would flip single pixels
+                        weight *= qd.min((weight - min_weight) * fade, 1.0)
                     s = (start + distance) * s_per_cell
                     t = (a + b * s) / (c + d * s)
                     transmittance -= weight
