@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ..datasets.cameras import Camera
-from ..datasets.dataset import Dataset
+from ..datasets.dataset import Dataset, View
 from ..datasets.errors import UserError
 from .batches import ErrorSampler, Sampler, UniformSampler
 from .devices import Hardware
@@ -21,6 +21,16 @@ from .settings import TrainSettings
 from .space import SceneSpace
 from .survey import survey
 from .training_set import TILE, TrainingSet
+
+LONGEST_SIDES = {"cpu": 1600, "cuda": 3200}  # pixels
+
+
+def useful_downscale(settings: TrainSettings, views: list[View], hardware: Hardware) -> int:
+    """Photos have more pixels than the largest grid has cells, which would only cost memory and time."""
+    downscale, longest = settings.downscale, min(max(view.camera.width, view.camera.height) for view in views)
+    while settings.preset == "fast" and longest > downscale * LONGEST_SIDES[hardware.device.type]:
+        downscale *= 2
+    return downscale
 
 
 def create_field(

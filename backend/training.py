@@ -18,7 +18,7 @@ from .health import Health
 from .held_out import HeldOut
 from .messages import Train
 from .method import ABLATIONS
-from .presets import create_field, create_sampler
+from .presets import create_field, create_sampler, useful_downscale
 from .reading import read_as_trained, read_dataset
 from .runs import FIELD, RESUME, Position, Run, RunConfig, claimed
 from .settings import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
@@ -78,7 +78,12 @@ def _train(
     hardware = select_hardware(settings.device)
     yield Notice(f"Training {settings.preset} on {hardware.description}")
     restored = earlier.read_training(hardware) if earlier else None
-    views = yield from load_training_set(_training_views(settings, dataset), settings.downscale, hardware.device)
+    chosen = _training_views(settings, dataset)
+    if (downscale := useful_downscale(settings, chosen, hardware)) != settings.downscale:
+        yield Notice(
+            f"The images are finer than this device's grid can be, so it trains on 1/{downscale} of their size."
+        )
+    views = yield from load_training_set(chosen, downscale, hardware.device)
     if stop_requested():
         yield Notice(f"Stopped before training began. {request.out} is as it was.")
         return {}
@@ -133,7 +138,7 @@ def _training_views(settings: TrainSettings, dataset: Dataset) -> list[View]:
 def _resumed_settings(run: Run, asked: TrainSettings) -> TrainSettings:
     """The run's own settings, but for a device, precision, interval or total length that is now asked for."""
     own, defaults = run.config.settings, TrainSettings()
-    for name in ("preset", "downscale", "seed", "train_on_all", "ablation", "method"):
+    for name in ("preset", "downscale", "seed", "train_on_all", "space", "centre", "radius", "ablation", "method"):
         if getattr(asked, name) not in (getattr(own, name), getattr(defaults, name)):
             option = "the method's options" if name == "method" else f"--{name.replace('_', '-')}"
             value = own.method.changes() if name == "method" else getattr(own, name)

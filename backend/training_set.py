@@ -65,6 +65,8 @@ def _composite(words: Ints, red: float, green: float, blue: float, keyed: int, t
 
 def load_training_set(views: list[View], downscale: int, device: torch.device) -> Job[TrainingSet]:
     cameras = [view.camera.downscaled(downscale) for view in views]
+    if (smallest := min(min(camera.width, camera.height) for camera in cameras)) < TILE:
+        raise UserError(f"At 1/{downscale} of their size, images are {smallest} pixels a side. Give at least {TILE}.")
     tiles_down, tiles_across = (
         -(-max(sizes) // TILE) for sizes in zip(*((c.height, c.width) for c in cameras), strict=True)
     )

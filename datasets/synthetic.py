@@ -38,7 +38,7 @@ def read_synthetic(folder: Path, size_of: SizeLookup | None = None) -> Dataset:
     given = {split: TransformsFile.read(path) for split, path in paths.items() if path}
     files = {split: caught_up(file) for split, file in given.items()}
     splits = {split: views for split, file in files.items() if (views := file.views(size_of))}
-    notes = ["There is no validation split."] if "test" in splits and "val" not in splits else []
+    notes = ["The dataset has no validation split of its own."] if "test" in splits and "val" not in splits else []
     if late := [file.path.name for split, file in files.items() if file is not given[split]]:
         notes.append(NOTE.format(names=", ".join(late)))
     return Dataset(splits, files["train"].dataset_to_scene, points=read_points_in(folder), notes=tuple(notes))

@@ -34,8 +34,8 @@ PENALTIES_WITHOUT_HULL = Penalties(
     spread=0.015, density_roughness=3e-3, feature_roughness=5e-3, nearness=0.02, clearance=1.8
 )
 FIRST_MIN_WEIGHT, SETTLED = 0.1, 0.4  # a share of the stride's: until surfaces form, faint fog must be able to grow
-ALPHA_WEIGHT = 0.1
-SKY = 2.0
+ALPHA_WEIGHT, ALPHA_WEIGHT_WITHOUT_HULL = 0.1, 0.4  # an empty field has no spread, and must not win by that
+SKY_THICKNESS = 2.0  # of the outermost cells of a contracted grid, at first
 RATES = Rates(density=0.32, features=0.1, decay=0.96, density_epsilon=1e-10, feature_epsilon=1e-8)
 SHADER_RATE, SHADER_FALL = 1e-2, 0.02
 KEPT_USAGE, USAGE_CARRIED = 0.015, 0.1  # a vertex with less is pruned; the share of it that outlasts a pruning
@@ -87,7 +87,7 @@ class GridField:
         if contracted:  # what nothing nearer explains better is to lie far away
             rows = volume.layout.used_rows()
             volume.log_density[rows[volume.layout.positions(rows).abs().amax(1) > REACH - 1.5 * cell]] = math.log(
-                SKY / cell
+                SKY_THICKNESS / cell
             )
         volume.features.normal_(0, 0.05, generator=generator)[:, -1] = 0
         return cls(volume, create_shader(_sizes(hardware).shader_width, generator), schedule, STRIDE, hardware, mixed)
@@ -135,7 +135,7 @@ class GridField:
         self.stride = replace(STRIDE, min_weight=STRIDE.min_weight * FIRST_MIN_WEIGHT ** max(1 - progress / SETTLED, 0))
         step = Step(
             self.stride,
-            ALPHA_WEIGHT * batch.has_alpha,
+            (ALPHA_WEIGHT if self.schedule.has_hull else ALPHA_WEIGHT_WITHOUT_HULL) * batch.has_alpha,
             PENALTIES if self.schedule.has_hull else PENALTIES_WITHOUT_HULL,
             replace(RATES, density=RATES.density * factor, features=RATES.features * factor),
             SHADER_RATE * SHADER_FALL ** (progress**2),

@@ -68,11 +68,10 @@ class RayByRay:
             weight.copy_(by_outputs.T @ inputs)
             torch.sum(by_outputs, 0, out=bias)
         # The function, since the optimiser classes take over a second to import their compiler.
-        adam(
-            *([self.shader], [self.gradient], [self.moments[0]], [self.moments[1]], [], [self.steps]),
-            **{"amsgrad": False, "weight_decay": 0, "maximize": False, "foreach": False},
-            **{"beta1": 0.9, "beta2": BETA2, "lr": rate, "eps": EPSILON},
-        )
+        shader, (first_moment, second_moment) = self.shader, self.moments
+        options: dict[str, Any] = {"amsgrad": False, "weight_decay": 0, "maximize": False, "foreach": False}
+        options |= {"beta1": 0.9, "beta2": BETA2, "lr": rate, "eps": EPSILON}
+        adam([shader], [self.gradient], [first_moment], [second_moment], [], [self.steps], **options)
 
 
 @functools.cache

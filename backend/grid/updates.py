@@ -101,7 +101,9 @@ def step_features(
 ) -> None:
     """In place. One store writes a row, so a racing thread never sees a negative moment."""
     terms, roughness = with_last(pull * pull, 0.0), penalties.feature_roughness
-    mean_square, rate, decay, epsilon = lane_sum(terms) / LAST, rates.features, rates.decay, rates.feature_epsilon
+    rate, decay, epsilon = rates.features, rates.decay, rates.feature_epsilon
+    # Where the colour is right already, the second term keeps the smoothing from overshooting.
+    mean_square = lane_sum(terms) / LAST + (4 * roughness * rate) ** 2
     for slot in range(track * tape.length, track * tape.length + count):
         rows, blend = recorded_rows(tape, slot), tape.features[slot]
         shares = tape.shares[slot] * tape.samples[8 * slot + WEIGHT]

@@ -4,6 +4,7 @@ Sampling and compositing work in a coordinate u that runs along these stretches 
 to far, u is t and this is the paper's method exactly.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,7 +17,7 @@ from ..grid.volume import Volume
 from ..rays import Rays
 
 # The guide is thinned, so that a ray goes on some way behind the surface that the guide believes in.
-GUIDE_STRIDE = Stride(step=1.0, min_weight=1e-4, min_transmittance=1e-2, density_scale=0.2231)
+GUIDE_STRIDE = Stride(step=1.0, min_weight=1e-4, min_transmittance=1e-2, density_scale=math.exp(-1.5))
 MAX_PIECES = 64
 
 

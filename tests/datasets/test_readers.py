@@ -52,7 +52,7 @@ def test_missing_images_are_named_and_shift_nothing(shoot, form, tmp_path):
 def test_train_and_test_files_alone_say_that_there_is_no_validation_split(shoot, tmp_path):
     shoot().write_json(tmp_path, "transforms_train.json", frames=shoot().frames()[:9])
     dataset = read_dataset(shoot().write_json(tmp_path, "transforms_test.json", frames=shoot().frames()[9:]))
-    assert (len(dataset.splits["train"]), dataset.notes) == (9, ("There is no validation split.",))
+    assert (len(dataset.splits["train"]), dataset.notes) == (9, ("The dataset has no validation split of its own.",))
 
 
 def test_test_poses_without_images_stay_and_val_is_scored_for_them(shoot, tmp_path):

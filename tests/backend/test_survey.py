@@ -1,0 +1,102 @@
+"""Scenes with no alpha: the space is inferred, and the field is right between the training views."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import nerfsmith
+from nerfsmith.backend.devices import Hardware
+from nerfsmith.backend.presets import useful_downscale
+from nerfsmith.backend.runs import Run
+from nerfsmith.backend.settings import TrainSettings
+from nerfsmith.datasets.cameras import Camera, look_at
+from nerfsmith.datasets.dataset import View
+
+SIZE = 64
+
+
+def photograph(balls, pose, behind):
+    """The balls before a flat colour, or else in a patterned room of radius 9. Returns colours, depth and a mask."""
+    rgba, depth = balls.trace(pose, 2 * SIZE, 2 * SIZE)
+    if behind == "room":
+        rays, eye = balls.directions(pose, 2 * SIZE, 2 * SIZE), pose[:3, 3]
+        a, b = (rays**2).sum(-1), rays @ eye
+        behind = balls.colour((eye + rays * ((np.sqrt(b * b - a * (eye @ eye - 81)) - b) / a)[..., None]) / 6)
+    colours = Image.fromarray((np.where(rgba[..., 3:], rgba[..., :3], behind) * 255).round().astype(np.uint8))
+    return colours.reduce(2), balls.trace(pose, SIZE, SIZE)[1]
+
+
+def write(balls, folder, eyes, behind, intruder=False):
+    """In a world that is turned, scaled by 30 and shifted. Returns the true depth of the first held-out view."""
+    world, frames = look_at(np.array([200.0, -90, 40]), np.array([1.0, 2, 3])), []
+    poses = [look_at(eye, np.zeros(3)) for eye in eyes]
+    for number, pose in enumerate(poses):
+        image, moved = photograph(balls, pose, behind)[0], pose.copy()
+        moved[:3, 3] *= 30
+        frames.append({"file_path": f"{number:02}.png", "transform_matrix": (world @ moved).tolist()})
+        if intruder:
+            mask, box = Image.new("L", image.size, 255), (22, 22, 42, 42) if number % 3 == 1 else (0, 0, 0, 0)
+            image.paste((255, 0, 255), box), mask.paste(0, box)
+            mask.save(folder / f"mask{number}.png")
+            frames[-1]["mask_path"] = f"mask{number}.png"
+        image.save(folder / frames[-1]["file_path"])
+    (folder / "transforms.json").write_text(json.dumps({"camera_angle_x": balls.ANGLE, "frames": frames}))
+    return 30 * photograph(balls, poses[0], behind)[1]
+
+
+def around(count=48):
+    eyes = np.random.default_rng(0).normal(size=(count, 3)) * [1, 1, 0.4]
+    return 4 * eyes / np.linalg.norm(eyes, axis=1, keepdims=True)
+
+
+def in_front():
+    return np.insert(np.random.default_rng(0).uniform(-0.9, 0.9, (24, 2)), 1, -4, axis=1)
+
+
+@pytest.mark.parametrize(
+    ("eyes", "behind", "intruder", "kind", "floor"),
+    [
+        (around, (0.0, 0.0, 0.0), False, "bounded", 33),
+        (around, (0.2, 0.4, 1.0), True, "bounded", 33),
+        (around, "room", False, "unbounded", 26),
+        (in_front, "room", False, "forward-facing", 26),
+    ],
+    ids=["on black", "masked", "a walk around", "forward-facing"],
+)
+def test_the_space_is_inferred_and_held_out_views_are_right(balls, tmp_path, eyes, behind, intruder, kind, floor):
+    truth, run = write(balls, tmp_path, eyes(), behind, intruder), tmp_path / "run"
+    nerfsmith.train(tmp_path, run, steps=400, device="cpu", quiet=True)
+    space = Run.open(run).config.space
+    assert (space.unbounded, space.ndc is not None) == (kind == "unbounded", kind == "forward-facing")
+    if kind == "bounded":
+        np.testing.assert_allclose(space.background, behind, atol=0.003)
+    assert nerfsmith.evaluate(run, quiet=True)["psnr"] > floor
+    nerfsmith.render(run, tmp_path / "out", split="test", passes=("depth",), quiet=True)
+    error = np.asarray(Image.open(tmp_path / "out" / "depth" / "0000.tiff")) - truth
+    assert np.median(np.abs(error[truth > 0])) < 30 * 0.3  # half the larger ball's radius
+
+
+def test_options_override_the_space(balls, tmp_path):
+    write(balls, tmp_path, around(10), (0.0, 0.0, 0.0))
+    place = {"centre": (200.0, -90.0, 40.0), "radius": 50.0}
+    nerfsmith.train(tmp_path, tmp_path / "run", steps=60, space="unbounded", **place, device="cpu", quiet=True)
+    space = Run.open(tmp_path / "run").config.space
+    assert (space.unbounded, space.centre, space.scale) == (True, place["centre"], 1 / 50)
+    with pytest.raises(nerfsmith.UserError, match="not forward-facing"):
+        nerfsmith.train(tmp_path, tmp_path / "other", space="forward-facing", device="cpu", quiet=True)
+    with pytest.raises(nerfsmith.UserError, match="both --centre"):
+        nerfsmith.train(tmp_path, tmp_path / "other", radius=1.0)
+
+
+def test_only_the_grid_trains_on_large_photos_at_a_smaller_size(tmp_path):
+    views, fast = [View(Camera.from_angle(np.eye(4), 4000, 3000, 1.0), tmp_path)], TrainSettings()
+    choices = [
+        (fast, "cpu"),
+        (fast, "cuda"),
+        (replace(fast, downscale=3), "cpu"),
+        (replace(fast, preset="nerf"), "cpu"),
+    ]
+    assert [useful_downscale(settings, views, Hardware(arch, "")) for settings, arch in choices] == [4, 2, 3, 1]
