@@ -11,8 +11,8 @@ import torch
 
 from ..datasets.errors import UserError
 from .doctor.outcome import gpu_fault
-from .nvidia import has_driver
 from .kernel_cache import kernel_cache
+from .nvidia import has_driver
 from .settings import Device
 
 Arch = Literal["cpu", "cuda", "vulkan"]  # Vulkan runs the GPU form of the kernels on host tensors, for tests

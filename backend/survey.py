@@ -18,9 +18,8 @@ from .training_set import TILE, TrainingSet
 
 FORWARD_CONE, WIDEST_CONE = math.radians(25), math.radians(50)  # about the mean direction: inferred, and allowed
 OVERFLOW = 0.35  # with more of the images' borders covered, there is more than a subject in them
-SUBJECT_SHARE = 0.4  # half the side of the uncontracted cube, over the cameras' distance
+SUBJECT_SHARE = 0.33  # half the side of the uncontracted cube, over the cameras' distance
 PLANES_A_PIXEL = 1.5  # of disparity between the cameras that are farthest apart
-SURROUNDINGS = 2.0  # an unbounded scene's outline, in frames
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def _unbounded(views: TrainingSet, centre: Array, radius: float) -> Scene:
     space = SceneSpace(vector_from(centre), 1 / radius, (-1.0, -1.0, -1.0), (1.0, 1.0, 1.0), unbounded=True)
     start = open_space([space.place(camera) for camera in views.cameras], views.pixels.device)
     footprint = max(views.footprint_at(centre) / radius, 1 / views.cameras[0].focal_x)
-    return Scene(space, start, footprint, SURROUNDINGS * _outline(views, footprint), has_hull=False)
+    return Scene(space, start, footprint, _outline(views, footprint), has_hull=False)
 
 
 def _forward_facing(views: TrainingSet, points: Array | None, placed: bool) -> Scene:

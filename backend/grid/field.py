@@ -31,9 +31,10 @@ PENALTIES = Penalties(spread=0.008, density_roughness=2e-4, feature_roughness=1.
 # With no hull the grid starts as fog all the way to the cameras, which must be thin and smooth to leave no floaters.
 FIRST_THICKNESS, FIRST_THICKNESS_WITHOUT_HULL = 0.05, 0.01  # of one cell
 PENALTIES_WITHOUT_HULL = Penalties(
-    spread=0.015, density_roughness=3e-3, feature_roughness=5e-3, nearness=0.02, clearance=1.8
+    spread=0.013, density_roughness=3e-3, feature_roughness=5e-3, nearness=0.02, clearance=2.2
 )
-FIRST_MIN_WEIGHT, SETTLED = 0.1, 0.4  # a share of the stride's: until surfaces form, faint fog must be able to grow
+# Until surfaces have formed, faint fog must be free to grow, so the least weight that counts starts lower.
+FIRST_STRICTNESS, SETTLED = 0.1, 0.4
 ALPHA_WEIGHT, ALPHA_WEIGHT_WITHOUT_HULL = 0.1, 0.4  # an empty field has no spread, and must not win by that
 SKY_THICKNESS = 2.0  # of the outermost cells of a contracted grid, at first
 RATES = Rates(density=0.32, features=0.1, decay=0.96, density_epsilon=1e-10, feature_epsilon=1e-8)
@@ -132,7 +133,8 @@ class GridField:
         self._packed = {}
         self._reshape(progress)
         count, factor = len(batch.rays), self.schedule.rate_factor(progress)
-        self.stride = replace(STRIDE, min_weight=STRIDE.min_weight * FIRST_MIN_WEIGHT ** max(1 - progress / SETTLED, 0))
+        easing = FIRST_STRICTNESS ** max(1 - progress / SETTLED, 0)
+        self.stride = replace(STRIDE, min_weight=STRIDE.min_weight * easing)
         step = Step(
             self.stride,
             (ALPHA_WEIGHT if self.schedule.has_hull else ALPHA_WEIGHT_WITHOUT_HULL) * batch.has_alpha,

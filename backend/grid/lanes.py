@@ -49,9 +49,9 @@ def blend_rows(table: Rows, rows: Corners, shares: Eight) -> Row:
 
 @qd.func
 def quick_exp(x: float) -> float:
-    """Within 3e-7 for x from -80 to 80. A call to the C library would cost every vector register its value."""
+    """Within 1e-5 for x from -80 to 80. A call to the C library would cost every vector register its value."""
     octaves = qd.math.clamp(x, -80.0, 80.0) * 1.44269504
-    whole = qd.floor(octaves)
+    whole = qd.floor(octaves + 0.5)
     f = octaves - whole
-    low, high = 1 + 0.69315131 * f, 0.24016445 + 0.05579991 * f + f * f * (0.00901703 + 0.00186713 * f)
+    low, high = 1 + 0.69314718 * f, 0.24022238 + 0.05550484 * f + f * f * (0.00967171 + 0.00133344 * f)
     return (low + f * f * high) * qd.bit_cast((int(whole) + 127) << 23, qd.f32)

@@ -168,7 +168,7 @@ def march(
                 here = lane_sum(weighted_corners)
                 thickness = qd.min(scale * quick_exp(here), MAX_THICKNESS)
                 weight = transmittance * (1 - quick_exp(-thickness))
-                if weight >= min_weight:
+                if weight >= min_weight and thickness > min_weight:  # rounding can put a weight above its thickness
                     if qd.static(not records):  # with a hard edge, a camera's rounding would flip single pixels
                         weight *= qd.min((weight - min_weight) * fade, 1.0)
                     s = (start + distance) * s_per_cell

@@ -19,8 +19,8 @@ SIZE = 64
 
 
 def photograph(balls, pose, behind):
-    """The balls before a flat colour, or else in a patterned room of radius 9. Returns colours, depth and a mask."""
-    rgba, depth = balls.trace(pose, 2 * SIZE, 2 * SIZE)
+    """The balls before a flat colour, or else in a patterned room of radius 9. Returns the image and the depth."""
+    rgba, _ = balls.trace(pose, 2 * SIZE, 2 * SIZE)
     if behind == "room":
         rays, eye = balls.directions(pose, 2 * SIZE, 2 * SIZE), pose[:3, 3]
         a, b = (rays**2).sum(-1), rays @ eye
