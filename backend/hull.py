@@ -15,7 +15,7 @@ from .kernel_types import Floats, Floats2, Ints3
 from .rays import CENTRE, FOCAL, ORTHOGRAPHIC, SIZE, distort
 from .training_set import TILE, TrainingSet
 
-SEARCH_CELLS, FINAL_CELLS = 40, 96  # along the side of a cube of the box's volume
+SEARCH_CELLS, FINAL_CELLS = 32, 80  # along the side of a cube of the box's volume
 DOUBTED_VIEWS = 0.1  # the share in which part of a subject may pass for its backdrop
 
 

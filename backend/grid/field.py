@@ -100,6 +100,9 @@ class GridField:
         if "volume.usage" not in state:
             schedule.rays_at_prune = schedule.rays
         stride = Stride(*state["stride"].tolist()) if "stride" in state else VERSION_1_STRIDE
+        if "volume.density_moments" not in state:  # it will not train, so the cells that are too faint to count can go
+            faintest = math.log(stride.min_weight / (stride.step * volume.layout.cell))
+            volume.layout.keep_cells_around(volume.log_density > faintest)
         return cls(volume, restore_shader(section("shader", state), hardware.device), schedule, stride, hardware, mixed)
 
     def state(self, resumable: bool) -> State:

@@ -77,6 +77,12 @@ def _inverse(direction: float) -> float:
 
 
 @qd.func
+def _least(first: float, second: float) -> float:
+    """One instruction, where `qd.min` takes three to pass over NaN."""
+    return qd.select(first < second, first, second)
+
+
+@qd.func
 def _slab(origin: float, inverse: float, blocks: int) -> tuple:
     first, second = -origin * inverse, (blocks * SIDE - 1 - origin) * inverse
     return qd.min(first, second), qd.max(first, second)
@@ -84,7 +90,7 @@ def _slab(origin: float, inverse: float, blocks: int) -> tuple:
 
 @qd.func
 def _gap_exit(cell: int, gap: int, position: float, inverse: float) -> float:
-    """The distance along one axis to the face of the empty cube of blocks around `cell`."""
+    """The steps along one axis to the face of the empty cube of blocks around `cell`."""
     face = (cell >> 2) + qd.select(inverse > 0, gap, 1 - gap)
     return (face * SIDE - position) * inverse
 
@@ -133,6 +139,7 @@ def march(
     step, min_weight, min_transmittance = stride.step, stride.min_weight, stride.min_transmittance
     fade = FADE / qd.max(min_weight, 1e-20)
     scale = step * index.cell * stride.density_scale
+    faintest = qd.log(qd.max(min_weight, 1e-30) / scale)
     total, first_slot = qd.Vector.zero(qd.f32, WIDTH), track * tape.length
     transmittance, weighted_depth, path, count = 1.0, 0.0, 0.0, 0
     near, pieces = rays[RAY_WIDTH * ray + 6], MOST_PIECES
@@ -150,48 +157,51 @@ def march(
         start = qd.max(enter_x, enter_y, enter_z, first / s_per_cell) + offset * step
         end = qd.min(leave_x, leave_y, leave_z, last / s_per_cell)
         longest = (index.blocks_x + index.blocks_y + index.blocks_z) * SIDE
-        steps = int(qd.ceil(qd.math.clamp(end - start, 0.0, longest) / step))
-        ox, oy, oz, per_step, n = ox + start * dx, oy + start * dy, oz + start * dz, 1 / step, 0
+        steps = qd.ceil(qd.math.clamp(end - start, 0.0, longest) / step)
+        # And from here on, the ray is counted in steps.
+        ox, oy, oz, n = ox + start * dx, oy + start * dy, oz + start * dz, 0.0
+        dx, dy, dz = dx * step, dy * step, dz * step
+        inverse_x, inverse_y, inverse_z = _inverse(dx), _inverse(dy), _inverse(dz)
         while n < steps:
-            distance = n * step
+            x, y, z, distance = ox + n * dx, oy + n * dy, oz + n * dz, n * step
             n += 1
-            x, y, z = ox + distance * dx, oy + distance * dy, oz + distance * dz
             i, j, k = clamped_cell(index, x, y, z)
             gap = int(index.gaps[block_of(index, i, j, k)])
             if gap > 0:
-                clear = qd.min(_gap_exit(i, gap, x, inverse_x), _gap_exit(j, gap, y, inverse_y))
-                n += int(qd.min(qd.u32(int(qd.min(clear, _gap_exit(k, gap, z, inverse_z)) * per_step)), 1 << 20))
+                clear = _least(_gap_exit(i, gap, x, inverse_x), _gap_exit(j, gap, y, inverse_y))
+                n += qd.max(qd.floor(_least(clear, _gap_exit(k, gap, z, inverse_z))), 0.0)
             elif is_occupied(index, i, j, k):
                 u, v, w = x - i, y - j, z - k
                 rows, shares = corner_rows(index, i, j, k), corner_shares(u, v, w)
                 weighted_corners = shares * at_corners(log_density, rows)
                 here = lane_sum(weighted_corners)
-                thickness = qd.min(scale * quick_exp(here), MAX_THICKNESS)
-                weight = transmittance * (1 - quick_exp(-thickness))
-                if weight >= min_weight and thickness > min_weight:  # rounding can put a weight above its thickness
-                    if qd.static(not records):  # with a hard edge, a camera's rounding would flip single pixels
-                        weight *= qd.min((weight - min_weight) * fade, 1.0)
-                    s = (start + distance) * s_per_cell
-                    t = (a + b * s) / (c + d * s)
-                    transmittance -= weight
-                    weighted_depth += weight * t
-                    if qd.static(records):
-                        slot = first_slot + count
-                        count += 1
-                        tape.samples[8 * slot + T], tape.samples[8 * slot + WEIGHT] = t, weight
-                        if qd.static(shades):
-                            tape.samples[8 * slot + PATH] = path + distance * index.cell
-                            tape.samples[8 * slot + TRANSMITTANCE] = transmittance
-                            tape.samples[8 * slot + THICKNESS] = thickness
-                            tape.samples[8 * slot + LOG_DENSITY] = here
-                            tape.samples[8 * slot + NEAREST] = 4 * int(u > 0.5) + 2 * int(v > 0.5) + int(w > 0.5)
-                            tape.shares[slot] = shares
-                            for corner in qd.static(range(8)):
-                                tape.rows[8 * slot + corner] = rows[corner]
-                    else:
-                        total = total + weight * blend_rows(features, rows, shares)
-                    if transmittance < min_transmittance or count == tape.length:
-                        steps, pieces = 0, 0
+                if here > faintest:  # weight < thickness, so many samples need no exp
+                    thickness = qd.min(scale * quick_exp(here), MAX_THICKNESS)
+                    weight = transmittance * (1 - quick_exp(-thickness))
+                    if weight >= min_weight:
+                        if qd.static(not records):  # with a hard edge, a camera's rounding would flip single pixels
+                            weight *= qd.min((weight - min_weight) * fade, 1.0)
+                        s = (start + distance) * s_per_cell
+                        t = (a + b * s) / (c + d * s)
+                        transmittance -= weight
+                        weighted_depth += weight * t
+                        if qd.static(records):
+                            slot = first_slot + count
+                            count += 1
+                            tape.samples[8 * slot + T], tape.samples[8 * slot + WEIGHT] = t, weight
+                            if qd.static(shades):
+                                tape.samples[8 * slot + PATH] = path + distance * index.cell
+                                tape.samples[8 * slot + TRANSMITTANCE] = transmittance
+                                tape.samples[8 * slot + THICKNESS] = thickness
+                                tape.samples[8 * slot + LOG_DENSITY] = here
+                                tape.samples[8 * slot + NEAREST] = 4 * int(u > 0.5) + 2 * int(v > 0.5) + int(w > 0.5)
+                                tape.shares[slot] = shares
+                                for corner in qd.static(range(8)):
+                                    tape.rows[8 * slot + corner] = rows[corner]
+                        else:
+                            total = total + weight * blend_rows(features, rows, shares)
+                        if transmittance < min_transmittance or count == tape.length:
+                            steps, pieces = 0.0, 0
         path += steps * step * index.cell
     if qd.static(records and shades):
         # In a loop of their own, with no branch to guess, the cache misses of these reads overlap.

@@ -8,7 +8,7 @@ REFINEMENTS = ((0.02, 4.0), (0.05, 2.8), (0.12, 2.0), (0.24, 1.4), (0.45, 1.0))
 FIRST_CELLS = 48  # along the side of a cube of the box's volume
 MIN_FOOTPRINTS = 0.7  # the finest cell, in pixels
 # Counted per cell of the subject's outline in one view, so they hold for any subject at any size.
-RAYS_TO_CONVERGE = 140
+RAYS_TO_CONVERGE = 210
 RAYS_TO_SEE = 25
 ROWS = 60
 

@@ -98,6 +98,8 @@ class NerfField:
 
     @torch.no_grad()
     def render(self, rays: Rays) -> Rendered:
+        if isinstance(self.guide, GridField):  # a live preview, before the networks have begun
+            return self.guide.render(rays)
         out = rays.packed.new_zeros(len(rays), 5)
         block = 1 << 15
         for start in range(0, len(rays), block):
