@@ -36,7 +36,8 @@ class Preview:
 def preview_of(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph, settings: CaptureSettings) -> Preview:
     subject, (width, height, pixel_aspect) = subject_objects(scene, settings), image_shape(scene, settings)
     survey = survey_viewport(depsgraph, subject)
-    hidden = list(filter(_renders_unseen, subject.intersection(depsgraph.view_layer.objects)))
+    in_layer: set[bpy.types.Object] = set(depsgraph.view_layer.objects)
+    hidden = [item for item in subject & in_layer if _renders_unseen(item)]
     if survey.points:  # with nothing of the subject in view, its rig would only be in the way
         survey.points |= {item: np.array([item.matrix_world @ Vector(at) for at in item.bound_box]) for item in hidden}
     floors = set_floors_aside(survey, settings)
