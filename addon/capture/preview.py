@@ -36,12 +36,11 @@ class Preview:
 def preview_of(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph, settings: CaptureSettings) -> Preview:
     subject, (width, height, pixel_aspect) = subject_objects(scene, settings), image_shape(scene, settings)
     survey = survey_viewport(depsgraph, subject)
-    in_layer: set[bpy.types.Object] = set(depsgraph.view_layer.objects)
-    hidden = [item for item in subject & in_layer if _renders_unseen(item)]
+    hidden = [item for item in depsgraph.view_layer.objects if item in subject and _renders_unseen(item)]
     if survey.points:  # with nothing of the subject in view, its rig would only be in the way
         survey.points |= {item: np.array([item.matrix_world @ Vector(at) for at in item.bound_box]) for item in hidden}
     floors = set_floors_aside(survey, settings)
-    unseen = sorted(item.name for item in hidden if HIDDEN not in item)  # the results' switch needs no reminder
+    unseen = sorted(item.name for item in hidden if item.get(HIDDEN) is None)  # the results' switch needs no reminder
     points = subject_points(survey)
     if settings.layout not in OWN_CAMERAS:
         to_scene = framing(points, width, height)
