@@ -1,6 +1,6 @@
 """How results appear: with their source, instead of it or beside it, and in their own colours."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import bpy
 from mathutils import Vector
@@ -12,9 +12,8 @@ SHAPELESS = {"CAMERA", "LIGHT", "LIGHT_PROBE", "SPEAKER", "ARMATURE", "LATTICE"}
 GAP = 1.15  # from the source to the results beside it, in its widths
 
 
-def show(scene: bpy.types.Scene, showing: str, subject: list[bpy.types.Object]) -> None:
+def show(scene: bpy.types.Scene, showing: str, find_subject: Callable[[], Iterable[bpy.types.Object]]) -> None:
     """In viewports only: a capture takes the source's visibility in renders."""
-    source = [item for item in subject if not is_result(item) and item.type not in SHAPELESS]
     collections = results_collections(scene)
     for layer in scene.view_layers:
         layer.update()
@@ -26,6 +25,8 @@ def show(scene: bpy.types.Scene, showing: str, subject: list[bpy.types.Object]) 
                 child.hide_viewport = showing == "source"
     for item in scene.objects:
         item.pop(HIDDEN, None)
+    subject = find_subject()  # only now, as hidden objects cannot be measured
+    source = [item for item in subject if not is_result(item) and item.type not in SHAPELESS]
     if showing == "result":
         for layer in scene.view_layers:
             for item in set(source).intersection(layer.objects):
@@ -79,7 +80,7 @@ def _descendants(parent: bpy.types.LayerCollection) -> Iterator[bpy.types.LayerC
 def _width(scene: bpy.types.Scene, source: list[bpy.types.Object]) -> float:
     """Along x, instances included."""
     shown, layer = {item.session_uid for item in source}, scene.view_layers[0]
-    layer.update()  # the source may have been hidden until now
+    layer.update()
     across = [
         (instance.matrix_world @ Vector(corner)).x
         for instance in layer.depsgraph.object_instances

@@ -65,6 +65,10 @@ def test_the_switch_shows_the_source_the_result_or_both_apart(seen):
     }
 
 
+def test_the_switch_takes_the_captures_subject_for_the_source(seen):
+    assert seen["surroundings"] == [[False, True, 2.3], [True, False, 115]]
+
+
 def test_results_of_a_tilted_dataset_keep_their_coordinates_under_an_upright_parent(seen):
     assert seen["tilted"]["own"] == np.eye(4).tolist()
     assert np.array(seen["tilted"]["world"]) @ [0, 1, 0, 0] == pytest.approx([0, 0, 1, 0], abs=1e-6)

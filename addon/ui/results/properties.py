@@ -14,6 +14,9 @@ from ....backend.result_settings import (
     ExportSettings,
     RenderSettings,
 )
+from ....datasets.errors import UserError
+from ...capture.subject import set_floors_aside, subject_objects
+from ...capture.survey import survey_viewport
 from ...results.showing import show
 from ...results.views import show_picture
 from ..property_kinds import choice_property, count_property, folder_property
@@ -47,14 +50,21 @@ SHOWINGS = [
 
 
 def _show(settings: Any, _: Any = None) -> None:
+    show(settings.id_data, settings.showing, lambda: _subject_of(settings))
+
+
+def _subject_of(settings: Any) -> list[bpy.types.Object]:
+    """What a capture would show, or everything if none could be made."""
     scene = settings.id_data
-    if settings.subject == "object" and settings.subject_object:
-        subject = [settings.subject_object, *settings.subject_object.children_recursive]
-    elif settings.subject == "collection" and settings.subject_collection:
-        subject = list(settings.subject_collection.all_objects)
-    else:
-        subject = list(scene.objects)
-    show(scene, settings.showing, subject)
+    try:
+        chosen = settings.for_capture()
+        subject = subject_objects(scene, chosen)
+    except UserError:
+        return list(scene.objects)
+    layer = scene.view_layers[0]
+    layer.update()
+    floors = set_floors_aside(survey_viewport(layer.depsgraph, subject), chosen)
+    return [item for item in subject if item.name not in floors]
 
 
 def _show_picture(settings: Any, _: Any) -> None:

@@ -113,6 +113,22 @@ def switching(scene, settings):
     return seen | {"hidden_by_the_user": not cube.visible_get()}
 
 
+def surroundings(scene, settings):
+    """The switch, with a wide floor under the cube and then with the floor as the stored selection."""
+    cube, (mesh,), seen = scene.objects["Cube"], results_of(scene, "mesh"), []
+    cube.hide_set(False)
+    bpy.ops.mesh.primitive_plane_add(size=100, location=(0, 0, -1))
+    floor = bpy.context.object
+    cube.hide_render = False
+    for settings.subject in ("scene", "selection"):
+        settings.showing = "result"
+        shown = [cube.visible_get(), floor.visible_get()]
+        settings.showing = "side_by_side"
+        seen.append([*shown, round(mesh.delta_location.x, 3)])
+    settings.showing = "both"
+    return seen
+
+
 def tilted(scene, run):
     upright = np.array(Euler((np.pi / 2, 0, 0)).to_matrix().to_4x4())
     mesh = import_mesh(scene, Path(run, "mesh-001.ply"), "fast", upright)
@@ -131,5 +147,6 @@ def everything(run):
     for operator in (ops.add_views, ops.add_mesh, ops.add_volume, ops.add_points):
         finish(operator)
     seen |= {"blocks_again": blocks(), "switching": switching(scene, settings), "tilted": tilted(scene, run)}
+    seen["surroundings"] = surroundings(scene, settings)
     activity.close()
     return seen
