@@ -42,6 +42,7 @@ class Render:
     out: Path
     settings: RenderSettings
     overwrite: bool = False
+    crop: tuple[Vector, Vector] | None = None  # as in a Look
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,8 @@ class Renderer:
     def picture(self, camera: Camera) -> Pixels:
         return self.frame(camera).rgba
 
-    def frame(self, camera: Camera, normals: bool = False) -> Frame:
-        frame = Frame.stacked(list(self.bands(camera)))
+    def frame(self, camera: Camera, normals: bool = False, crop: Array | None = None) -> Frame:
+        frame = Frame.stacked(list(self.bands(camera, crop)))
         return replace(frame, normals=self.normals(camera, frame)) if normals else frame
 
     def bands(self, camera: Camera, crop: Array | None = None, rays_at_once: int = RAYS_AT_ONCE) -> Iterator[Frame]:

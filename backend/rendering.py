@@ -33,8 +33,8 @@ from .runs import Run
 from .video import write_video
 
 
-def render(request: Render, renderer: Renderer | None = None) -> Job[dict[str, Any]]:
-    """`renderer` stands in for the run's saved field, as during training."""
+def render(request: Render, renderer: Renderer | None = None, crop: Array | None = None) -> Job[dict[str, Any]]:
+    """`renderer` stands in for the run's saved field, as during training. `crop` is as in its `bands`."""
     run, settings, out = Run.open(request.run), request.settings, request.out
     dataset, preset, background = run.read_cameras(), run.config.settings.preset, run.config.space.background
     path = _camera_path(run, dataset, settings)
@@ -66,7 +66,7 @@ def render(request: Render, renderer: Renderer | None = None) -> Job[dict[str, A
         with backlog() as submit:
             tally = Tally("Rendering", len(cameras))
             for number, camera in enumerate(cameras):
-                submit(save, number, renderer.frame(camera, normals="normal" in settings.passes))
+                submit(save, number, renderer.frame(camera, normals="normal" in settings.passes, crop=crop))
                 yield tally.advance()
         if settings.video:
             yield from write_video(

@@ -75,7 +75,9 @@ class Server:
                 return self._follow(ticket, viewer, viewer.look(request))
             case Render():
                 viewer = self.viewers.of(request.run, request.settings.device)
-                return self._follow(ticket, viewer, rendering.render(request, viewer.renderer))
+                return self._follow(
+                    ticket, viewer, rendering.render(request, viewer.renderer, viewer.cube_of(request.crop))
+                )
         assert isinstance(request, Export)
         viewer = self.viewers.of(request.run, request.settings.device)
         return self._follow(ticket, viewer, export(request, viewer.renderer))

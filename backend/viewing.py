@@ -38,13 +38,16 @@ class Viewer:
         camera = Camera(
             to_dataset, *look.size, focal_x * zoom, focal_y * zoom, centre_x, centre_y, orthographic=look.orthographic
         )
-        crop = look.crop and _onto_cube(*look.crop) @ np.linalg.inv(self.frame.to_dataset)
         started = time.monotonic()
-        frame = yield from self.render(camera, look.seconds, crop)
+        frame = yield from self.render(camera, look.seconds, self.cube_of(look.crop))
         if look.normals:
             frame = replace(frame, normals=self.renderer.normals(camera, frame) @ self._turn_to_dataset)
         replace(frame, depth=frame.depth / np.float32(scale)).write(look.out)
         return {"frame": look.out, "seconds": time.monotonic() - started}
+
+    def cube_of(self, crop: tuple[Vector, Vector] | None) -> Array | None:
+        """A box in the field's own frame, as `Renderer.bands` takes it."""
+        return crop and _onto_cube(*crop) @ np.linalg.inv(self.frame.to_dataset)
 
     def render(self, camera: Camera, seconds: float | None, crop: Array | None = None) -> Job[Frame]:
         """Given `seconds`, in as many pixels as take about that long."""

@@ -10,10 +10,12 @@ from ...backend.frames import VIDEO
 from ...backend.messages import Export, Render
 from ...datasets.cameras import Camera
 from ...datasets.errors import UserError
-from ..activity import Then, activity, scratch_folder
+from ..activity import activity
+from ..field.objects import field_of_run, settings_of_field
 from ..results.geometry import MESH, POINTS, VOLUME, import_mesh, import_points, import_volume
 from ..results.viewpoints import animated_cameras, scene_camera, write_viewpoints
 from ..results.views import import_views
+from ..tasks import Then, scratch_folder
 from ..ui.preferences import require_backend
 from ..ui.properties import absolute, settings_of
 from .places import unused_path
@@ -37,7 +39,8 @@ def add_views(scene: bpy.types.Scene, then: Then = None, viewport: Camera | None
         video = f" The video is {out / VIDEO}" if (out / VIDEO).is_file() else ""
         return f"Added {what}.{score}{video}"
 
-    request = Render(run, out, chosen.for_views(cameras))
+    field = field_of_run(scene, run) if chosen.view_path != "test" else None  # those are scored, so stay whole
+    request = Render(run, out, chosen.for_views(cameras), crop=settings_of_field(field).crop if field else None)
     activity.run_in_backend("results", request, require_backend(), scene, conclude, then)
 
 

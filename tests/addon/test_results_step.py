@@ -32,6 +32,12 @@ def test_a_scene_cameras_view_comes_back_at_that_camera(seen, balls):
     assert np.array(seen["views"]["pose"])[:3, 2:] == pytest.approx(np.array([[0, 10], [-1, -8], [0, 0]]), abs=1e-5)
 
 
+def test_a_view_shows_only_what_is_inside_the_fields_crop(seen):
+    whole, cropped = (np.array(pixels)[..., 3] for pixels in (seen["views"]["camera"], seen["cropped"]))
+    assert whole[:24].any() and not cropped[:24].any()
+    assert cropped[24:] == pytest.approx(whole[24:], abs=0.02)
+
+
 def test_an_image_plane_fills_the_view_that_it_was_rendered_for(seen, balls):
     assert_shows_the_balls(seen["views"]["plane"], balls, 0.9)
 

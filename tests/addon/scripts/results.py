@@ -83,6 +83,17 @@ def views(scene, settings):
     return seen
 
 
+def cropped_view(scene, settings):
+    """The field's box is cut off at the height of the camera, which looks level."""
+    finish(ops.add_field)
+    (field,) = results_of(scene, "field")
+    crop = field.data.nerfsmith_field
+    crop.use_crop, crop.crop_high[2], settings.view_path = True, -field.location.z, "camera"
+    finish(ops.add_views)
+    bpy.data.objects.remove(field)
+    return pixels(results_of(scene, "view")[0].data.background_images[0].image)
+
+
 def animation(scene, settings):
     camera, scene.frame_start, scene.frame_end = scene.camera, 5, 7
     for frame, x, lens in ((5, 9, 40), (7, 11, 60)):
@@ -142,7 +153,8 @@ def everything(run):
     scene, settings = start(run)
     ops.use_standard_colours()
     seen = {"standard": scene.view_settings.view_transform, "offered_again": ops.use_standard_colours.poll()}
-    seen |= {"geometry": geometry(scene), "views": views(scene, settings), "animation": animation(scene, settings)}
+    seen |= {"geometry": geometry(scene), "views": views(scene, settings)}
+    seen |= {"cropped": cropped_view(scene, settings), "animation": animation(scene, settings)}
     seen["blocks"] = blocks()
     for operator in (ops.add_views, ops.add_mesh, ops.add_volume, ops.add_points):
         finish(operator)
