@@ -12,6 +12,7 @@ import bpy
 from ..backend.events import Event, Failed, Finished, Notice, Progress
 from ..backend.workers import Worker
 from ..datasets.errors import UserError
+from .wording import for_the_panel
 
 POLL_SECONDS = 0.1
 
@@ -39,11 +40,11 @@ class Followed:
     def take(self, event: Event) -> None:
         match event:
             case Notice(text):
-                self.notices.append(text)
+                self.notices.append(for_the_panel(text))
             case Progress():
                 self.progress = event
             case Failed(message):
-                self.progress, self.error = None, message
+                self.progress, self.error = None, for_the_panel(message)
             case Finished(result, stopped):
                 self.progress = None
                 if stopped and not result:  # stopped training still has a result: the run so far
@@ -75,7 +76,7 @@ class Task(Followed):
         if self.stopping:
             self.notices.clear()  # the backend's advice on resuming is for the command line
         try:
-            self.notices.append(self.conclude(scene, result))
+            self.notices.append(for_the_panel(self.conclude(scene, result)))
             if self.then and not self.stopping:
                 self.then(scene)
         except (UserError, RuntimeError) as error:  # bpy raises the second for a file that it cannot load

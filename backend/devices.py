@@ -93,7 +93,7 @@ def cuda_obstacle() -> str:
     if not torch.cuda.is_available():
         if not has_driver():
             return "no NVIDIA GPU was found"
-        return "torch finds no GPU that it can use" if torch.version.cuda else "this torch is built without CUDA"
+        return "torch finds no GPU that it can use" if torch.version.cuda else "torch is installed for the CPU only"
     try:
         torch.ones(1, device="cuda").add_(1).item()  # a card too old for this torch fails only here
     except RuntimeError as error:
