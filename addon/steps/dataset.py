@@ -15,7 +15,7 @@ from ..ui.properties import settings_of
 from .places import output_folder, unused_path
 
 
-def capture(scene: bpy.types.Scene, then: Then | None = None) -> None:
+def capture(scene: bpy.types.Scene, then: Then = None) -> None:
     settings = settings_of(scene).for_capture()
     snapshot = Snapshot(out := unused_path(output_folder(scene), "dataset"))
     try:
@@ -26,7 +26,7 @@ def capture(scene: bpy.types.Scene, then: Then | None = None) -> None:
     _render(scene, out, settings, then)
 
 
-def resume(scene: bpy.types.Scene, then: Then | None = None) -> None:
+def resume(scene: bpy.types.Scene, then: Then = None) -> None:
     """With the scene and the settings as they were when it began."""
     out = unfinished_capture(scene)
     if out is None:
@@ -39,7 +39,7 @@ def unfinished_capture(scene: bpy.types.Scene) -> Path | None:
     return latest if latest and Snapshot(latest).taken else None
 
 
-def _render(scene: bpy.types.Scene, out: Path, settings: CaptureSettings, then: Then | None) -> None:
+def _render(scene: bpy.types.Scene, out: Path, settings: CaptureSettings, then: Then) -> None:
     def conclude(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
         note_speed(settings, result["samples"], result["seconds"])
         settings_of(scene).dataset = str(out)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import bpy
-from bpy.props import EnumProperty, IntProperty, StringProperty
+from bpy.props import BoolProperty, EnumProperty, IntProperty, StringProperty
 
 
 def folder_property(name: str, description: str) -> Any:
@@ -14,6 +14,10 @@ def folder_property(name: str, description: str) -> Any:
 def home_property() -> Any:
     """The folder that the .blend was last saved in, from which a move of the project is worked out."""
     return StringProperty(options={"HIDDEN"})
+
+
+def switch_property(name: str, description: str, default: bool = False) -> Any:
+    return BoolProperty(name=name, description=description, default=default, options=set())
 
 
 def count_property(name: str, description: str, default: float, low: int = 1, high: int = 2**31 - 1) -> Any:

@@ -5,7 +5,6 @@ from typing import Any
 
 import bpy
 from bpy.props import (
-    BoolProperty,
     CollectionProperty,
     EnumProperty,
     FloatProperty,
@@ -27,7 +26,7 @@ from ....backend.capture_settings import (
 )
 from ....datasets.errors import UserError
 from ...results import is_result
-from ..property_kinds import choice_property, count_property
+from ..property_kinds import choice_property, count_property, switch_property
 from . import choices
 
 DRAFT = CaptureSettings(quality="draft")
@@ -36,10 +35,6 @@ BANDED = ("hemisphere", "sphere", "spiral")  # the rigs that have an elevation r
 
 class StoredObject(bpy.types.PropertyGroup):
     item: PointerProperty(type=bpy.types.Object)
-
-
-def _switch(name: str, description: str, default: bool = False) -> Any:
-    return BoolProperty(name=name, description=description, default=default, options=set())
 
 
 def _figures(level: str) -> dict[str, Any]:
@@ -98,7 +93,9 @@ class DatasetProperties:
         max=MAX_SIDE,
         options=set(),
     )
-    use_scene_size: _switch("Scene's Size", "Take the size and pixel aspect from the scene, as its cameras show", True)
+    use_scene_size: switch_property(
+        "Scene's Size", "Take the size and pixel aspect from the scene, as its cameras show", True
+    )
     samples: count_property("Samples", "Samples for each pixel", DRAFT.level.samples, 1, MAX_SAMPLES)
     held_out_samples: count_property(
         "Held Out",
@@ -109,9 +106,9 @@ class DatasetProperties:
     )
 
     layout: choice_property("Rig", "Where the cameras stand", choices.LAYOUTS, DRAFT.layout)
-    show_rig: _switch("Show Rig", "Draw the cameras in the viewport while this tab is open", True)
+    show_rig: switch_property("Show Rig", "Draw the cameras in the viewport while this tab is open", True)
     spacing: choice_property("Spacing", "How the views are spread", choices.SPACINGS, DRAFT.spacing)
-    limit_elevation: _switch("Limit Elevation", "Keep the cameras between two angles above the horizon")
+    limit_elevation: switch_property("Limit Elevation", "Keep the cameras between two angles above the horizon")
     elevation: FloatVectorProperty(
         name="Between",
         description="The lowest and the highest angle above the horizon",
@@ -138,14 +135,16 @@ class DatasetProperties:
 
     capture_engine: choice_property("Engine", "The renderer", choices.ENGINES, DRAFT.engine)
     capture_device: choice_property("Device", "Where Cycles renders", choices.DEVICES, DRAFT.device)
-    denoise: _switch("Denoise", "Denoise each image. Slower, and training averages noise out by itself")
+    denoise: switch_property("Denoise", "Denoise each image. Slower, and training averages noise out by itself")
     capture_background: choice_property(
         "Background", "What is behind the subject", choices.BACKGROUNDS, DRAFT.background
     )
-    show_surroundings: _switch(
+    show_surroundings: switch_property(
         "Show Other Objects", "Let the cameras see the floor and all else that is not the subject"
     )
-    allow_missing: _switch("Allow Missing Files", "Capture even though textures or linked libraries are missing")
+    allow_missing: switch_property(
+        "Allow Missing Files", "Capture even though textures or linked libraries are missing"
+    )
     capture_passes: EnumProperty(name="Passes", items=choices.PASSES, options={"ENUM_FLAG"})
     capture_formats: EnumProperty(name="Formats", items=choices.FORMATS, options={"ENUM_FLAG"})
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import bpy
-from bpy.props import BoolProperty, EnumProperty, FloatProperty, PointerProperty
+from bpy.props import EnumProperty, FloatProperty, PointerProperty
 
 from ....backend.result_settings import (
     FACES,
@@ -19,7 +19,7 @@ from ...capture.subject import set_floors_aside, subject_objects
 from ...capture.survey import survey_viewport
 from ...results.showing import show
 from ...results.views import show_picture
-from ..property_kinds import choice_property, count_property, folder_property
+from ..property_kinds import choice_property, count_property, folder_property, switch_property
 
 EXPORT = ExportSettings()
 
@@ -71,10 +71,6 @@ def _show_picture(settings: Any, _: Any) -> None:
     show_picture(settings.id_data, settings.picture)
 
 
-def _switch(name: str, description: str) -> Any:
-    return BoolProperty(name=name, description=description, options=set())
-
-
 class ResultsProperties:
     run: folder_property("Run", "The trained run to take results from. Training fills this in")
     showing: EnumProperty(name="Show", description="What viewports show", items=SHOWINGS, options=set(), update=_show)
@@ -88,7 +84,7 @@ class ResultsProperties:
         poll=lambda _, item: item.type == "CAMERA",
     )
     view_form: choice_property("Add As", "What the views become in the scene", FORMS, "cameras")
-    view_video: _switch("Save Video", "Also save the views as an MP4 file, at the scene's frame rate")
+    view_video: switch_property("Save Video", "Also save the views as an MP4 file, at the scene's frame rate")
     picture: EnumProperty(
         name="Compare", description="What the test views show", items=PICTURES, options=set(), update=_show_picture
     )
@@ -105,8 +101,10 @@ class ResultsProperties:
         soft_max=10,
         options=set(),
     )
-    mesh_closed: _switch("Unseen Sides", "Keep the sides that no training camera saw, so that the mesh is watertight")
-    limit_faces: _switch("Face Budget", "Simplify the mesh")
+    mesh_closed: switch_property(
+        "Unseen Sides", "Keep the sides that no training camera saw, so that the mesh is watertight"
+    )
+    limit_faces: switch_property("Face Budget", "Simplify the mesh")
     mesh_faces: count_property("Faces", "The most triangles that the mesh may have", 50_000, *FACES)
     point_count: count_property("Points", "How many points the point cloud has", 200_000, *POINTS)
 
