@@ -1,7 +1,8 @@
 """One piece of work in a worker, as the panel shows it."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from tempfile import mkdtemp
@@ -75,10 +76,16 @@ class Task(Followed):
             return
         if self.stopping:
             self.notices.clear()  # the backend's advice on resuming is for the command line
-        try:
+        with self._changing_scene():
             self.notices.append(for_the_panel(self.conclude(scene, result)))
             if self.then and not self.stopping:
                 self.then(scene)
+
+    @contextmanager
+    def _changing_scene(self) -> Iterator[None]:
+        """One undo step, whose failure becomes the task's error."""
+        try:
+            yield
         except (UserError, RuntimeError) as error:  # bpy raises the second for a file that it cannot load
             self.error = str(error)
         except Exception as error:  # it would end the timer, which may be following training too

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import bpy
+from typing import Any
 
 from ..backend.client import Client
 from ..backend.events import Event, Glimpse, Progress
 from ..backend.raw_frames import Frame
 from .tasks import Conclusion, Task
+from .wording import UNSAVED
 
 MOST_POINTS = 512
 
@@ -57,6 +57,12 @@ class TrainingTask(Task):
             with suppress(OSError):  # a lost preview is soon followed by another
                 self.preview, self.preview_is_held_out = Frame.take(Path(event.frame)), event.held_out
             if first and self.preview is not None and (scene := self.scene):
-                self.notices += self.on_first_glimpse(scene, event.outline).splitlines()
-                bpy.ops.ed.undo_push(message="nerfsmith field")
+                with self._changing_scene():
+                    self.notices += self.on_first_glimpse(scene, event.outline).splitlines()
         super().take(event)
+
+    def _finish(self, result: dict[str, Any]) -> None:
+        if self.notices and self.notices[-1].startswith(UNSAVED):
+            self.error = self.notices.pop()
+        else:
+            super()._finish(result)

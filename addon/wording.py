@@ -2,6 +2,7 @@
 
 from ..datasets.splits import OPTING_OUT
 
+UNSAVED = "Stopped without saving"  # how training begins its last notice, if so
 # Whole phrases, so that a name which looks like an option stays as it is.
 PHRASES = {
     OPTING_OUT: "",
