@@ -7,11 +7,16 @@ from contextlib import contextmanager
 
 import torch
 
+from ..datasets.cameras import Camera
+
+PIXELS_AT_ONCE = 1 << 25  # comparing a frame with its truth takes about 60 bytes a pixel
+
 
 @contextmanager
-def backlog() -> Iterator[Callable[..., None]]:
+def backlog(cameras: list[Camera]) -> Iterator[Callable[..., None]]:
     """Yields `submit(function, *arguments)`, which waits if the threads fall behind. Their errors are raised here."""
-    threads = torch.get_num_threads()
+    largest = max(camera.width * camera.height for camera in cameras)
+    threads = max(1, min(torch.get_num_threads(), PIXELS_AT_ONCE // largest))
     waiting: deque[Future[None]] = deque()
 
     def submit(function: Callable[..., None], *arguments: object) -> None:

@@ -23,7 +23,7 @@ from .space import Vector
 
 
 def evaluate(run: Path, settings: EvalSettings, overwrite: bool = False) -> Job[dict[str, Any]]:
-    """At the size that the run was trained at."""
+    """At the size that the run's `downscale` gives, even if `fast` trained on smaller images."""
     opened = Run.open(run)
     trained, background = opened.config.settings, opened.config.space.background
     split, views, missing = yield from _views(opened, settings)
@@ -46,7 +46,7 @@ def evaluate(run: Path, settings: EvalSettings, overwrite: bool = False) -> Job[
         errors = settings.errors
         frames = errors and stack.enter_context(claimed_frames(errors, ["error"], len(views), [], overwrite))
         yield Notice(f"Scoring {trained.preset} on {renderer.hardware.description}")
-        submit, tally = stack.enter_context(backlog()), Tally("Scoring", len(views))
+        submit, tally = stack.enter_context(backlog(cameras)), Tally("Scoring", len(views))
         for number, camera in enumerate(cameras):
             if lpips:  # it takes every core, and too much memory to run twice at once
                 score(number, renderer.picture(camera))

@@ -63,7 +63,7 @@ def render(request: Render, renderer: Renderer | None = None, crop: Array | None
     others = [TRANSFORMS, VIDEO] if settings.video else [TRANSFORMS]
     with claimed_frames(out, passes, len(cameras), others, request.overwrite) as frames:
         write_transforms(out / TRANSFORMS, list(map(View, cameras, frames["rgb"])), dataset.dataset_to_scene)
-        with backlog() as submit:
+        with backlog(cameras) as submit:
             tally = Tally("Rendering", len(cameras))
             for number, camera in enumerate(cameras):
                 submit(save, number, renderer.frame(camera, normals="normal" in settings.passes, crop=crop))
