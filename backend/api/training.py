@@ -71,5 +71,6 @@ def import_run(
 
 
 def _plain(settings: dict[str, Any]) -> dict[str, Any]:
-    """A sweep's values are often NumPy's scalars, which neither torch's seeds nor JSON take."""
-    return {name: value.item() if hasattr(value, "item") else value for name, value in settings.items()}
+    """A sweep's values are often NumPy's, which neither torch's seeds nor JSON take. A stored centre is a tuple."""
+    values = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in settings.items()}
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}

@@ -72,6 +72,13 @@ def test_a_finished_run_trains_further_only_when_given_more(balls_dataset, balls
     assert nerfsmith.train(balls_dataset, run, resume=True, steps=310, quiet=True)["steps"] == 310
 
 
+def test_a_centre_may_be_an_array_or_a_list(balls_dataset, tmp_path):
+    nerfsmith.train(balls_dataset, tmp_path, steps=2, centre=np.zeros(3), radius=np.float32(2), quiet=True)
+    assert Run.open(tmp_path).config.settings.centre == (0, 0, 0)
+    again = nerfsmith.train(balls_dataset, tmp_path, resume=True, steps=3, centre=[0, 0, 0], radius=2, quiet=True)
+    assert again["steps"] == 3
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
 @pytest.mark.parametrize(("sent", "status"), [("SIGINT", 130), pytest.param("SIGTERM", -15, marks=pytest.mark.slow)])
 def test_a_signal_saves_and_odd_names_work(balls_dataset, tmp_path, sent, status):
