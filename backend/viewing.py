@@ -41,6 +41,7 @@ class Viewer:
         started = time.monotonic()
         frame = yield from self.render(camera, look.seconds, self.cube_of(look.crop))
         if look.normals:
+            camera = camera.resized(*frame.depth.shape[::-1])  # the time allowed may have shrunk the frame
             frame = replace(frame, normals=self.renderer.normals(camera, frame) @ self._turn_to_dataset)
         replace(frame, depth=frame.depth / np.float32(scale)).write(look.out)
         return {"frame": look.out, "seconds": time.monotonic() - started}
