@@ -80,11 +80,7 @@ def write_tiff(path: Path, values: NDArray[np.float32]) -> None:
         Image.fromarray(values).save(draft)
 
 
-def on_white(pixels: Pixels) -> NDArray[np.float32]:
-    return on_background(pixels, (1.0, 1.0, 1.0))
-
-
-def on_background(pixels: Pixels, background: tuple[float, float, float]) -> NDArray[np.float32]:
+def on_background(pixels: Pixels, background: tuple[float, float, float] = (1.0, 1.0, 1.0)) -> NDArray[np.float32]:
     """RGB in [0, 1]."""
     rgba = pixels.astype(np.float32) / np.float32(255)
     colour, alpha = rgba[..., :3], rgba[..., 3:]

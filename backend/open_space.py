@@ -23,6 +23,8 @@ def open_space(cameras: list[Camera], device: torch.device) -> Voxels:
     for camera in cameras[:: -(-len(cameras) // MOST_CAMERAS)]:
         local = (points - camera.position) @ camera.camera_to_world[:3, :3]
         depth, squares = np.maximum(-local[:, 2], 1e-6), np.einsum("ij,ij->i", local, local)
+        if camera.orthographic:
+            depth = np.where(local[:, 2] < 0, 1.0, 1e-6)
         in_frame = np.abs(local[:, 0] / depth * camera.focal_x + camera.centre_x - camera.width / 2) < camera.width / 2
         in_frame &= (
             np.abs(local[:, 1] / depth * camera.focal_y - camera.centre_y + camera.height / 2) < camera.height / 2

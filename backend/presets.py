@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ..datasets.cameras import Camera
+from ..datasets.cameras import Camera, focus_of
 from ..datasets.dataset import Dataset, View
 from ..datasets.errors import UserError
 from .batches import ErrorSampler, Sampler, UniformSampler
@@ -22,7 +22,7 @@ from .space import SceneSpace
 from .survey import survey
 from .training_set import TILE, TrainingSet
 
-LONGEST_SIDES = {"cpu": 1600, "cuda": 3200}  # pixels
+LONGEST_SIDES = {"cpu": 2048, "cuda": 4096}  # pixels
 
 
 def useful_downscale(settings: TrainSettings, views: list[View], hardware: Hardware) -> int:
@@ -85,6 +85,10 @@ def released_space(recipe: Recipe, dataset: Dataset, cameras: list[Camera], hard
     """The dataset's own coordinates and bounds, since the encoding is not scale-invariant."""
     if recipe.ndc:
         return SceneSpace().facing_forward(cameras, hardware.device)
+    if dataset.format in ("colmap", "instant-ngp", "nerfstudio"):  # at any scale, so 2 and 6 are taken in proportion
+        focus = focus_of(cameras)
+        distances = [float(np.linalg.norm(camera.position - focus)) for camera in cameras]
+        return SceneSpace(near=0.5 * min(distances), far=1.5 * max(distances))
     return SceneSpace(near=dataset.bounds[0], far=dataset.bounds[1])
 
 

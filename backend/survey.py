@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..datasets.cameras import Array, Camera, focus_of, look_at
+from ..datasets.cameras import Array, Camera, focus_of, mean_pose
 from ..datasets.dataset import Dataset
 from ..datasets.errors import UserError
 from ..datasets.llff import NEAREST_DEPTH
@@ -56,8 +56,11 @@ def _kind(settings: TrainSettings, dataset: Dataset, views: TrainingSet) -> Spac
         return "bounded"
     cameras = views.cameras
     overflows = float((border_pixels(views.pixels, cameras)[:, 3] > 0).float().mean()) > OVERFLOW
-    forward = _cone(cameras) < FORWARD_CONE and not any(camera.orthographic for camera in cameras)
-    if settings.radius is None and (dataset.family == "llff" or (forward and (overflows or not _converge(cameras)))):
+    if dataset.family == "llff":
+        forward = _cone(cameras) <= WIDEST_CONE
+    else:
+        forward = _cone(cameras) < FORWARD_CONE and _abreast(cameras) and (overflows or not _converge(cameras))
+    if forward and settings.radius is None and not any(camera.orthographic for camera in cameras):
         return "forward-facing"
     return "unbounded" if overflows and settings.preset == "fast" else "bounded"
 
@@ -82,7 +85,7 @@ def _forward_facing(views: TrainingSet, points: Array | None, placed: bool) -> S
     """`placed` says that the dataset's frame is already the one that normalised device coordinates need."""
     cameras, device, first = views.cameras, views.pixels.device, views.cameras[0]
     if _cone(cameras) > WIDEST_CONE or any(camera.orthographic for camera in cameras):
-        raise UserError("These cameras do not all look one way in perspective, so the scene is not forward-facing.")
+        raise UserError("The scene is not forward-facing, as its cameras look different ways. Choose another --space.")
     space = SceneSpace() if placed else _behind_near_plane(cameras, points)
     footprint = 2 / min(first.width, first.height)
     baseline = float(np.ptp([space.place(camera).position for camera in cameras], axis=0).max())
@@ -95,16 +98,15 @@ def _forward_facing(views: TrainingSet, points: Array | None, placed: bool) -> S
 
 
 def _behind_near_plane(cameras: list[Camera], points: Array | None) -> SceneSpace:
-    poses = np.array([camera.camera_to_world for camera in cameras])
-    centre, (_, up, back) = poses[:, :3, 3].mean(0), poses[:, :3, :3].sum(0).T
-    rotation = look_at(centre, centre - back, up)[:3, :3].T
+    pose = mean_pose(cameras)
+    centre, rotation = pose[:3, 3], pose[:3, :3].T
     depths = np.empty(0) if points is None else (centre - points) @ rotation[2]
     if (depths > 0).any():
         nearest = float(np.percentile(depths[depths > 0], 0.5))
     elif _converge(cameras):
         nearest = 0.5 * float(np.linalg.norm(focus_of(cameras) - centre))
     else:  # with anything nearer, the views would hardly overlap
-        nearest = float(np.ptp(poses[:, :3, 3], axis=0).max())
+        nearest = float(np.ptp([camera.position for camera in cameras], axis=0).max())
     x, y, z = map(vector_from, rotation)
     return SceneSpace(vector_from(centre), NEAREST_DEPTH / nearest, rotation=(x, y, z))
 
@@ -126,6 +128,12 @@ def _converge(cameras: list[Camera]) -> bool:
     focus = focus_of(cameras)
     offsets = [(focus - camera.position, camera.forward) for camera in cameras]
     return bool(np.mean([offset @ forward > 0.8 * np.linalg.norm(offset) for offset, forward in offsets]) > 0.7)
+
+
+def _abreast(cameras: list[Camera]) -> bool:
+    """Whether they stand side by side, unlike those of a walk forward."""
+    across, up, along = np.ptp(np.array([camera.position for camera in cameras]) @ mean_pose(cameras)[:3, :3], axis=0)
+    return bool(along < 0.5 * max(across, up))
 
 
 def _cone(cameras: list[Camera]) -> float:

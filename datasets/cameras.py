@@ -114,3 +114,11 @@ def look_at(position: Array, target: Array, up: Array | None = None) -> Array:
     matrix = np.eye(4)
     matrix[:3] = np.stack([right, np.cross(back, right), back, position], 1)
     return matrix
+
+
+def mean_pose(cameras: list[Camera]) -> Array:
+    poses = np.array([camera.camera_to_world for camera in cameras])
+    position, back = poses[:, :3, 3].mean(0), poses[:, :3, 2].sum(0)
+    if np.linalg.norm(back) < 1e-3:  # a full ring of cameras
+        back = poses[0, :3, 2]
+    return look_at(position, position - back, poses[:, :3, 1].sum(0))

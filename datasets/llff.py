@@ -7,7 +7,7 @@ from tokenize import TokenError
 
 import numpy as np
 
-from .cameras import Array, Camera, look_at, similarity_from
+from .cameras import Array, Camera, look_at, mean_pose, similarity_from
 from .dataset import SPIRAL, Dataset, View
 from .errors import UserError
 from .finding import Finder, image_folders, photos_in
@@ -48,7 +48,7 @@ def read_llff(folder: Path, size_of: SizeLookup) -> Dataset:
             raise UserError(f"{path}: the camera of {image.name} is not usable: {error}. Make it again.") from error
     bounds = table[:, 15:]
     scale = NEAREST_DEPTH / bounds.min()
-    to_dataset = similarity_from(scale, np.zeros(3)) @ np.linalg.inv(_mean_pose(cameras))
+    to_dataset = similarity_from(scale, np.zeros(3)) @ np.linalg.inv(mean_pose(cameras))
     cameras = [camera.transformed(to_dataset) for camera in cameras]
     views = [View(camera, image, finder.mask_of(image.name)) for camera, image in zip(cameras, images, strict=True)]
     near, far = float(0.9 * bounds.min() * scale), float(bounds.max() * scale)
@@ -96,14 +96,6 @@ def _images_folder(folder: Path) -> Path:
     if not by_reduction:
         raise UserError(f"{folder} has {POSES}, but no folder named images or like images_4. Add the photos.")
     return by_reduction.get(RELEASED_REDUCTION, by_reduction[min(by_reduction)])
-
-
-def _mean_pose(cameras: list[Camera]) -> Array:
-    poses = np.array([camera.camera_to_world for camera in cameras])
-    position, back = poses[:, :3, 3].mean(0), poses[:, :3, 2].sum(0)
-    if np.linalg.norm(back) < 1e-3:  # a full ring of cameras
-        back = poses[0, :3, 2]
-    return look_at(position, position - back, poses[:, :3, 1].sum(0))
 
 
 def _spiral(cameras: list[Camera], near: float, far: float) -> list[Camera]:

@@ -22,7 +22,7 @@ from ..settings import TrainSettings
 from ..training import train
 from .outcome import Outcome
 
-SIDE, STEPS = 32, 100
+SIDE, STEPS = 32, 200
 CENTRE, RADIUS = np.array([0.2, -0.1, 0.1]), 0.9
 # Mean errors of colour and alpha, in 255ths. The ball is about 6 off once learnt, and 25 off before.
 LEARNING_TOLERANCE, AGREEMENT_TOLERANCE = 15.0, 2.0

@@ -38,6 +38,8 @@ FIRST_STRICTNESS, SETTLED = 0.1, 0.4
 ALPHA_WEIGHT, ALPHA_WEIGHT_WITHOUT_HULL = 0.1, 0.4  # an empty field has no spread, and must not win by that
 SKY_THICKNESS = 2.0  # of the outermost cells of a contracted grid, at first
 RATES = Rates(density=0.32, features=0.1, decay=0.96, density_epsilon=1e-10, feature_epsilon=1e-8)
+# A GPU steps a vertex once a batch, where a CPU steps it once a ray. Its surfaces form later, but samples cost it less.
+GPU_RATE_FACTOR, GPU_MIN_WEIGHT = 1.7, 4e-3
 SHADER_RATE, SHADER_FALL = 1e-2, 0.02
 KEPT_USAGE, USAGE_CARRIED = 0.015, 0.1  # a vertex with less is pruned; the share of it that outlasts a pruning
 
@@ -136,8 +138,10 @@ class GridField:
         self._packed = {}
         self._reshape(progress)
         count, factor = len(batch.rays), self.schedule.rate_factor(progress)
+        factor *= GPU_RATE_FACTOR if self.hardware.is_gpu else 1
         easing = FIRST_STRICTNESS ** max(1 - progress / SETTLED, 0)
-        self.stride = replace(STRIDE, min_weight=STRIDE.min_weight * easing)
+        min_weight = GPU_MIN_WEIGHT if self.hardware.is_gpu else STRIDE.min_weight
+        self.stride = replace(STRIDE, min_weight=min_weight * easing)
         step = Step(
             self.stride,
             (ALPHA_WEIGHT if self.schedule.has_hull else ALPHA_WEIGHT_WITHOUT_HULL) * batch.has_alpha,
@@ -157,13 +161,15 @@ class GridField:
         return self.volume.density(points)
 
     def _reshape(self, progress: float) -> None:
-        layout, schedule, max_rows = self.volume.layout, self.schedule, self.sizes.max_rows
+        # On a copy, so that a refinement which runs out of memory is still due afterwards.
+        layout, schedule, max_rows = self.volume.layout, replace(self.schedule), self.sizes.max_rows
         schedule.rewind_to(progress)
         cell = schedule.next_cell(layout.cell, layout.cells.numel() * BRICK, progress, max_rows)
         if schedule.should_prune(layout.cell, progress, refining=cell is not None):
             layout.keep_cells_around(self.volume.usage > KEPT_USAGE)
             self.volume.usage.mul_(USAGE_CARRIED)
-            schedule.start_looking(progress)
+            for each in (schedule, self.schedule):
+                each.start_looking(progress)
         if cell and layout.cells.any():
             finer = refined(layout, cell)
             while finer.rows > max_rows and finer.cell < layout.cell:
@@ -171,3 +177,4 @@ class GridField:
             if finer.cell < layout.cell:
                 self.volume = self.volume.resampled(finer)
                 schedule.start_looking(progress)
+        self.schedule = schedule

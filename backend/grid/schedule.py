@@ -56,9 +56,10 @@ class Schedule:
 
     def rewind_to(self, progress: float) -> None:
         """Progress falls when a run is given a larger budget, which may afford a finer grid."""
-        self.progress_at_prune = min(self.progress_at_prune, progress)
-        if progress < self.progress_at_refinement:
-            self.rays_at_refinement, self.progress_at_refinement = self.rays, progress
+        if progress < max(self.progress_at_prune, self.progress_at_refinement):
+            self.progress_at_prune = progress
+            self.progress_at_refinement = min(progress, 0.99 * REFINEMENTS[-1][0])  # so the last one is due again
+            self.rays_at_refinement = self.rays * self.progress_at_refinement / max(progress, 1e-9)
 
     def rate_factor(self, progress: float) -> float:
         """Full rates until the last refinement, then a fall, which is deeper the more rays there are to spare."""

@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 import nerfsmith
-from nerfsmith.backend.images import on_white, read_rgba
+from nerfsmith.backend.images import on_background, read_rgba
 from nerfsmith.backend.metrics import psnr
 
 CONFIG = """# a comment
@@ -95,7 +95,7 @@ def test_an_imported_run_renders_as_the_older_code_does_and_trains_on(
         network, torch.tensor(transforms["frames"][0]["transform_matrix"]), 24, transforms["camera_angle_x"]
     )
     assert expected.min() < 0.7
-    assert psnr(on_white(read_rgba(tmp_path / "out" / "rgb" / "0000.png")), expected) > floor
+    assert psnr(on_background(read_rgba(tmp_path / "out" / "rgb" / "0000.png")), expected) > floor
 
     moment = load_file(run / "resume.safetensors")["field.optimiser.coarse.density.weight.exp_avg"]
     torch.testing.assert_close(moment[0], 0.2 * 60 * torch.eye(16)[0])

@@ -8,7 +8,7 @@ import torch
 
 from nerfsmith.backend import presets
 from nerfsmith.backend.console import follow
-from nerfsmith.backend.images import on_white, read_rgba
+from nerfsmith.backend.images import on_background, read_rgba
 from nerfsmith.backend.metrics import psnr
 from nerfsmith.backend.nerf import recipes
 from nerfsmith.backend.reading import read_dataset
@@ -39,7 +39,7 @@ def fit(hardware, folder, steps, **options):
 
 
 def score(renderer, view):
-    return psnr(on_white(renderer.picture(view.camera)), on_white(read_rgba(view.image)))
+    return psnr(on_background(renderer.picture(view.camera)), on_background(read_rgba(view.image)))
 
 
 @pytest.mark.parametrize(("preset", "steps", "floor"), [("fast", 400, 30), ("nerf", 500, 25)])
@@ -73,5 +73,5 @@ def test_no_tensor_is_made_without_its_device(hardware, balls_dataset, preset):
         for resumable in (False, True):
             state = {name: value.cpu() for name, value in renderer.field.state(resumable).items()}
             restored = Renderer(presets.restore_field(settings, state, hardware), renderer.space, hardware)
-            assert psnr(on_white(restored.picture(camera)), on_white(picture)) > 45
+            assert psnr(on_background(restored.picture(camera)), on_background(picture)) > 45
         assert restored.field.density(torch.zeros(4, 3, device=hardware.device)).isfinite().all()

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 import nerfsmith
-from nerfsmith.backend.images import on_white, read_rgba
+from nerfsmith.backend.images import on_background, read_rgba
 from nerfsmith.backend.metrics import psnr, ssim
 from nerfsmith.datasets.transforms import read_transforms
 
@@ -25,7 +25,9 @@ def test_a_moved_run_renders_what_eval_scores(balls_dataset, balls_run, tmp_path
         nerfsmith.evaluate(run)
     scores = nerfsmith.evaluate(run, dataset=balls_dataset, quiet=True)
     pairs = [(tmp_path / "out" / "rgb" / f"000{n}.png", balls_dataset / "test" / f"r_{n}.png") for n in range(3)]
-    errors = [np.square(on_white(read_rgba(ours)) - on_white(read_rgba(truth))).mean() for ours, truth in pairs]
+    errors = [
+        np.square(on_background(read_rgba(ours)) - on_background(read_rgba(truth))).mean() for ours, truth in pairs
+    ]
     assert scores["psnr"] == pytest.approx(np.mean(-10 * np.log10(errors)), abs=1e-3)
     assert scores["psnr"] > 32
 
@@ -151,7 +153,9 @@ def test_eval_leaves_out_masked_pixels_and_names_missing_images(balls_dataset, b
     assert (scores["views"], scores["missing"]) == (2, ["r_1.png"])
     assert "r_1.png" in capsys.readouterr().err
     nerfsmith.render(balls_run, tmp_path / "out", split="test", quiet=True)
-    error = np.square(on_white(read_rgba(tmp_path / "out" / "rgb" / "0000.png")) - on_white(truth))[20:].mean()
+    error = np.square(on_background(read_rgba(tmp_path / "out" / "rgb" / "0000.png")) - on_background(truth))[
+        20:
+    ].mean()
     assert scores["per_view"][0]["psnr"] == pytest.approx(-10 * np.log10(error), abs=1e-3)
     assert scores["per_view"][0]["ssim"] > 0.95
 

@@ -32,8 +32,7 @@ def test_a_forward_facing_scene_is_learnt_through_ndc_with_true_depth(balls, tmp
     error = np.asarray(Image.open(tmp_path / "out" / "depth" / "0001.tiff")) - depth
     assert np.median(np.abs(error[truth[..., 3] > 0])) < 0.3
     assert nerfsmith.render(tmp_path / "run", tmp_path / "spiral", split="spiral", quiet=True)["views"] == 120
-    with pytest.raises(nerfsmith.UserError, match="--split spiral"):
-        nerfsmith.render(tmp_path / "run", tmp_path / "orbit", orbit=4)
+    assert nerfsmith.render(tmp_path / "run", tmp_path / "orbit", orbit=4, quiet=True)["views"] == 4
 
 
 def test_ndc_is_refused_for_a_scene_seen_from_all_sides(balls_dataset, tmp_path):

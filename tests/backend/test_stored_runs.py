@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nerfsmith
-from nerfsmith.backend.images import on_white, read_rgba
+from nerfsmith.backend.images import on_background, read_rgba
 
 STORED = Path(__file__).parents[1] / "fixtures" / "version_1"
 
@@ -16,7 +16,7 @@ def test_a_run_of_format_1_renders_as_it_did_and_trains_on(tmp_path, preset, ste
     run, dataset = shutil.copytree(STORED / preset, tmp_path / "run"), STORED / "dataset"
     assert json.loads((run / "config.json").read_text())["version"] == 1
     nerfsmith.render(run, tmp_path / "out", split="val", device="cpu", quiet=True)
-    then, now = (on_white(read_rgba(path)) for path in (STORED / f"{preset}.png", tmp_path / "out/rgb/0000.png"))
+    then, now = (on_background(read_rgba(path)) for path in (STORED / f"{preset}.png", tmp_path / "out/rgb/0000.png"))
     assert then.min() < 0.6
     np.testing.assert_allclose(now, then, atol=2.01 / 255)
 

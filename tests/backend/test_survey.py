@@ -91,6 +91,12 @@ def test_options_override_the_space(balls, tmp_path):
         nerfsmith.train(tmp_path, tmp_path / "other", radius=1.0)
 
 
+def test_a_walk_forward_is_not_taken_for_a_forward_facing_scene(balls, tmp_path):
+    write(balls, tmp_path, np.linspace([0.1, -8, 0.2], [0, -2, 0], 10), "room")
+    nerfsmith.train(tmp_path, tmp_path / "run", steps=40, device="cpu", quiet=True)
+    assert Run.open(tmp_path / "run").config.space.unbounded
+
+
 def test_only_the_grid_trains_on_large_photos_at_a_smaller_size(tmp_path):
     views, fast = [View(Camera.from_angle(np.eye(4), 4000, 3000, 1.0), tmp_path)], TrainSettings()
     choices = [
@@ -99,4 +105,4 @@ def test_only_the_grid_trains_on_large_photos_at_a_smaller_size(tmp_path):
         (replace(fast, downscale=3), "cpu"),
         (replace(fast, preset="nerf"), "cpu"),
     ]
-    assert [useful_downscale(settings, views, Hardware(arch, "")) for settings, arch in choices] == [4, 2, 3, 1]
+    assert [useful_downscale(settings, views, Hardware(arch, "")) for settings, arch in choices] == [2, 1, 3, 1]
