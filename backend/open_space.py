@@ -8,17 +8,17 @@ from .grid.contraction import REACH
 from .hull import Voxels
 
 CELLS, MOST_CAMERAS = 48, 100
+CELL = 2 * REACH / CELLS
 DOMINANCE = 0.35  # of the rays through a point, the most that may come from one camera
 ELBOW_ROOM = 0.3  # around each camera, over its distance from the subject
 FAR = 1.5  # over the cameras' distance. Beyond it, one camera's word is taken
 
 
-def open_space(cameras: list[Camera], device: torch.device) -> Voxels:
+def open_space(cameras: list[Camera], ground: Array | None, device: torch.device) -> Voxels:
     """For placed cameras, in the contracted space."""
-    cell = 2 * REACH / CELLS
-    centres = (np.indices((CELLS,) * 3).reshape(3, -1).T + 0.5) * cell - REACH
-    reached = (np.abs(centres) > 1 + cell).sum(1) <= 1  # the cube and its six slabs, with a margin for their seams
-    points = _uncontracted(centres[reached])
+    centres = (np.indices((CELLS,) * 3).reshape(3, -1).T + 0.5) * CELL - REACH
+    cross = (np.abs(centres) > 1 + CELL).sum(1) <= 1  # the cube and its six slabs, with a margin for their seams
+    points = _uncontracted(centres[cross])
     total, strongest, crowded = np.zeros(len(points)), np.zeros(len(points)), np.zeros(len(points), bool)
     for camera in cameras[:: -(-len(cameras) // MOST_CAMERAS)]:
         local = (points - camera.position) @ camera.camera_to_world[:3, :3]
@@ -33,10 +33,22 @@ def open_space(cameras: list[Camera], device: torch.device) -> Voxels:
         total, strongest = total + rays, np.maximum(strongest, rays)
         crowded |= squares < ELBOW_ROOM**2 * (camera.position @ camera.position)
     far = np.linalg.norm(points, axis=1) > FAR * np.median([np.linalg.norm(camera.position) for camera in cameras])
-    reached[reached] = (far | (strongest < max(DOMINANCE, 3 / len(cameras)) * total)) & ~crowded
-    return Voxels(torch.from_numpy(reached).view((CELLS,) * 3).to(device), np.full(3, -REACH), cell)
+    is_open = (far | (strongest < max(DOMINANCE, 3 / len(cameras)) * total)) & ~crowded
+    cross[cross] = is_open if ground is None else is_open | (_cells_above(ground, centres[cross]) < 1)
+    return Voxels(torch.from_numpy(cross).view((CELLS,) * 3).to(device), np.full(3, -REACH), CELL)
+
+
+def solidity(ground: Array | None, points: Array) -> Array:
+    """From 0 to 1, how opaque contracted points start. What nothing else explains is to lie in the sky or the ground."""
+    sky = np.abs(points).max(1) > REACH - 1.5 * CELL
+    return sky if ground is None else np.maximum(sky, np.clip(0.5 - _cells_above(ground, points) / 2, 0, 1))
+
+
+def _cells_above(ground: Array, points: Array) -> Array:
+    true = _uncontracted(points)
+    return (true @ ground[:3] + ground[3]) / (CELL * np.abs(true).max(1).clip(min=1))
 
 
 def _uncontracted(points: Array) -> Array:
-    largest = np.abs(points).max(1, keepdims=True).clip(min=1)
+    largest = np.abs(points).max(1, keepdims=True).clip(1, REACH - 1e-3)
     return points.clip(-1, 1) * (REACH - 1) / (REACH - largest)

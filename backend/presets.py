@@ -45,6 +45,8 @@ def create_field(
         space, recipe = scene.space, replace(recipe, ndc=scene.space.ndc is not None)
         schedule = Schedule(scene.footprint, scene.outline_area, scene.has_hull)
         grid = GridField.create(scene.start, space.unbounded, schedule, hardware, mixed, generator)
+        if scene.solidity:
+            grid.solidify(scene.solidity)
         if settings.preset == "fast":
             return grid, space
     extent = space.extent_of(views.cameras, hardware.device) if grid is None else (space.low, space.high)

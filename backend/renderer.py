@@ -17,7 +17,7 @@ from .normals import normals_from_points
 from .raw_frames import Frame
 from .rays import Rays, image_rays
 from .runs import Run
-from .space import SceneSpace
+from .space import SceneSpace, Vector
 
 RAYS_AT_ONCE = 1 << 20
 
@@ -53,6 +53,8 @@ class Renderer:
             rays = self.rays(band)
             rendered = self.field.render(self.space.warp(rays)) if crop is None else self._cropped(rays, crop)
             depth = self.space.camera_depth(rays, rendered.depth).where(rendered.depth > 0, 0)
+            if self.space.opaque and crop is None:
+                rendered = _filled(rendered, self.space.background)
             yield Frame(_image(band, straight_rgba(rendered)), _image(band, depth))
 
     def normals(self, camera: Camera, frame: Frame) -> NDArray[np.float32]:
@@ -82,6 +84,11 @@ def straight_rgba(rendered: Rendered) -> Tensor:
     """[rays, 4] bytes."""
     opacity = rendered.opacity[:, None]
     return torch.cat([rendered.colour / opacity.clamp_min(1e-6), opacity], 1).clamp_(0, 1).mul_(255).round_().byte()
+
+
+def _filled(rendered: Rendered, background: Vector) -> Rendered:
+    colour = rendered.colour + (1 - rendered.opacity[:, None]) * rendered.colour.new_tensor(background)
+    return Rendered(colour, torch.ones_like(rendered.opacity), rendered.depth)
 
 
 def _image(camera: Camera, values: Tensor) -> NDArray:

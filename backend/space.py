@@ -31,6 +31,7 @@ class SceneSpace:
     rotation: tuple[Vector, Vector, Vector] = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
     ndc_depth: float = 2.0  # the length along z that they give to all of disparity
     unbounded: bool = False  # the field contracts what lies beyond the bounds, which then hold the subject alone
+    opaque: bool = False  # so are all the images: a picture's holes are then filled with the background
     background: Vector = (1.0, 1.0, 1.0)  # what the images show where there is nothing
 
     def __post_init__(self) -> None:

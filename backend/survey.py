@@ -1,7 +1,9 @@
 """Inferring the scene space, and where in it a grid should start, from the cameras, the points and the images."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +12,9 @@ from ..datasets.dataset import Dataset
 from ..datasets.errors import UserError
 from ..datasets.llff import NEAREST_DEPTH
 from .backdrop import border_pixels
+from .ground import find_ground
 from .hull import FINAL_CELLS, Voxels, carve_hull
-from .open_space import open_space
+from .open_space import open_space, solidity
 from .settings import SpaceKind, TrainSettings
 from .space import SceneSpace, vector_from
 from .training_set import TILE, TrainingSet
@@ -19,6 +22,7 @@ from .training_set import TILE, TrainingSet
 FORWARD_CONE, WIDEST_CONE = math.radians(25), math.radians(50)  # about the mean direction: inferred, and allowed
 OVERFLOW = 0.35  # with more of the images' borders covered, there is more than a subject in them
 SUBJECT_SHARE = 0.33  # half the side of the uncontracted cube, over the cameras' distance
+ENOUGH_VIEWS = 64
 PLANES_A_PIXEL = 1.5  # of disparity between the cameras that are farthest apart
 
 
@@ -29,6 +33,7 @@ class Scene:
     footprint: float  # the width of a pixel at the subject
     outline_area: float  # the subject's area in a typical view
     has_hull: bool
+    solidity: Callable[[Array], Array] | None = None  # from 0 to 1, how opaque each point of `start` begins
 
 
 def survey(settings: TrainSettings, dataset: Dataset, views: TrainingSet) -> Scene:
@@ -42,11 +47,14 @@ def survey(settings: TrainSettings, dataset: Dataset, views: TrainingSet) -> Sce
         case "forward-facing":
             scene = _forward_facing(views, points, placed=dataset.family == "llff")
         case "unbounded":
-            scene = _unbounded(views, *(given or _subject(cameras, points)))
+            scene = _unbounded(views, points, *(given or _subject(cameras, points)))
         case _:
             scene = _bounded(views, given)
+    if not scene.has_hull:  # with few photos and no outlines, cells as fine as a pixel only learn each photo by heart
+        scene = replace(scene, footprint=scene.footprint * math.sqrt(max(ENOUGH_VIEWS / len(cameras), 1)))
+    opaque = not views.has_alpha and (scene.space.unbounded or scene.space.ndc is not None)
     background = views.backdrop or ((1.0, 1.0, 1.0) if views.has_alpha else _mean_colour(views))
-    return replace(scene, space=replace(scene.space, background=background))
+    return replace(scene, space=replace(scene.space, background=background, opaque=opaque))
 
 
 def _kind(settings: TrainSettings, dataset: Dataset, views: TrainingSet) -> SpaceKind:
@@ -74,11 +82,13 @@ def _bounded(views: TrainingSet, given: tuple[Array, float] | None) -> Scene:
     )
 
 
-def _unbounded(views: TrainingSet, centre: Array, radius: float) -> Scene:
+def _unbounded(views: TrainingSet, points: Array | None, centre: Array, radius: float) -> Scene:
     space = SceneSpace(vector_from(centre), 1 / radius, (-1.0, -1.0, -1.0), (1.0, 1.0, 1.0), unbounded=True)
-    start = open_space([space.place(camera) for camera in views.cameras], views.pixels.device)
+    placed = [space.place(camera) for camera in views.cameras]
+    ground = None if points is None else find_ground(placed, (points - centre) / radius)
+    start = open_space(placed, ground, views.pixels.device)
     footprint = max(views.footprint_at(centre) / radius, 1 / views.cameras[0].focal_x)
-    return Scene(space, start, footprint, _outline(views, footprint), has_hull=False)
+    return Scene(space, start, footprint, _outline(views, footprint), False, partial(solidity, ground))
 
 
 def _forward_facing(views: TrainingSet, points: Array | None, placed: bool) -> Scene:

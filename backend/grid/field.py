@@ -1,6 +1,7 @@
 """The `fast` field."""
 
 import math
+from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from typing import Self
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...datasets.cameras import Array
 from ..devices import Hardware
 from ..field import Batch, Rendered, State, prefixed, section
 from ..hull import Voxels
@@ -15,7 +17,6 @@ from ..rays import Rays
 from .batch_by_batch import BatchByBatch
 from .bricks import Layout
 from .cells import BRICK
-from .contraction import REACH
 from .engine import Engine, Step
 from .marching import Stride
 from .packing import pack_moments, pack_volume, unpack_volume
@@ -36,7 +37,7 @@ PENALTIES_WITHOUT_HULL = Penalties(
 # Until surfaces have formed, faint fog must be free to grow, so the least weight that counts starts lower.
 FIRST_STRICTNESS, SETTLED = 0.1, 0.4
 ALPHA_WEIGHT, ALPHA_WEIGHT_WITHOUT_HULL = 0.1, 0.4  # an empty field has no spread, and must not win by that
-SKY_THICKNESS = 2.0  # of the outermost cells of a contracted grid, at first
+SOLID_THICKNESS = 2.0  # of a cell that starts opaque
 RATES = Rates(density=0.32, features=0.1, decay=0.96, density_epsilon=1e-10, feature_epsilon=1e-8)
 # A GPU steps a vertex once a batch, where a CPU steps it once a ray. Its surfaces form later, but samples cost it less.
 GPU_RATE_FACTOR, GPU_MIN_WEIGHT = 1.7, 4e-3
@@ -87,11 +88,6 @@ class GridField:
         volume = Volume.empty(Layout.of(start.coarsened(cell), contracted))
         thickness = FIRST_THICKNESS if schedule.has_hull else FIRST_THICKNESS_WITHOUT_HULL
         volume.log_density[volume.layout.used_rows()] = math.log(thickness / cell)
-        if contracted:  # what nothing nearer explains better is to lie far away
-            rows = volume.layout.used_rows()
-            volume.log_density[rows[volume.layout.positions(rows).abs().amax(1) > REACH - 1.5 * cell]] = math.log(
-                SKY_THICKNESS / cell
-            )
         volume.features.normal_(0, 0.05, generator=generator)[:, -1] = 0
         return cls(volume, create_shader(_sizes(hardware).shader_width, generator), schedule, STRIDE, hardware, mixed)
 
@@ -106,6 +102,13 @@ class GridField:
             faintest = math.log(stride.min_weight / (stride.step * volume.layout.cell))
             volume.layout.keep_cells_around(volume.log_density > faintest)
         return cls(volume, restore_shader(section("shader", state), hardware.device), schedule, stride, hardware, mixed)
+
+    def solidify(self, solidity: Callable[[Array], Array]) -> None:
+        """Before training, make points as opaque as `solidity` says, from 0 to 1."""
+        layout, log_density = self.volume.layout, self.volume.log_density
+        rows = layout.used_rows()
+        shares = log_density.new_tensor(solidity(layout.positions(rows).cpu().double().numpy()))
+        log_density[rows] += shares * (math.log(SOLID_THICKNESS / layout.cell) - log_density[rows])
 
     def state(self, resumable: bool) -> State:
         self._packed = self._packed or pack_volume(self.volume)

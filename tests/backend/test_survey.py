@@ -9,6 +9,7 @@ from PIL import Image
 
 import nerfsmith
 from nerfsmith.backend.devices import Hardware
+from nerfsmith.backend.ground import find_ground
 from nerfsmith.backend.presets import useful_downscale
 from nerfsmith.backend.runs import Run
 from nerfsmith.backend.settings import TrainSettings
@@ -75,6 +76,8 @@ def test_the_space_is_inferred_and_held_out_views_are_right(balls, tmp_path, eye
         np.testing.assert_allclose(space.background, behind, atol=0.003)
     assert nerfsmith.evaluate(run, quiet=True)["psnr"] > floor
     nerfsmith.render(run, tmp_path / "out", split="test", passes=("depth",), quiet=True)
+    clearest = np.asarray(Image.open(tmp_path / "out" / "rgb" / "0000.png"))[..., 3].min()
+    assert clearest == (0 if kind == "bounded" else 255)
     error = np.asarray(Image.open(tmp_path / "out" / "depth" / "0000.tiff")) - truth
     assert np.median(np.abs(error[truth > 0])) < 30 * 0.3  # half the larger ball's radius
 
@@ -95,6 +98,20 @@ def test_a_walk_forward_is_not_taken_for_a_forward_facing_scene(balls, tmp_path)
     write(balls, tmp_path, np.linspace([0.1, -8, 0.2], [0, -2, 0], 10), "room")
     nerfsmith.train(tmp_path, tmp_path / "run", steps=40, device="cpu", quiet=True)
     assert Run.open(tmp_path / "run").config.space.unbounded
+
+
+@pytest.mark.parametrize("floor_points", [0, 60])
+def test_the_ground_is_found_under_a_subject_if_it_has_points(floor_points):
+    random = np.random.default_rng(0)
+    ball = random.normal(size=(1000, 3))
+    ball *= 0.8 / np.linalg.norm(ball, axis=1, keepdims=True)
+    x, y = random.uniform(-3, 3, (2, floor_points))
+    cameras = [Camera.from_angle(look_at(np.abs(eye) * [1, -1, 1], np.zeros(3)), 8, 8, 1.0) for eye in around()]
+    ground = find_ground(cameras, np.vstack([ball, np.column_stack([x, y, 0.05 * x - 0.85])]))
+    if floor_points:
+        np.testing.assert_allclose(ground, [-0.05, 0, 1, 0.85], atol=0.02)
+    else:
+        assert ground is None
 
 
 def test_only_the_grid_trains_on_large_photos_at_a_smaller_size(tmp_path):

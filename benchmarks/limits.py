@@ -1,0 +1,86 @@
+"""Print how near the CPU's kernels come to this machine's limits of arithmetic and memory, as JSON.
+
+    python benchmarks/limits.py RUN
+
+RUN is a `fast` run whose dataset is still in its place. It is not changed. Arithmetic counts the multiplications and
+additions of interpolation, stepping and the shader, against torch's float32 matrix product. Memory counts the distinct
+feature rows of 32 batches or a frame, against torch gathering as many rows at random from the same table.
+"""
+
+import json
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import tyro
+
+from nerfsmith.backend.environment import prepare_environment
+
+BATCHES, SORTING_BATCHES = 32, 150
+BLEND = 2 * 8 * 17  # operations to interpolate a sample's density and features
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(3):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def main(folder: Path, /) -> None:
+    prepare_environment()
+    import torch
+
+    from nerfsmith.backend.console import follow
+    from nerfsmith.backend.devices import select_hardware
+    from nerfsmith.backend.grid.engine import TAPE_LENGTH
+    from nerfsmith.backend.grid.field import GridField
+    from nerfsmith.backend.grid.marching import Tape
+    from nerfsmith.backend.grid.tracing import trace
+    from nerfsmith.backend.presets import create_sampler
+    from nerfsmith.backend.rays import Rays
+    from nerfsmith.backend.reading import read_dataset
+    from nerfsmith.backend.renderer import Renderer
+    from nerfsmith.backend.runs import Run
+    from nerfsmith.backend.training_set import load_training_set
+
+    run, hardware, generator = Run.open(folder), select_hardware("cpu"), torch.Generator()
+    (field, _), space = run.read_training(hardware), run.config.space
+    assert isinstance(field, GridField)
+    views = read_dataset(run.config.dataset).splits["train"]
+    images = follow(load_training_set(views, run.config.settings.downscale, hardware.device), quiet=True)
+    sampler, batches = create_sampler(field, images, space, {}), []
+    for step in range(SORTING_BATCHES + BATCHES):
+        batches.append(sampler.draw(field.batch_size(1), step, generator))
+        sampler.report(field.fit(batches[-1], 1, generator))
+    batches, frame = batches[-BATCHES:], space.warp(Renderer(field, space, hardware).rays(views[0].camera))
+    square, table = torch.randn(2048, 2048), field.volume.features
+    peak = 2 * 2048**3 / seconds_of(lambda: square @ square)
+
+    def shares(parts: list[Rays], work: Callable[[], object], passes: int) -> dict[str, float]:
+        operations, touched = 0, torch.zeros(len(table), dtype=torch.bool)
+        for rays in parts:
+            tape = Tape.empty(len(rays), TAPE_LENGTH, hardware.device)
+            trace(field.volume, rays, torch.rand(len(rays)), field.stride, tape)
+            touched[tape.rows.view(len(rays), -1, 8)[torch.arange(TAPE_LENGTH) < tape.counts[:, None]]] = True
+            operations += passes * int(BLEND * tape.counts.sum() + 2 * field.shader.numel() * (tape.counts > 0).sum())
+        rows = touched.nonzero()[:, 0]
+        rows, seconds = rows[torch.randperm(len(rows))], seconds_of(work)
+        gathering = seconds_of(partial(torch.index_select, table, 0, rows, out=table.new_empty(len(rows), 16)))
+        pace = sum(map(len, parts)) / seconds
+        return {"rays_per_second": pace, "of_arithmetic": operations / seconds / peak, "of_memory": gathering / seconds}
+
+    frame_parts = [frame[start : start + (1 << 14)] for start in range(0, len(frame), 1 << 14)]
+    report = {
+        "gigaflops": peak / 1e9,
+        "drawing": shares(frame_parts, lambda: field.render(frame), 1),
+        "learning": shares([b.rays for b in batches], lambda: [field.fit(b, 1, generator) for b in batches], 2),
+    }
+    print(json.dumps(report, indent=2))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
