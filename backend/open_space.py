@@ -39,7 +39,7 @@ def open_space(cameras: list[Camera], ground: Array | None, device: torch.device
 
 
 def solidity(ground: Array | None, points: Array) -> Array:
-    """From 0 to 1, how opaque contracted points start. What nothing else explains is to lie in the sky or the ground."""
+    """From 0 to 1, how opaque contracted points start. What nothing else explains is to be sky or ground."""
     sky = np.abs(points).max(1) > REACH - 1.5 * CELL
     return sky if ground is None else np.maximum(sky, np.clip(0.5 - _cells_above(ground, points) / 2, 0, 1))
 

@@ -43,7 +43,7 @@ def create_field(
     else:
         scene = survey(settings, dataset, views)
         space, recipe = scene.space, replace(recipe, ndc=scene.space.ndc is not None)
-        schedule = Schedule(scene.footprint, scene.outline_area, scene.has_hull)
+        schedule = Schedule(scene.footprint, scene.outline_area, scene.has_hull, pixels=views.subject_pixels)
         grid = GridField.create(scene.start, space.unbounded, schedule, hardware, mixed, generator)
         if scene.solidity:
             grid.solidify(scene.solidity)

@@ -153,7 +153,7 @@ def _cone(cameras: list[Camera]) -> float:
 
 
 def _outline(views: TrainingSet, footprint: float) -> float:
-    return float(views.covered.sum()) / len(views.cameras) * (TILE * footprint) ** 2
+    return views.subject_pixels / len(views.cameras) * footprint**2
 
 
 def _mean_colour(views: TrainingSet) -> tuple[float, float, float]:

@@ -38,6 +38,10 @@ class TrainingSet:
     def table(self) -> Tensor:
         return camera_table(self.cameras, self.pixels.device)
 
+    @property
+    def subject_pixels(self) -> float:
+        return float(self.covered.sum()) * TILE**2
+
     def footprint_at(self, point: Array) -> float:
         """The width that a typical pixel covers around `point`."""
         distances = [1.0 if c.orthographic else np.linalg.norm(c.position - point) for c in self.cameras]

@@ -60,15 +60,14 @@ def keep_from_lighting(item: bpy.types.Object) -> None:
 
 def colour_solid_views(source: str) -> None:
     """Solid shading draws everything in one grey until it is told to use colour attributes or textures."""
-    for window in bpy.context.window_manager.windows:
-        for area in window.screen.areas:
-            space = area.spaces.active
-            if isinstance(space, bpy.types.SpaceView3D) and space.shading.color_type in (
-                "MATERIAL",
-                "VERTEX",
-                "TEXTURE",
-            ):
-                space.shading.color_type = source  # type: ignore[assignment]
+    for shading in viewport_shadings():
+        if shading.color_type in ("MATERIAL", "VERTEX", "TEXTURE"):
+            shading.color_type = source  # type: ignore[assignment]
+
+
+def viewport_shadings() -> list[bpy.types.View3DShading]:
+    spaces = (area.spaces.active for window in bpy.context.window_manager.windows for area in window.screen.areas)
+    return [space.shading for space in spaces if isinstance(space, bpy.types.SpaceView3D)]
 
 
 def _descendants(parent: bpy.types.LayerCollection) -> Iterator[bpy.types.LayerCollection]:

@@ -6,6 +6,7 @@ import bpy
 
 from ..activity import activity
 from ..results.placing import results_of
+from ..results.showing import viewport_shadings
 from ..tasks import Then
 from ..ui.preferences import require_backend
 from . import dataset, results, training
@@ -24,8 +25,11 @@ def _run(steps: list[Callable[[bpy.types.Scene, Then], None]], scene: bpy.types.
             _run(steps[1:], scene, task.notices)
         else:
             _hide_newest_mesh(scene)
+            for shading in viewport_shadings():  # a hidden mesh is no reason to recolour the user's other objects
+                shading.color_type = colouring.get(shading.as_pointer(), shading.color_type)
             task.notices.append("The mesh lies on the field, so it is hidden. Show it in the Outliner.")
 
+    colouring = {shading.as_pointer(): shading.color_type for shading in viewport_shadings()}
     steps[0](scene, go_on)
     task = activity.tasks[-1]
     task.step, task.notices[:0] = "everything", said

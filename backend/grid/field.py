@@ -42,6 +42,7 @@ RATES = Rates(density=0.32, features=0.1, decay=0.96, density_epsilon=1e-10, fea
 # A GPU steps a vertex once a batch, where a CPU steps it once a ray. Its surfaces form later, but samples cost it less.
 GPU_RATE_FACTOR, GPU_MIN_WEIGHT = 1.7, 4e-3
 SHADER_RATE, SHADER_FALL = 1e-2, 0.02
+VIEW_BLUR = 0.08  # radians. With rays to spare, the shader would tell the training views apart by their direction
 KEPT_USAGE, USAGE_CARRIED = 0.015, 0.1  # a vertex with less is pruned; the share of it that outlasts a pruning
 
 
@@ -150,10 +151,12 @@ class GridField:
             (ALPHA_WEIGHT if self.schedule.has_hull else ALPHA_WEIGHT_WITHOUT_HULL) * batch.has_alpha,
             PENALTIES if self.schedule.has_hull else PENALTIES_WITHOUT_HULL,
             replace(RATES, density=RATES.density * factor, features=RATES.features * factor),
-            SHADER_RATE * SHADER_FALL ** (progress**2),
+            self.schedule.restraint * SHADER_RATE * SHADER_FALL ** (progress**2),
         )
         self.schedule.rays += count
         self.schedule.steps_looking += 1
+        if blur := VIEW_BLUR * (1 - self.schedule.restraint):
+            batch.rays.views.add_(torch.randn(count, 3, device=self.hardware.device, generator=generator), alpha=blur)
         offsets = torch.rand(count, device=self.hardware.device, generator=generator)
         return self.engine.learn(self.volume, batch, offsets, step)
 

@@ -14,6 +14,7 @@ ROWS = 60
 
 BOX_CELLS_PER_ROW = 40  # pruning takes a byte for every cell of the box, however little of it is filled
 STEPS_TO_SEE = 30  # a GPU has the rays in a few steps, before the fog in front of a hollow has cleared
+USEFUL_PASSES, USEFUL_RAYS = 6, 4e6  # at full rates, more than both would only learn the images by heart
 PRUNE_INTERVAL = 0.06  # in progress
 RATE_FALL, SURPLUS_POWER = 0.3, 0.75
 
@@ -30,6 +31,8 @@ class Schedule:
     progress_at_prune: float = 0
     rays_at_refinement: float = 0
     progress_at_refinement: float = 0
+    pixels: float = 1e18  # that show the subject, in all the views
+    restraint: float = 1  # the share of the run's rays that are of use, and so the factor on all its rates
 
     def next_cell(self, cell: float, cells: int, progress: float, max_rows: int) -> float | None:
         """The cell size to refine to, if that is due. The finest follows from how many rays the run will manage."""
@@ -37,7 +40,9 @@ class Schedule:
         if not due:
             return None
         pace = (self.rays - self.rays_at_refinement) / (progress - self.progress_at_refinement)
-        affordable = math.sqrt(RAYS_TO_CONVERGE * self.outline_area / max(self.rays + pace * (1 - progress), 1))
+        planned = max(self.rays + pace * (1 - progress), 1)
+        affordable = math.sqrt(RAYS_TO_CONVERGE * self.outline_area / planned)
+        self.restraint = min(max(USEFUL_PASSES * self.pixels, USEFUL_RAYS) / planned, 1)
         by_rows = math.sqrt(ROWS * self.outline_area / max_rows)
         by_box = cell * math.cbrt(cells / (BOX_CELLS_PER_ROW * max_rows))
         finest = max(affordable, MIN_FOOTPRINTS * self.footprint, by_rows, by_box)
@@ -64,4 +69,4 @@ class Schedule:
     def rate_factor(self, progress: float) -> float:
         """Full rates until the last refinement, then a fall, which is deeper the more rays there are to spare."""
         start = REFINEMENTS[-1][0]
-        return (RATE_FALL / self.surplus**SURPLUS_POWER) ** (max(progress - start, 0) / (1 - start))
+        return self.restraint * (RATE_FALL / self.surplus**SURPLUS_POWER) ** (max(progress - start, 0) / (1 - start))
