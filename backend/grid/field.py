@@ -42,6 +42,7 @@ RATES = Rates(density=0.32, features=0.1, decay=0.96, density_epsilon=1e-10, fea
 # A GPU steps a vertex once a batch, where a CPU steps it once a ray. Its surfaces form later, but samples cost it less.
 GPU_RATE_FACTOR, GPU_MIN_WEIGHT = 1.7, 4e-3
 SHADER_RATE, SHADER_FALL = 1e-2, 0.02
+MOST_FEATURE_ROUGHNESS = 0.03
 VIEW_BLUR = 0.08  # radians. With rays to spare, the shader would tell the training views apart by their direction
 KEPT_USAGE, USAGE_CARRIED = 0.015, 0.1  # a vertex with less is pruned; the share of it that outlasts a pruning
 
@@ -141,30 +142,37 @@ class GridField:
     def fit(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
         self._packed = {}
         self._reshape(progress)
-        count, factor = len(batch.rays), self.schedule.rate_factor(progress)
-        factor *= GPU_RATE_FACTOR if self.hardware.is_gpu else 1
-        easing = FIRST_STRICTNESS ** max(1 - progress / SETTLED, 0)
-        min_weight = GPU_MIN_WEIGHT if self.hardware.is_gpu else STRIDE.min_weight
-        self.stride = replace(STRIDE, min_weight=min_weight * easing)
-        step = Step(
-            self.stride,
-            (ALPHA_WEIGHT if self.schedule.has_hull else ALPHA_WEIGHT_WITHOUT_HULL) * batch.has_alpha,
-            PENALTIES if self.schedule.has_hull else PENALTIES_WITHOUT_HULL,
-            replace(RATES, density=RATES.density * factor, features=RATES.features * factor),
-            self.schedule.restraint * SHADER_RATE * SHADER_FALL ** (progress**2),
-        )
+        count, device, step = len(batch.rays), self.hardware.device, self._step(progress, batch.has_alpha)
+        if self.schedule.has_hull and (blur := VIEW_BLUR * (1 - self.schedule.restraint)):
+            batch.rays.views.add_(torch.randn(count, 3, device=device, generator=generator), alpha=blur)
+        self.stride = step.stride
         self.schedule.rays += count
         self.schedule.steps_looking += 1
-        if blur := VIEW_BLUR * (1 - self.schedule.restraint):
-            batch.rays.views.add_(torch.randn(count, 3, device=self.hardware.device, generator=generator), alpha=blur)
-        offsets = torch.rand(count, device=self.hardware.device, generator=generator)
-        return self.engine.learn(self.volume, batch, offsets, step)
+        return self.engine.learn(self.volume, batch, torch.rand(count, device=device, generator=generator), step)
 
     def render(self, rays: Rays) -> Rendered:
         return self.engine.draw(self.volume, rays, self.stride)
 
     def density(self, points: Tensor) -> Tensor:
         return self.volume.density(points)
+
+    def _step(self, progress: float, has_alpha: bool) -> Step:
+        schedule, is_gpu = self.schedule, self.hardware.is_gpu
+        if schedule.has_hull:
+            alpha_weight, penalties, slowing = ALPHA_WEIGHT, PENALTIES, schedule.restraint
+        else:  # photos disagree with each other, which shorter steps would only fit more closely
+            roughness = min(PENALTIES_WITHOUT_HULL.feature_roughness / schedule.restraint, MOST_FEATURE_ROUGHNESS)
+            alpha_weight, slowing = ALPHA_WEIGHT_WITHOUT_HULL, 1.0
+            penalties = replace(PENALTIES_WITHOUT_HULL, feature_roughness=roughness)
+        factor = slowing * schedule.rate_factor(progress) * (GPU_RATE_FACTOR if is_gpu else 1)
+        easing = FIRST_STRICTNESS ** max(1 - progress / SETTLED, 0)
+        return Step(
+            replace(STRIDE, min_weight=easing * (GPU_MIN_WEIGHT if is_gpu else STRIDE.min_weight)),
+            alpha_weight * has_alpha,
+            penalties,
+            replace(RATES, density=RATES.density * factor, features=RATES.features * factor),
+            slowing * SHADER_RATE * SHADER_FALL ** (progress**2),
+        )
 
     def _reshape(self, progress: float) -> None:
         # On a copy, so that a refinement which runs out of memory is still due afterwards.

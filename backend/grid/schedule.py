@@ -32,7 +32,7 @@ class Schedule:
     rays_at_refinement: float = 0
     progress_at_refinement: float = 0
     pixels: float = 1e18  # that show the subject, in all the views
-    restraint: float = 1  # the share of the run's rays that are of use, and so the factor on all its rates
+    restraint: float = 1  # the share of the run's rays that are of use
 
     def next_cell(self, cell: float, cells: int, progress: float, max_rows: int) -> float | None:
         """The cell size to refine to, if that is due. The finest follows from how many rays the run will manage."""
@@ -69,4 +69,4 @@ class Schedule:
     def rate_factor(self, progress: float) -> float:
         """Full rates until the last refinement, then a fall, which is deeper the more rays there are to spare."""
         start = REFINEMENTS[-1][0]
-        return self.restraint * (RATE_FALL / self.surplus**SURPLUS_POWER) ** (max(progress - start, 0) / (1 - start))
+        return (RATE_FALL / self.surplus**SURPLUS_POWER) ** (max(progress - start, 0) / (1 - start))
