@@ -34,6 +34,9 @@ class Field(Protocol):
     def batch_size(self, progress: float) -> int:
         """How many rays the next call of `fit` wants."""
 
+    def saturation(self) -> float:
+        """The share that it has had of the training that does it good. A run on the clock ends early at 1."""
+
     def stage(self, progress: float) -> str:
         """What `fit` is doing, in words for the user."""
 

@@ -82,7 +82,7 @@ class Trainer:
         budget.start_pace()
         last_report = last_save = budget.seconds
         steps = rays = 0
-        while (progress := max(progress, budget.progress())) < 1 and not stop_requested():
+        while (progress := max(progress, budget.progress(), self._saturation())) < 1 and not stop_requested():
             rays += yield from self._within_memory(self.step, progress)
             steps += 1
             self.hardware.keep_within(STEPS_AHEAD)
@@ -99,7 +99,12 @@ class Trainer:
                 yield from self._within_memory(self._save, progress)
                 last_save = budget.seconds
             last_report, steps, rays = budget.seconds, 0, 0
+        if self._saturation() == 1:
+            yield Notice("Finished early, as more training would learn the photos by heart and make new views worse.")
         return progress
+
+    def _saturation(self) -> float:
+        return min(self.model.saturation(), 1.0) if self.budget.settings.seconds else 0.0
 
     def _within_memory(self, work: Callable[[float], Result], progress: float) -> Job[Result]:
         while True:

@@ -42,7 +42,6 @@ RATES = Rates(density=0.32, features=0.1, decay=0.96, density_epsilon=1e-10, fea
 # A GPU steps a vertex once a batch, where a CPU steps it once a ray. Its surfaces form later, but samples cost it less.
 GPU_RATE_FACTOR, GPU_MIN_WEIGHT = 1.7, 4e-3
 SHADER_RATE, SHADER_FALL = 1e-2, 0.02
-MOST_FEATURE_ROUGHNESS = 0.03
 VIEW_BLUR = 0.08  # radians. With rays to spare, the shader would tell the training views apart by their direction
 KEPT_USAGE, USAGE_CARRIED = 0.015, 0.1  # a vertex with less is pruned; the share of it that outlasts a pruning
 
@@ -132,6 +131,11 @@ class GridField:
     def checkpoint_bytes(self) -> int:
         return self.volume.layout.rows * 30  # those that are packed, which is what takes the time
 
+    def saturation(self) -> float:
+        # Photos disagree with each other. Neither shorter steps nor more smoothing kept a longer run from fitting that.
+        # The limit is known only for a CPU, which steps once a ray.
+        return 0.0 if self.schedule.has_hull or self.hardware.is_gpu else self.schedule.rays / self.schedule.useful_rays
+
     def stage(self, progress: float) -> str:
         return "Training"
 
@@ -160,10 +164,8 @@ class GridField:
         schedule, is_gpu = self.schedule, self.hardware.is_gpu
         if schedule.has_hull:
             alpha_weight, penalties, slowing = ALPHA_WEIGHT, PENALTIES, schedule.restraint
-        else:  # photos disagree with each other, which shorter steps would only fit more closely
-            roughness = min(PENALTIES_WITHOUT_HULL.feature_roughness / schedule.restraint, MOST_FEATURE_ROUGHNESS)
-            alpha_weight, slowing = ALPHA_WEIGHT_WITHOUT_HULL, 1.0
-            penalties = replace(PENALTIES_WITHOUT_HULL, feature_roughness=roughness)
+        else:
+            alpha_weight, penalties, slowing = ALPHA_WEIGHT_WITHOUT_HULL, PENALTIES_WITHOUT_HULL, 1.0
         factor = slowing * schedule.rate_factor(progress) * (GPU_RATE_FACTOR if is_gpu else 1)
         easing = FIRST_STRICTNESS ** max(1 - progress / SETTLED, 0)
         return Step(

@@ -34,6 +34,10 @@ class Schedule:
     pixels: float = 1e18  # that show the subject, in all the views
     restraint: float = 1  # the share of the run's rays that are of use
 
+    @property
+    def useful_rays(self) -> float:
+        return max(USEFUL_PASSES * self.pixels, USEFUL_RAYS)
+
     def next_cell(self, cell: float, cells: int, progress: float, max_rows: int) -> float | None:
         """The cell size to refine to, if that is due. The finest follows from how many rays the run will manage."""
         due = [multiple for start, multiple in REFINEMENTS if self.progress_at_refinement < start <= progress]
@@ -42,7 +46,7 @@ class Schedule:
         pace = (self.rays - self.rays_at_refinement) / (progress - self.progress_at_refinement)
         planned = max(self.rays + pace * (1 - progress), 1)
         affordable = math.sqrt(RAYS_TO_CONVERGE * self.outline_area / planned)
-        self.restraint = min(max(USEFUL_PASSES * self.pixels, USEFUL_RAYS) / planned, 1)
+        self.restraint = min(self.useful_rays / planned, 1)
         by_rows = math.sqrt(ROWS * self.outline_area / max_rows)
         by_box = cell * math.cbrt(cells / (BOX_CELLS_PER_ROW * max_rows))
         finest = max(affordable, MIN_FOOTPRINTS * self.footprint, by_rows, by_box)

@@ -75,6 +75,9 @@ class NerfField:
         guide = self._guide_volume()
         return 20_000_000 + (guide.layout.rows * 20 if guide else 0)
 
+    def saturation(self) -> float:
+        return 0.0
+
     def stage(self, progress: float) -> str:
         return "Finding the surface" if self._unfinished_guide(progress) else "Training"
 

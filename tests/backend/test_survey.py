@@ -82,6 +82,14 @@ def test_the_space_is_inferred_and_held_out_views_are_right(balls, tmp_path, eye
     assert np.median(np.abs(error[truth > 0])) < 30 * 0.3  # half the larger ball's radius
 
 
+def test_photos_are_not_trained_on_for_longer_than_does_good(balls, tmp_path, monkeypatch):
+    write(balls, tmp_path, in_front(), "room")
+    monkeypatch.setattr("nerfsmith.backend.grid.schedule.USEFUL_RAYS", 0)
+    result = nerfsmith.train(tmp_path, tmp_path / "run", seconds=3600, device="cpu", quiet=True)
+    assert result["finished"] and 0 < result["steps"] * 2048 - 6 * 21 * SIZE**2 + 1 <= 2048
+    assert nerfsmith.evaluate(tmp_path / "run", quiet=True)["psnr"] > 26
+
+
 def test_options_override_the_space(balls, tmp_path):
     write(balls, tmp_path, around(10), (0.0, 0.0, 0.0))
     place = {"centre": (200.0, -90.0, 40.0), "radius": 50.0}
