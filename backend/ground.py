@@ -11,6 +11,7 @@ TRIALS, MOST_POINTS = 2000, 4000
 STEEPEST = math.radians(15)  # from level, as the cameras were held
 THICKNESS = 0.02  # over the subject's radius
 LEAST_ON, MOST_BELOW = 0.03, 0.02  # shares of the points
+LEAST_BEYOND = 3  # points
 
 
 def find_ground(cameras: list[Camera], points: Array) -> Array | None:
@@ -30,4 +31,6 @@ def find_ground(cameras: list[Camera], points: Array) -> Array | None:
     )
     on = (np.abs(heights) < THICKNESS).mean(1)
     on *= ((heights < -3 * THICKNESS).mean(1) < MOST_BELOW) & (eyes.min(1) > THICKNESS)
+    # A subject's own underside is no ground, so the plane must reach out beyond it.
+    on *= ((np.abs(heights) < THICKNESS) & (np.linalg.norm(points, axis=1) > 1)).sum(1) >= LEAST_BEYOND
     return planes[on.argmax()] if len(planes) and on.max() >= LEAST_ON else None
