@@ -1,47 +1,63 @@
 """nerfsmith: this folder is both the Blender extension and the Python package, so it imports nothing heavy."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+_HOMES = {
+    "backend.api.capturing": ("capture", "demo"),
+    "backend.api.checking": ("doctor",),
+    "backend.api.datasets": ("convert", "inspect"),
+    "backend.api.loading": ("load_dataset", "load_run"),
+    "backend.api.results": ("evaluate", "export", "render"),
+    "backend.api.tensors": ("RayDataset", "ViewDataset"),
+    "backend.api.training": ("ablate", "import_run", "suite", "train"),
+    "backend.capture_settings": ("CaptureSettings",),
+    "backend.method": ("Method",),
+    "backend.result_settings": ("EvalSettings", "ExportSettings", "RenderSettings"),
+    "backend.settings": ("ImportSettings", "TrainSettings"),
+    "datasets.cameras": ("Camera", "look_at"),
+    "datasets.errors": ("UserError",),
+}
+
 if TYPE_CHECKING:
-    from .backend.api import (
-        Method,
-        UserError,
-        ablate,
-        capture,
-        convert,
-        demo,
-        doctor,
-        evaluate,
-        export,
-        import_run,
-        inspect,
-        render,
-        train,
-    )
+    from .backend.api.capturing import capture as capture
+    from .backend.api.capturing import demo as demo
+    from .backend.api.checking import doctor as doctor
+    from .backend.api.datasets import convert as convert
+    from .backend.api.datasets import inspect as inspect
+    from .backend.api.loading import load_dataset as load_dataset
+    from .backend.api.loading import load_run as load_run
+    from .backend.api.results import evaluate as evaluate
+    from .backend.api.results import export as export
+    from .backend.api.results import render as render
+    from .backend.api.tensors import RayDataset as RayDataset
+    from .backend.api.tensors import ViewDataset as ViewDataset
+    from .backend.api.training import ablate as ablate
+    from .backend.api.training import import_run as import_run
+    from .backend.api.training import suite as suite
+    from .backend.api.training import train as train
+    from .backend.capture_settings import CaptureSettings as CaptureSettings
+    from .backend.method import Method as Method
+    from .backend.result_settings import EvalSettings as EvalSettings
+    from .backend.result_settings import ExportSettings as ExportSettings
+    from .backend.result_settings import RenderSettings as RenderSettings
+    from .backend.settings import ImportSettings as ImportSettings
+    from .backend.settings import TrainSettings as TrainSettings
+    from .datasets.cameras import Camera as Camera
+    from .datasets.cameras import look_at as look_at
+    from .datasets.errors import UserError as UserError
+else:  # hidden from type checkers, which would take any misspelt name for one of these
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
 
-__all__ = [
-    "Method",
-    "UserError",
-    "ablate",
-    "capture",
-    "convert",
-    "demo",
-    "doctor",
-    "evaluate",
-    "export",
-    "import_run",
-    "inspect",
-    "render",
-    "train",
-]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                import_module(".backend.api", __name__)  # sets the switches that torch reads as it loads
+                return getattr(import_module(f".{home}", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .backend import api
 
-    return getattr(api, name)
+    def __dir__() -> list[str]:
+        return __all__
 
 
 def register() -> None:

@@ -5,9 +5,10 @@ from typing import Any
 
 import bpy
 
-from ..backend.capture import TASK_ID, start_blender
+from ..backend.capture import start_blender
 from ..backend.client import Client
 from ..backend.messages import Request, Stop, encode_request
+from ..backend.workers import TASK_ID
 from .setup.status import backend_variables
 from .tasks import POLL_SECONDS, Conclusion, Step, Task, Then, scratch_folder
 from .training_task import TrainingTask

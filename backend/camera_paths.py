@@ -39,8 +39,7 @@ def orbit_cameras(dataset: Dataset, count: int) -> list[Camera]:
         poses = _spiral(training, focus_of(training), angles)
     else:
         poses = _circle(training, angles)
-    lens = replace(training[0], distortion=(0.0, 0.0, 0.0, 0.0))
-    return [replace(lens, camera_to_world=pose) for pose in poses]
+    return [replace(training[0].pinhole, camera_to_world=pose) for pose in poses]
 
 
 def read_camera_path(path: Path, like: Camera) -> CameraPath:

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ..datasets.cameras import Array, Camera
 from ..datasets.dataset import SPLITS, Dataset
-from ..datasets.diagnosis import corners_of, spread_of
+from ..datasets.diagnosis import spread_of
 from ..datasets.orientation import upright
 from .images import Pixels
 
@@ -57,7 +57,7 @@ def draw_cameras(dataset: Dataset) -> Pixels:
 
 def _outline(camera: Camera, depth: float) -> Array:
     """One stroke through all the pyramid's edges."""
-    a, b, c, d = corners_of(camera, depth)
+    a, b, c, d = camera.corners(depth)
     peak, eye = (a + b) / 2 + (a - d) / 4, camera.position
     return np.array([eye, a, peak, b, a, d, eye, b, c, d, eye, c])
 

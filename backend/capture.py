@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.util import find_spec
@@ -14,11 +13,11 @@ from typing import Any
 from ..datasets.errors import UserError
 from .capture_settings import CaptureSettings, Shard
 from .events import Job, Notice
+from .naming import folder_names
 from .programs import installed_blender, named_blender
-from .workers import Worker
+from .workers import TASK_ID, Worker
 
 WORKER_SCRIPT = Path(__file__).parents[1] / "addon" / "worker_script.py"
-TASK_ID = 0  # a Blender worker does one task and exits
 OLDEST_BLENDER = (4, 2)
 
 
@@ -50,7 +49,7 @@ def capture_many(
         raise UserError("No scene is given. Name at least one file to capture.")
     Shard.parse(shard)  # mistakes that would fail every scene are reported once
     blender_command(blender)
-    names, failures = dataset_names(scenes), []
+    names, failures = folder_names(scenes, "scenes", lambda scene: scene.stem), []
     for number, (scene, name) in enumerate(names.items(), 1):
         yield Notice(f"Scene {number} of {len(names)}: {scene}")
         try:
@@ -62,22 +61,6 @@ def capture_many(
         others = f" The others are in {out}." if len(failures) < len(names) else ""
         raise UserError("\n".join([f"{len(failures)} of {len(names)} scenes failed.{others}", *failures]))
     return out
-
-
-def dataset_names(scenes: Sequence[Path]) -> dict[Path, str]:
-    """A scene's stem, or where that is shared, as much of its path as tells it apart. Some disks ignore case."""
-    paths = {scene.absolute(): scene for scene in scenes}
-    names: dict[Path, str] = {}
-    for length in range(max(len(path.parts) for path in paths)):
-        offers = {path: "-".join(path.parts[1:][-length:]) if length else path.stem for path in paths}
-        takers = Counter(name.casefold() for name in offers.values())
-        taken = {name.casefold() for name in names.values()} | {".", ".."}
-        for path, name in offers.items():
-            if path not in names and takers[name.casefold()] == 1 and name.casefold() not in taken:
-                names[path] = name
-    if alike := [str(scene) for path, scene in paths.items() if path not in names]:
-        raise UserError(f"These scenes would share a folder: {', '.join(alike)}. Rename one.")
-    return {scene: names[path] for path, scene in paths.items()}
 
 
 def run_in_blender(task: dict[str, Any], blender: Path | None) -> Job[dict[str, Any]]:

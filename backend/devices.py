@@ -1,5 +1,6 @@
 """Choosing the device, and starting the kernel compiler on it."""
 
+import atexit
 import contextlib
 import io
 from collections import deque
@@ -48,6 +49,7 @@ class Hardware:
 
 
 _running: Hardware | None = None
+atexit.register(qd.reset)  # stores the compiled kernels, which Quadrants would leave to a destructor that may not run
 
 
 def start_kernels(arch: Arch, **options: Any) -> Hardware:

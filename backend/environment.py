@@ -16,6 +16,11 @@ def prepare_environment() -> None:
     os.environ.setdefault("ENABLE_QUADRANTS_HEADER_PRINT", "False")
 
 
+def place_in_torchrun() -> tuple[int, int]:
+    """This process's rank, and how many there are. Cluster schedulers set RANK and WORLD_SIZE for other reasons too."""
+    return (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if "TORCHELASTIC_RUN_ID" in os.environ else (0, 1)
+
+
 def prepare_command() -> None:
     """What suits a process that is nerfsmith's alone, and would be rude in someone else's."""
     # Importing torch sets off full collections, and leaving Python more. They find nothing, in most of a second.

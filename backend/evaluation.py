@@ -3,7 +3,6 @@
 import statistics
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from ..datasets.dataset import View, listed
 from ..datasets.errors import UserError
@@ -15,14 +14,16 @@ from .frames import claimed_frames
 from .images import Pixels, write_png
 from .lpips import SMALLEST_SIDE, Lpips
 from .metrics import psnr, ssim
+from .outcomes import Scores, ViewScores
 from .reading import scored_views
 from .renderer import Renderer
 from .result_settings import EvalSettings
 from .runs import Run
 from .space import Vector
+from .team import ALONE, Team
 
 
-def evaluate(run: Path, settings: EvalSettings, overwrite: bool = False) -> Job[dict[str, Any]]:
+def evaluate(run: Path, settings: EvalSettings, overwrite: bool = False, team: Team = ALONE) -> Job[Scores]:
     """At the size that the run's `downscale` gives, even if `fast` trained on smaller images."""
     opened = Run.open(run)
     trained, background = opened.config.settings, opened.config.space.background
@@ -32,11 +33,12 @@ def evaluate(run: Path, settings: EvalSettings, overwrite: bool = False) -> Job[
         raise UserError(f"At the size of {run}, images are under {SMALLEST_SIDE} pixels a side, too small to score.")
     renderer = Renderer.of(opened, select_hardware(settings.device))
     lpips = Lpips.load(renderer.hardware.device) if settings.lpips else None
-    scores: list[dict[str, Any]] = [{"image": view.image.name} for view in views]
+    own, scores = team.share(range(len(views))), dict[int, ViewScores]()
 
     def score(number: int, picture: Pixels) -> None:
         pair = Comparison.of(picture, *true_image(views[number], trained.downscale), background)
-        scores[number] |= {metric.__name__: metric(pair.image, pair.truth, pair.mask) for metric in (psnr, ssim)}
+        compared = pair.image, pair.truth, pair.mask
+        scores[number] = ViewScores(image=views[number].image.name, psnr=psnr(*compared), ssim=ssim(*compared))
         if lpips:
             scores[number]["lpips"] = lpips(pair.image, pair.truth)
         if frames:
@@ -44,25 +46,31 @@ def evaluate(run: Path, settings: EvalSettings, overwrite: bool = False) -> Job[
 
     with ExitStack() as stack:
         errors = settings.errors
-        frames = errors and stack.enter_context(claimed_frames(errors, ["error"], len(views), [], overwrite))
+        frames = errors and stack.enter_context(claimed_frames(errors, ["error"], len(views), [], overwrite, team))
         yield Notice(f"Scoring {trained.preset} on {renderer.hardware.description}")
-        submit, tally = stack.enter_context(backlog(cameras)), Tally("Scoring", len(views))
-        for number, camera in enumerate(cameras):
-            if lpips:  # it takes every core, and too much memory to run twice at once
-                score(number, renderer.picture(camera))
-            else:
-                submit(score, number, renderer.picture(camera))
-            yield tally.advance()
-    return {
-        **{name: statistics.fmean(each[name] for each in scores) for name in scores[0] if name != "image"},
-        "views": len(views),
-        "preset": trained.preset,
-        "split": split,
-        "size": [cameras[0].width, cameras[0].height],
-        "background": _colour_name(background),
-        "missing": missing,
-        "per_view": scores,
-    }
+        with backlog(cameras) as submit:
+            tally = Tally("Scoring", len(own))
+            for number in own:
+                if lpips:  # it takes every core, and too much memory to run twice at once
+                    score(number, renderer.picture(cameras[number]))
+                else:
+                    submit(score, number, renderer.picture(cameras[number]))
+                yield tally.advance()
+        per_view = team.pooled([scores[number] for number in own])
+    result = Scores(
+        psnr=statistics.fmean(each["psnr"] for each in per_view),
+        ssim=statistics.fmean(each["ssim"] for each in per_view),
+        views=len(views),
+        preset=trained.preset,
+        split=split,
+        size=[cameras[0].width, cameras[0].height],
+        background=_colour_name(background),
+        missing=missing,
+        per_view=per_view,
+    )
+    if lpips:
+        result["lpips"] = statistics.fmean(each["lpips"] for each in per_view)
+    return result
 
 
 def _views(run: Run, settings: EvalSettings) -> Job[tuple[str, list[View], list[str]]]:

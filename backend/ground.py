@@ -29,8 +29,9 @@ def find_ground(cameras: list[Camera], points: Array) -> Array | None:
     heights, eyes = (
         planes[:, :3] @ each.T + planes[:, 3:] for each in (points, np.array([camera.position for camera in cameras]))
     )
-    on = (np.abs(heights) < THICKNESS).mean(1)
+    within = np.abs(heights) < THICKNESS
+    on = within.mean(1)
     on *= ((heights < -3 * THICKNESS).mean(1) < MOST_BELOW) & (eyes.min(1) > THICKNESS)
     # A subject's own underside is no ground, so the plane must reach out beyond it.
-    on *= ((np.abs(heights) < THICKNESS) & (np.linalg.norm(points, axis=1) > 1)).sum(1) >= LEAST_BEYOND
+    on *= (within & (np.linalg.norm(points, axis=1) > 1)).sum(1) >= LEAST_BEYOND
     return planes[on.argmax()] if len(planes) and on.max() >= LEAST_ON else None

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import quadrants as qd
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..datasets.cameras import Array, focus_of, scale_of
@@ -57,6 +58,11 @@ class Voxels:
         )
 
 
+def cube_side(low: ArrayLike, high: ArrayLike) -> float:
+    """Of a cube with the box's volume."""
+    return float(np.cbrt(np.prod(np.subtract(high, low))))
+
+
 def carve_hull(views: TrainingSet, cube: tuple[Array, float] | None = None) -> Voxels:
     """Search a cube, by default all the space among the cameras, closing in until the subject's box stops shrinking."""
     focus = focus_of(views.cameras)
@@ -76,7 +82,7 @@ def carve_hull(views: TrainingSet, cube: tuple[Array, float] | None = None) -> V
 
 
 def _carve_box(views: TrainingSet, sums: Tensor, low: Array, high: Array, cells: int) -> Voxels:
-    cell = float(np.cbrt(np.prod(high - low))) / cells
+    cell = cube_side(low, high) / cells
     witnesses = sums.new_empty(np.ceil((high - low) / cell - 1e-6).astype(int).tolist())
     corner = views.table.new_tensor(low)
     _count_witnesses(

@@ -20,3 +20,6 @@ Static: Any = qd.template()  # fixed when the kernel is compiled
 def vectors(width: int, scalar: Any = qd.f32) -> Any:
     """A [count, width] tensor, read a whole row at a time."""
     return qd.types.ndarray(dtype=qd.types.vector(width, scalar), ndim=1)
+
+
+Fours: Any = vectors(4)

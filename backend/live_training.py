@@ -1,28 +1,27 @@
 """Training inside the server: between its steps the field can be looked at, exported or paused."""
 
-import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from . import training
 from .devices import select_hardware
-from .events import Glimpse, Job, outcome_of
+from .events import Glimpse, Job
 from .field import Field
+from .glimpses import Glimpses
 from .inbox import JOB_RANK, Inbox, Ticket
 from .messages import Train, TrainFurther
+from .outcomes import Trained
 from .renderer import Renderer
 from .runs import Run
 from .settings import DEFAULT_SECONDS, TrainSettings
 from .viewers import Viewers
 from .viewing import Viewer
 
-GLIMPSE_SIDE, GLIMPSE_SECONDS = 256, 0.3
-GLIMPSE_INTERVAL, GLIMPSE_SHARE = 1.0, 0.03  # at most this often, and this share of the time
+GLIMPSE_SECONDS = 1.0  # apart, at least
 PAUSE_POLL_SECONDS = 0.1
 
 
@@ -36,10 +35,10 @@ class LiveTraining:
     folder: Path  # for the glimpses' files
 
     def __post_init__(self) -> None:
-        self._next_glimpse = 0.0
+        self._glimpses = Glimpses(GLIMPSE_SECONDS)
         self._glimpse_numbers = count()
 
-    def train(self, request: Train) -> Job[dict[str, Any]]:
+    def train(self, request: Train) -> Job[Trained | None]:
         self.viewers.make_room()
         try:
             return (yield from training.train(request, self._should_stop, attend=self._attend, scoring=True))
@@ -52,11 +51,8 @@ class LiveTraining:
     def _attend(self, run: Run, field: Field) -> float:
         started, busy = time.monotonic(), False
         viewer = self._viewer(run, field)
-        if started >= self._next_glimpse:
+        if self._glimpses.due:
             self._glimpse(viewer)
-            # The first also compiles kernels, which says nothing of what the next will cost.
-            cost = time.monotonic() - started if self._next_glimpse else 0
-            self._next_glimpse = time.monotonic() + max(GLIMPSE_INTERVAL, cost / GLIMPSE_SHARE)
             busy = True
         while ticket := self.inbox.take(up_to=JOB_RANK):
             self.answer(ticket)
@@ -75,11 +71,7 @@ class LiveTraining:
         return viewers.live
 
     def _glimpse(self, viewer: Viewer) -> None:
-        splits = viewer.dataset.splits
-        split = next(split for split in ("val", "test", "train") if split in splits)
-        camera = splits[split][0].camera
-        camera = camera.downscaled(math.ceil(max(camera.width, camera.height) / GLIMPSE_SIDE))
-        frame = outcome_of(viewer.render(camera, GLIMPSE_SECONDS))
+        frame, split = self._glimpses.take(viewer)
         path = self.folder / f"glimpse-{self.ticket.id}-{next(self._glimpse_numbers)}.npy"
         with suppress(OSError):  # a lost preview must not end training
             frame.write(path)

@@ -21,15 +21,8 @@ def open_space(cameras: list[Camera], ground: Array | None, device: torch.device
     points = _uncontracted(centres[cross])
     total, strongest, crowded = np.zeros(len(points)), np.zeros(len(points)), np.zeros(len(points), bool)
     for camera in cameras[:: -(-len(cameras) // MOST_CAMERAS)]:
-        local = (points - camera.position) @ camera.camera_to_world[:3, :3]
-        depth, squares = np.maximum(-local[:, 2], 1e-6), np.einsum("ij,ij->i", local, local)
-        if camera.orthographic:
-            depth = np.where(local[:, 2] < 0, 1.0, 1e-6)
-        in_frame = np.abs(local[:, 0] / depth * camera.focal_x + camera.centre_x - camera.width / 2) < camera.width / 2
-        in_frame &= (
-            np.abs(local[:, 1] / depth * camera.focal_y - camera.centre_y + camera.height / 2) < camera.height / 2
-        )
-        rays = in_frame / np.maximum(squares, 1e-6)
+        squares = np.square(points - camera.position).sum(1)
+        rays = camera.sees(points) / np.maximum(squares, 1e-6)
         total, strongest = total + rays, np.maximum(strongest, rays)
         crowded |= squares < ELBOW_ROOM**2 * (camera.position @ camera.position)
     far = np.linalg.norm(points, axis=1) > FAR * np.median([np.linalg.norm(camera.position) for camera in cameras])

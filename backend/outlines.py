@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..datasets.cameras import Array, Camera, focus_of, similarity_from
+from ..datasets.cameras import Array, focus_of, similarity_from
 from ..datasets.dataset import SPLITS, Dataset
 from .placement import is_capture, upright_in_scene
 from .reading import read_dataset
@@ -53,15 +53,11 @@ def survey(folder: Path) -> dict[str, Any]:
     }
     focus = focus_of(cameras["train"])
     depth = 0.08 * (float(np.median([np.linalg.norm(camera.position - focus) for camera in cameras["train"]])) or 1)
-    splits = {split: [_pyramid(camera, depth).tolist() for camera in each] for split, each in cameras.items()}
+    splits = {
+        split: [np.vstack([one.position, one.corners(depth)]).tolist() for one in each]
+        for split, each in cameras.items()
+    }
     return {"splits": splits, "upright": upright_in_scene(dataset).tolist(), "notes": dataset.notes}
-
-
-def _pyramid(camera: Camera, depth: float) -> Array:
-    pixels = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * [camera.width, camera.height]
-    across = (pixels - [camera.centre_x, camera.centre_y]) / [camera.focal_x, -camera.focal_y]
-    local = np.column_stack([across * (1 if camera.orthographic else depth), np.full(4, -depth), np.ones(4)])
-    return np.vstack([camera.position, local @ camera.camera_to_world[:3].T])
 
 
 def _corners(space: SceneSpace) -> Array:

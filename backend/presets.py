@@ -13,7 +13,7 @@ from .devices import Hardware
 from .field import Field, State
 from .grid.field import GridField
 from .grid.schedule import Schedule
-from .hull import FINAL_CELLS
+from .hull import FINAL_CELLS, cube_side
 from .nerf.field import NerfField
 from .nerf.model import CoarseAndFine
 from .nerf.recipes import GUIDED_CPU, GUIDED_GPU, RELEASED, Recipe
@@ -67,7 +67,7 @@ def create_sampler(field: Field, views: TrainingSet, space: SceneSpace, state: S
     coherent = isinstance(field, GridField)
     if space.ndc or space.unbounded:  # the space reaches to infinity, so even an opaque image's alpha is true
         return ErrorSampler(replace(views, has_alpha=True), space, None, coherent, state)
-    hull_cell = float(np.cbrt(np.prod(np.subtract(space.high, space.low)))) / FINAL_CELLS
+    hull_cell = cube_side(space.low, space.high) / FINAL_CELLS
     return ErrorSampler(views, space, TILE + hull_cell / views.footprint_at(np.zeros(3)), coherent, state)
 
 

@@ -79,10 +79,10 @@ def pixel_rays(table: Tensor, views: Tensor, columns: Tensor, rows: Tensor, near
     return Rays(packed)
 
 
-def image_rays(camera: Camera, near: float, far: float, device: torch.device) -> Rays:
-    """A ray for every pixel, row by row."""
-    columns = torch.arange(camera.width, dtype=torch.int32, device=device).repeat(camera.height)
-    rows = torch.arange(camera.height, dtype=torch.int32, device=device)[:, None].expand(-1, camera.width).flatten()
+def image_rays(camera: Camera, near: float, far: float, device: torch.device, strip: int = 1) -> Rays:
+    """A ray for every pixel. Each strip of so many rows is gone through column by column."""
+    across, down = (torch.arange(size, dtype=torch.int32, device=device) for size in (camera.width, camera.height))
+    columns, rows = (each.flatten() for each in torch.broadcast_tensors(across[:, None], down.view(-1, 1, strip)))
     return pixel_rays(camera_table([camera], device), torch.zeros_like(columns), columns, rows, near, far)
 
 

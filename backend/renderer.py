@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..datasets.cameras import Array, Camera
+from ..datasets.cameras import Array, Camera, focus_of
 from .devices import Hardware
 from .field import Field, Rendered
 from .images import Pixels
@@ -17,9 +17,10 @@ from .normals import normals_from_points
 from .raw_frames import Frame
 from .rays import Rays, image_rays
 from .runs import Run
-from .space import SceneSpace, Vector
+from .space import UNLIMITED, SceneSpace, Vector
 
 RAYS_AT_ONCE = 1 << 20
+STRIP = 16  # rows. Rays that follow each other then form squares, and read much the same part of a grid
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,20 @@ class Renderer:
     def of(cls, run: Run, hardware: Hardware) -> Self:
         return cls(run.read_field(hardware), run.config.space, hardware)
 
-    def rays(self, camera: Camera) -> Rays:
+    def following(self, camera: Camera, training: list[Camera]) -> Self:
+        """The released recipe samples between two fixed depths. They follow a camera that is nearer or farther."""
+        space = self.space
+        if space.ndc or space.unbounded or space.far >= UNLIMITED:
+            return self
+        focus = focus_of(training)
+        usual = [float((focus - each.position) @ each.forward) for each in training]
+        depth = -float(np.linalg.solve(camera.camera_to_world, [*focus, 1])[2])  # a viewport's may be sheared
+        shift = (depth - min(max(depth, 0.9 * min(usual)), 1.1 * max(usual))) * space.scale
+        return replace(self, space=replace(space, near=max(space.near + shift, 0.0), far=max(space.far + shift, 0.0)))
+
+    def rays(self, camera: Camera, strip: int = 1) -> Rays:
         """After the space's similarity, but before its warp."""
-        return image_rays(self.space.place(camera), self.space.near, self.space.far, self.hardware.device)
+        return image_rays(self.space.place(camera), self.space.near, self.space.far, self.hardware.device, strip)
 
     def picture(self, camera: Camera) -> Pixels:
         return self.frame(camera).rgba
@@ -47,15 +59,17 @@ class Renderer:
 
     def bands(self, camera: Camera, crop: Array | None = None, rays_at_once: int = RAYS_AT_ONCE) -> Iterator[Frame]:
         """The frame from the top down. `crop` [4, 4] maps the part to show onto the cube from -1 to 1."""
-        rows = max(1, rays_at_once // camera.width)
-        for top in range(0, camera.height, rows):
-            band = replace(camera, height=min(rows, camera.height - top), centre_y=camera.centre_y - top)
-            rays = self.rays(band)
+        top = 0
+        while rows := min(max(1, rays_at_once // camera.width), camera.height - top):
+            strip = min(rows, STRIP)
+            band = replace(camera, height=rows - rows % strip, centre_y=camera.centre_y - top)
+            rays, top = self.rays(band, strip), top + band.height
             rendered = self.field.render(self.space.warp(rays)) if crop is None else self._cropped(rays, crop)
             depth = self.space.camera_depth(rays, rendered.depth).where(rendered.depth > 0, 0)
             if self.space.opaque and crop is None:
                 rendered = _filled(rendered, self.space.background)
-            yield Frame(_image(band, straight_rgba(rendered)), _image(band, depth))
+            rgba = _image(straight_rgba(rendered).view(torch.int32), band.width, strip)
+            yield Frame(rgba[..., None].view(np.uint8), _image(depth, band.width, strip))
 
     def normals(self, camera: Camera, frame: Frame) -> NDArray[np.float32]:
         rays = image_rays(camera, 0.0, 0.0, self.hardware.device)
@@ -91,5 +105,5 @@ def _filled(rendered: Rendered, background: Vector) -> Rendered:
     return Rendered(colour, torch.ones_like(rendered.opacity), rendered.depth)
 
 
-def _image(camera: Camera, values: Tensor) -> NDArray:
-    return values.unflatten(0, (camera.height, camera.width)).cpu().numpy()
+def _image(values: Tensor, width: int, strip: int) -> NDArray:
+    return values.reshape(-1, width, strip).transpose(1, 2).reshape(-1, width).cpu().numpy()

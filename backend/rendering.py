@@ -2,11 +2,10 @@
 
 import statistics
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..datasets.cameras import Array, Camera, scale_of
+from ..datasets.cameras import Array, Camera, focus_of, scale_of
 from ..datasets.dataset import Dataset, View
 from ..datasets.errors import UserError
 from ..datasets.transforms import write_transforms
@@ -19,6 +18,7 @@ from .frames import TRANSFORMS, VIDEO, claimed_frames
 from .images import write_png, write_tiff
 from .messages import Render
 from .metrics import psnr
+from .outcomes import RenderedViews
 from .placement import upright_in_scene
 from .reading import split_views
 from .renderer import Frame, Renderer
@@ -30,10 +30,13 @@ from .result_settings import (
     RenderSettings,
 )
 from .runs import Run
+from .team import ALONE, Team
 from .video import write_video
 
 
-def render(request: Render, renderer: Renderer | None = None, crop: Array | None = None) -> Job[dict[str, Any]]:
+def render(
+    request: Render, renderer: Renderer | None = None, crop: Array | None = None, team: Team = ALONE
+) -> Job[RenderedViews]:
     """`renderer` stands in for the run's saved field, as during training. `crop` is as in its `bands`."""
     run, settings, out = Run.open(request.run), request.settings, request.out
     dataset, preset, background = run.read_cameras(), run.config.settings.preset, run.config.space.background
@@ -61,19 +64,25 @@ def render(request: Render, renderer: Renderer | None = None, crop: Array | None
 
     passes = ["rgb", *settings.passes, *(("truth", "error") if truths else ())]
     others = [TRANSFORMS, VIDEO] if settings.video else [TRANSFORMS]
-    with claimed_frames(out, passes, len(cameras), others, request.overwrite) as frames:
-        write_transforms(out / TRANSFORMS, list(map(View, cameras, frames["rgb"])), dataset.dataset_to_scene)
+    training, own = [view.camera for view in dataset.splits["train"]], team.share(list(enumerate(cameras)))
+    with claimed_frames(out, passes, len(cameras), others, request.overwrite, team) as frames:
+        if team.leads:
+            write_transforms(out / TRANSFORMS, list(map(View, cameras, frames["rgb"])), dataset.dataset_to_scene)
         with backlog(cameras) as submit:
-            tally = Tally("Rendering", len(cameras))
-            for number, camera in enumerate(cameras):
-                submit(save, number, renderer.frame(camera, normals="normal" in settings.passes, crop=crop))
+            tally = Tally("Rendering", len(own))
+            for number, camera in own:
+                suited = renderer.following(camera, training) if settings.cameras else renderer
+                submit(save, number, suited.frame(camera, normals="normal" in settings.passes, crop=crop))
                 yield tally.advance()
-        if settings.video:
-            yield from write_video(
-                out / VIDEO, frames["rgb"], settings.fps or path.fps or FRAMES_PER_SECOND, background
-            )
-    result = {"folder": out, "views": len(cameras), "preset": preset, "upright": upright_in_scene(dataset).tolist()}
-    return result | ({"psnr": statistics.fmean(scores)} if scores else {})
+        everyones = team.pooled(scores)
+        if settings.video and team.leads:
+            fps = settings.fps or path.fps or FRAMES_PER_SECOND
+            yield from write_video(out / VIDEO, frames["rgb"], fps, background)
+    upright, focus = upright_in_scene(dataset).tolist(), focus_of(training).tolist()
+    result = RenderedViews(folder=out, views=len(cameras), preset=preset, upright=upright, focus=focus)
+    if everyones:
+        result["psnr"] = statistics.fmean(everyones)
+    return result
 
 
 def _camera_path(run: Run, dataset: Dataset, settings: RenderSettings) -> CameraPath:

@@ -7,7 +7,7 @@ import ctypes
 import sys
 import threading
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -85,10 +85,10 @@ class Server:
     def _train(self, ticket: Ticket, request: Train) -> Finished:
         announce = partial(self._emit, ticket)
         live = LiveTraining(ticket, self.inbox, self.viewers, self._answer, announce, self.events.parent)
-        result = outcome_of(live.train(request), announce)  # training stops itself, to save first
+        result = dict(outcome_of(live.train(request), announce) or {})  # training stops itself, to save first
         return Finished(result, stopped=not result.get("finished"))
 
-    def _follow(self, ticket: Ticket, viewer: Viewer, job: Job[dict[str, Any]]) -> Finished:
+    def _follow(self, ticket: Ticket, viewer: Viewer, job: Job[Mapping[str, Any]]) -> Finished:
         """Run a job to its end or until it is stopped, with the viewport's quicker frames between its steps."""
         pinned, self.viewers.pinned = self.viewers.pinned, viewer.renderer.hardware
         try:

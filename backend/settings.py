@@ -78,6 +78,9 @@ class TrainSettings:
         return (ABLATIONS[self.ablation].method.changes() if self.ablation else {}) | self.method.changes()
 
 
+PAPER = TrainSettings(preset="paper")
+
+
 @dataclass(frozen=True)
 class ImportSettings:
     checkpoint: Path | None = None

@@ -13,7 +13,7 @@ from ..datasets.errors import UserError
 from ..datasets.llff import NEAREST_DEPTH
 from .backdrop import border_pixels
 from .ground import find_ground
-from .hull import FINAL_CELLS, Voxels, carve_hull
+from .hull import FINAL_CELLS, Voxels, carve_hull, cube_side
 from .open_space import open_space, solidity
 from .settings import SpaceKind, TrainSettings
 from .space import SceneSpace, vector_from
@@ -103,7 +103,7 @@ def _forward_facing(views: TrainingSet, points: Array | None, placed: bool) -> S
         cameras, device, np.clip(PLANES_A_PIXEL * baseline * first.focal_x * footprint, 0.4, 2)
     )
     low, high = np.array(space.low), np.array(space.high)
-    box = Voxels.filling(low, high, float(np.cbrt(np.prod(high - low))) / FINAL_CELLS, device)
+    box = Voxels.filling(low, high, cube_side(low, high) / FINAL_CELLS, device)
     return Scene(space, box, footprint, _outline(views, footprint), has_hull=False)
 
 

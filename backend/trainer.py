@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 
@@ -11,11 +12,12 @@ from .batches import Sampler
 from .budget import Budget
 from .devices import Hardware
 from .events import Job, Notice, Progress, Result
-from .failures import is_out_of_memory
+from .failures import within_memory
 from .field import Field, prefixed
 from .health import Health
 from .held_out import HeldOut
 from .runs import FIELD, Position, Run
+from .team import TeamError
 
 REPORT_SECONDS = 0.25  # a report waits for the device, which a step never does
 STEPS_AHEAD = 8  # of the device. Unchecked, the host would queue seconds of work and the clock would mean nothing
@@ -69,6 +71,12 @@ class Trainer:
                 f"Training diverged at step {self.budget.step}: {error} is not finite",
                 "Try another --seed, or --precision float32",
             ) from error
+        except TeamError as error:  # the step that failed has changed nothing, so what came before it can be kept
+            if self.health.psnr is not None:
+                self._measure(finished=False)
+                if self._worth_saving():
+                    self._save(self.budget.progress())
+            raise TeamError(f"{error} {self.what_is_kept()}. Add --resume to carry on.") from error
         if progress == 1:
             self._score()
         yield self._progress(progress, 0.0 if progress == 1 else None)
@@ -107,20 +115,15 @@ class Trainer:
         return min(self.model.saturation(), 1.0) if self.budget.settings.seconds else 0.0
 
     def _within_memory(self, work: Callable[[float], Result], progress: float) -> Job[Result]:
-        while True:
-            try:
-                return work(progress)
-            except (MemoryError, RuntimeError) as error:
-                if not is_out_of_memory(error):
-                    raise
-            # Outside the handler, whose traceback holds on to the tensors of the failed attempt.
-            economy = self.model.economise()
-            if economy is None:
+        def economise() -> str:
+            if (economy := self.model.economise()) is None:
                 raise self._failure(
                     "Out of memory", "Close other programs, or use a larger --downscale or --device cpu"
                 )
             torch.cuda.empty_cache()
-            yield Notice(f"Out of memory. {economy}")
+            return economy
+
+        return within_memory(partial(work, progress), economise)
 
     def _measure(self, finished: bool) -> None:
         step = self.budget.step

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import torch
 
@@ -18,10 +18,13 @@ from .health import Health
 from .held_out import HeldOut
 from .messages import Train
 from .method import ABLATIONS
+from .nerf.parallel import assist, lead
+from .outcomes import Trained
 from .presets import create_field, create_sampler, useful_downscale
 from .reading import read_as_trained, read_dataset
 from .runs import FIELD, RESUME, Position, Run, RunConfig, claimed
 from .settings import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
+from .team import ALONE, Team
 from .trainer import Attend, Trainer
 from .training_set import load_training_set
 
@@ -32,21 +35,31 @@ def train(
     started: float | None = None,
     attend: Attend = lambda run, field: 0.0,
     scoring: bool = False,
-) -> Job[dict[str, Any]]:
-    """`started` is when, on the monotonic clock, the user began to wait.
+    team: Team = ALONE,
+) -> Job[Trained | None]:
+    """`started` is when, on the monotonic clock, the user began to wait. None means stopped, with nothing saved.
 
     With `scoring`, the events and the result have a `held_out_psnr`, if the dataset has held-out views.
     """
-    started = time.monotonic() if started is None else started
+    started, trained = time.monotonic() if started is None else started, None
     if request.resume and request.overwrite:
         raise UserError("Both --resume and --overwrite are set. Give only one of them.")
-    if request.resume and not request.out.is_dir():
-        raise UserError(f"{request.out} is not a run, so there is nothing to resume. Leave --resume out to begin one.")
-    with claimed(request.out, request.resume or request.overwrite) as occupied:
-        if request.resume and not occupied:  # as a process leaves it that is killed while it loads
-            yield Notice(f"{request.out} holds no run yet, so training begins from the start.")
-        earlier = Run.open(request.out) if request.resume and occupied else None
-        return (yield from _train(request, earlier, stop_requested, started, attend, scoring))
+    if team.leads:
+        if request.resume and not request.out.is_dir():
+            raise UserError(
+                f"{request.out} is not a run, so there is nothing to resume. Leave --resume out to begin one."
+            )
+        with claimed(request.out, request.resume or request.overwrite) as occupied:
+            if request.resume and not occupied:  # as a process leaves it that is killed while it loads
+                yield Notice(f"{request.out} holds no run yet, so training begins from the start.")
+            earlier = Run.open(request.out) if request.resume and occupied else None
+            trained = yield from _train(request, earlier, stop_requested, started, attend, scoring, team)
+        team.gather(None)
+    else:
+        assist(team)
+    if trained := team.gather(trained)[0]:
+        trained["run"] = request.out  # JSON has made it a string
+    return trained
 
 
 def _train(
@@ -56,8 +69,11 @@ def _train(
     started: float,
     attend: Attend,
     scoring: bool,
-) -> Job[dict[str, Any]]:
+    team: Team,
+) -> Job[Trained | None]:
     settings = _resumed_settings(earlier, request.settings) if earlier else request.settings
+    if settings.preset == "fast" and team.size > 1:
+        raise UserError("fast trains on one device. Give each process a dataset with `suite`, or use --preset nerf.")
     if earlier and not any((request.out / name).exists() for name in (FIELD, RESUME)):
         earlier = None  # format 1 wrote the config before the first checkpoint: only its settings carry on
     position = earlier.read_position() if earlier else Position(0, 0.0, 0.0, 0.0)
@@ -69,14 +85,15 @@ def _train(
         settings = _with_defaults(settings, dataset)
     yield from map(Notice, dataset.notes)
     budget = _budget(settings, position, started)
-    summary = {"run": request.out, "preset": settings.preset, "psnr": None, "held_out_psnr": None, "finished": True}
+    summary = partial(Trained, run=request.out, preset=settings.preset)
     if earlier and budget.progress() >= 1:
         earlier.read_state(FIELD)  # a run is called finished only if its field is whole
         yield Notice(f"{request.out} has had its whole budget. Give a larger --seconds or --steps to train further.")
-        return summary | {"steps": position.step, "seconds": position.seconds}
+        return summary(steps=position.step, seconds=position.seconds, finished=True, psnr=None, held_out_psnr=None)
 
     hardware = select_hardware(settings.device)
-    yield Notice(f"Training {settings.preset} on {hardware.description}")
+    others = f", in each of {team.size} processes" if team.size > 1 else ""
+    yield Notice(f"Training {settings.preset} on {hardware.description}{others}")
     restored = earlier.read_training(hardware) if earlier else None
     chosen = _training_views(settings, dataset)
     if (downscale := useful_downscale(settings, chosen, hardware)) != settings.downscale:
@@ -86,7 +103,7 @@ def _train(
     views = yield from load_training_set(chosen, downscale, hardware.device)
     if stop_requested():
         yield Notice(f"Stopped before training began. {request.out} is as it was.")
-        return {}
+        return None
     state: State = {}
     if earlier and restored:
         model, state = restored
@@ -95,6 +112,8 @@ def _train(
         generator = torch.Generator(hardware.device).manual_seed(settings.seed % 2**64)
         model, space = create_field(settings, dataset, views, hardware, generator)
         run = Run.begin(request.out, RunConfig(request.dataset.resolve(), settings, space), dataset)
+    if team.size > 1:
+        lead(model, team)
     sampler = create_sampler(model, views, run.config.space, section("sampler", state))
     trainer = Trainer(run, model, sampler, budget, Health(section("health", state), budget.step), hardware)
     if scoring:
@@ -107,15 +126,15 @@ def _train(
     if trainer.saved_step != budget.step:
         yield Notice(f"Stopped without saving, as the field fits nothing just now. {trainer.what_is_kept()}.")
         if run.unsaved:
-            return {}
+            return None
     elif progress < 1:
         yield Notice(f"Stopped at {progress:.0%} and saved. Add --resume to carry on.")
     elif settings.seconds and budget.step == 1:
         yield Notice(f"Loading took all of the {settings.seconds:g} s, so the field is untrained. Allow more seconds.")
     elif not trainer.health.fits:
         yield Notice("The field has learnt nothing yet. Allow more --seconds or --steps.")
-    scores = {"psnr": trainer.health.psnr, "held_out_psnr": trainer.held_out_psnr}
-    return summary | scores | {"steps": budget.step, "seconds": budget.seconds, "finished": progress == 1}
+    psnr, held_out = trainer.health.psnr, trainer.held_out_psnr
+    return summary(steps=budget.step, seconds=budget.seconds, finished=progress == 1, psnr=psnr, held_out_psnr=held_out)
 
 
 def _with_defaults(settings: TrainSettings, dataset: Dataset) -> TrainSettings:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.cameras import Array, Camera, focus_of, scale_of, similarity_from
+from ..datasets.cameras import Array, Camera, scale_of, similarity_from
 from ..datasets.dataset import Dataset
 from .events import Job, Progress
 from .messages import Look, Vector
@@ -16,7 +16,6 @@ from .outlines import FieldFrame
 from .raw_frames import Frame
 from .renderer import RAYS_AT_ONCE, Renderer
 from .runs import Run
-from .space import UNLIMITED
 
 FEWEST_RAYS = 256
 BAND_SECONDS = 0.02  # a newer request waits no longer than this
@@ -27,6 +26,7 @@ class Viewer:
         self.run, self.renderer = run, renderer
         self.dataset: Dataset = run.read_cameras()
         self.frame = FieldFrame.of(run.config.space, self.dataset)
+        self._training = [view.camera for view in self.dataset.splits["train"]]
         self.rays_per_second = 0.0  # presets and devices differ a hundred thousandfold
 
     def look(self, look: Look) -> Job[dict[str, Any]]:
@@ -52,7 +52,7 @@ class Viewer:
 
     def render(self, camera: Camera, seconds: float | None, crop: Array | None = None) -> Job[Frame]:
         """Given `seconds`, in as many pixels as take about that long."""
-        renderer = self._renderer_for(camera)
+        renderer = self.renderer.following(camera, self._training)
         if not self.rays_per_second:
             probe = _shrunk(camera, FEWEST_RAYS)
             for _ in range(2):  # the first compiles the kernels
@@ -76,25 +76,6 @@ class Viewer:
     @cached_property
     def _turn_to_dataset(self) -> Array:
         return (self.frame.to_dataset[:3, :3] / scale_of(self.frame.to_dataset)).astype(np.float32)
-
-    @cached_property
-    def _subject(self) -> tuple[Array, float, float]:
-        """Where the training cameras look, and its least and greatest camera z."""
-        cameras = [view.camera for view in self.dataset.splits["train"]]
-        focus = focus_of(cameras)
-        depths = [float((focus - camera.position) @ camera.forward) for camera in cameras]
-        return focus, min(depths), max(depths)
-
-    def _renderer_for(self, camera: Camera) -> Renderer:
-        """The released recipe samples between two fixed depths. They follow a camera that is nearer or farther."""
-        space = self.renderer.space
-        if space.ndc or space.unbounded or space.far >= UNLIMITED:
-            return self.renderer
-        focus, least, greatest = self._subject
-        depth = -float(np.linalg.solve(camera.camera_to_world, [*focus, 1])[2])
-        shift = (depth - min(max(depth, 0.9 * least), 1.1 * greatest)) * space.scale
-        near, far = max(space.near + shift, 0.0), max(space.far + shift, 0.0)
-        return replace(self.renderer, space=replace(space, near=near, far=far))
 
 
 def _shrunk(camera: Camera, rays: float) -> Camera:

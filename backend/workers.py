@@ -16,6 +16,7 @@ from ..datasets.errors import UserError
 from .events import Event, Failed, Finished, Job, Notice, Progress, decode_event
 from .processes import NO_WINDOW
 
+TASK_ID = 0  # of the request of a worker that does one task and exits
 POLL_SECONDS = 0.05
 LAST_WORDS_BYTES = 1000
 KILLED = -9

@@ -25,7 +25,7 @@ from nerfsmith.addon.cameras import camera_object
 from nerfsmith.addon.capture.loading import load_scene, start_empty_scene
 from nerfsmith.addon.results.geometry import import_mesh, import_volume
 from nerfsmith.addon.results.showing import use_standard_colours
-from nerfsmith.backend.api import export
+from nerfsmith.backend.api.results import export
 from nerfsmith.backend.images import read_rgba
 from nerfsmith.backend.reading import read_dataset
 from nerfsmith.backend.runs import Run

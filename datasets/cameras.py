@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 OPENCV_TO_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # and back, on the right of a camera-to-world
+# The lens is undone by fixed-point iteration. Where a strong barrel folds back there is no answer, only a finite ray.
+UNDISTORTING_ROUNDS, WIDEST_SLOPE = 30, 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,10 @@ class Camera:
     def angle_x(self) -> float:
         return 2 * math.atan(self.width / 2 / self.focal_x)
 
+    @property
+    def pinhole(self) -> Self:
+        return replace(self, distortion=(0.0, 0.0, 0.0, 0.0))
+
     def downscaled(self, factor: int) -> Self:
         """The same framing in fewer pixels, whether or not the size divides by `factor`."""
         return self.resized(max(1, round(self.width / factor)), max(1, round(self.height / factor)))
@@ -77,12 +83,41 @@ class Camera:
         local = (points - self.position) @ self.camera_to_world[:3, :3]
         depth = 1.0 if self.orthographic else -local[..., 2]
         x, y = local[..., 0] / depth, -local[..., 1] / depth
-        k1, k2, p1, p2 = self.distortion
+        return self._distorted(np.stack([x, y], -1)) * [self.focal_x, self.focal_y] + [self.centre_x, self.centre_y]
+
+    def on_plane(self, pixels: Array) -> Array:
+        """How far right and up [..., 2] the rays of pixel coordinates [..., 2] have come at a camera z of 1."""
+        plane = seen = (pixels - [self.centre_x, self.centre_y]) / [self.focal_x, self.focal_y]
+        for _ in range(UNDISTORTING_ROUNDS * any(self.distortion)):
+            if np.abs(miss := seen - self._distorted(plane)).max(initial=0) < 1e-8:
+                break
+            plane = (plane + miss).clip(-WIDEST_SLOPE, WIDEST_SLOPE)
+        return plane * [1, -1]
+
+    def unproject(self, pixels: Array, depth: Array | float) -> Array:
+        """The world points [..., 3] at pixel coordinates [..., 2] and camera z [...]."""
+        z = np.asarray(depth)[..., None]
+        sideways = self.on_plane(pixels) @ self.camera_to_world[:3, :2].T
+        return self.position + sideways * (1 if self.orthographic else z) + self.forward * z
+
+    def corners(self, depth: float) -> Array:
+        """The image's corners [4, 3] at a camera z, clockwise from the top left, without the distortion."""
+        return self.pinhole.unproject(np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]]) * [self.width, self.height], depth)
+
+    def sees(self, points: Array) -> NDArray[np.bool_]:
+        """Without the distortion, whose polynomial folds points far outside the image back into it."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pixels = self.pinhole.project(points)
+        inside = ((pixels >= 0) & (pixels <= [self.width, self.height])).all(-1)
+        return inside & ((points - self.position) @ self.forward > 0)
+
+    def _distorted(self, plane: Array) -> Array:
+        if not any(self.distortion):
+            return plane
+        (k1, k2, p1, p2), x, y = self.distortion, plane[..., 0], plane[..., 1]
         r2 = x * x + y * y
-        radial = 1 + r2 * (k1 + k2 * r2)
-        u = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
-        v = y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
-        return np.stack([u * self.focal_x + self.centre_x, v * self.focal_y + self.centre_y], -1)
+        tangential = [2 * p1 * x * y + p2 * (r2 + 2 * x * x), 2 * p2 * x * y + p1 * (r2 + 2 * y * y)]
+        return plane * (1 + r2 * (k1 + k2 * r2))[..., None] + np.stack(tangential, -1)
 
 
 def scale_of(similarity: Array) -> float:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .cameras import OPENCV_TO_OPENGL, Array, Camera, focus_of
 from .dataset import Dataset, View, listed
@@ -25,27 +24,11 @@ def problems_of(dataset: Dataset) -> list[str]:
     return problems
 
 
-def corners_of(camera: Camera, depth: float) -> Array:
-    """The points [4, 3] at `depth` that lie in the corners of the image, going round it, without the distortion."""
-    pixels = np.array([[0, 0], [camera.width, 0], [camera.width, camera.height], [0, camera.height]])
-    plane = (pixels - [camera.centre_x, camera.centre_y]) / [camera.focal_x, -camera.focal_y]
-    local = np.column_stack([plane * (1 if camera.orthographic else depth), np.full(4, -depth)])
-    return camera.position + local @ camera.camera_to_world[:3, :3].T
-
-
 def spread_of(cameras: list[Camera]) -> tuple[Array, Array]:
     """The middle of the cameras, and each one's distance from it."""
     positions = np.array([camera.position for camera in cameras])
     middle = np.median(positions, 0)
     return middle, np.linalg.norm(positions - middle, axis=1)
-
-
-def _sees(camera: Camera, points: Array) -> NDArray[np.bool_]:
-    # Without the distortion, whose polynomial folds points far outside the image back into it.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        pixels = replace(camera, distortion=(0.0, 0.0, 0.0, 0.0)).project(points)
-    inside = ((pixels >= 0) & (pixels <= [camera.width, camera.height])).all(-1)
-    return inside & ((points - camera.position) @ camera.forward > 0)
 
 
 def _aim(cameras: list[Camera]) -> Array:
@@ -60,7 +43,7 @@ def _on_subject(cameras: list[Camera], points: Array | None) -> float:
     """The share of the cameras that look at the points, or without any, at one place."""
     if points is None:
         return float(np.mean(_aim(cameras) > AIMED))
-    return float(np.mean([_sees(camera, points).mean() > 0.1 for camera in cameras]))
+    return float(np.mean([camera.sees(points).mean() > 0.1 for camera in cameras]))
 
 
 def _points_of(dataset: Dataset) -> Array | None:
@@ -105,11 +88,11 @@ def _isolated(views: list[View]) -> list[str]:
     """Views of which no other camera sees any part, at any likely depth."""
     cameras = [view.camera for view in views]
     depths = (np.median(spread_of(cameras)[1]) or 1.0) * np.array([0.25, 0.5, 1, 2, 4, 16, 256])
-    corners = np.array([[corners_of(camera, depth) for depth in depths] for camera in cameras])
+    corners = np.array([[camera.corners(depth) for depth in depths] for camera in cameras])
     probes = np.concatenate([corners, corners.mean(2, keepdims=True)], 2).reshape(len(views), -1, 3)
     alone = np.arange(len(views))
     for witness in range(0, len(views), 1 + len(views) // MOST_SAMPLES):
-        alone = alone[~_sees(cameras[witness], probes[alone]).any(1) | (alone == witness)]
+        alone = alone[~cameras[witness].sees(probes[alone]).any(1) | (alone == witness)]
     return _naming([views[number] for number in alone], "have no overlap with any other", "Add views between them")
 
 
@@ -137,7 +120,7 @@ def _folding_lenses(views: list[View]) -> list[str]:
         k1, k2, *_ = camera.distortion
         bent = radii * (1 + k1 * radii**2 + k2 * radii**4)
         peaks = bent[:-1][np.diff(bent) < 0]
-        reach = np.linalg.norm(corners_of(camera, 1) - camera.position - camera.forward, axis=1).max()
+        reach = np.linalg.norm(camera.corners(1) - camera.position - camera.forward, axis=1).max()
         return bool(len(peaks) and peaks[0] < reach)
 
     folded = [view for view in views if any(view.camera.distortion) and folds(view.camera)]

@@ -35,7 +35,8 @@ def read_ply(path: Path) -> PointCloud | None:
         with path.open("rb") as file:
             vertices = _vertices(path, file)
         names = vertices.dtype.names or ()
-        positions = np.stack([vertices[axis] for axis in AXES], 1).astype(np.float64)
+        with np.errstate(invalid="ignore"):  # a signalling NaN, which is dropped with the other kind
+            positions = np.stack([vertices[axis] for axis in AXES], 1).astype(np.float64)
         colours = np.full(positions.shape, GREY)
         if set(CHANNELS) <= set(names):
             colours = np.nan_to_num(np.stack([vertices[channel] for channel in CHANNELS], 1))

@@ -9,7 +9,7 @@ from ...backend.capture_settings import MAX_VIEWS, CaptureSettings, require_size
 from ...datasets.cameras import Array, Camera
 from ...datasets.errors import UserError
 from ..cameras import camera_of, scene_size
-from ..results import is_result
+from ..results.placing import is_result
 
 HELD_OUT_EVERY = 8  # as LLFF has it
 

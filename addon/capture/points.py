@@ -7,7 +7,6 @@ import bpy
 import numpy as np
 
 from ...backend.events import Job, Tally
-from ...datasets.cameras import Array, Camera
 from ...datasets.dataset import Dataset, PointCloud
 from .passes import render_surfaces
 
@@ -24,17 +23,10 @@ def gather_points(scene: bpy.types.Scene, dataset: Dataset, seed: int) -> Job[Po
         rgba = _read_image(view.image)
         solid = np.argwhere((depth > 0) & (rgba[..., 3] > 127))
         rows, columns = random.permutation(solid)[: MOST_POINTS // len(views)].T
-        positions.append(unproject(view.camera, columns + 0.5, rows + 0.5, depth[rows, columns]))
+        positions.append(view.camera.unproject(np.column_stack([columns, rows]) + 0.5, depth[rows, columns]))
         colours.append(rgba[rows, columns, :3])
         yield tally.advance()
     return PointCloud(np.concatenate(positions), np.concatenate(colours))
-
-
-def unproject(camera: Camera, x: Array, y: Array, depth: Array) -> Array:
-    """The world points [n, 3] at these pixel coordinates and camera z, for a camera with no distortion."""
-    spread = 1.0 if camera.orthographic else depth
-    right, up = (x - camera.centre_x) / camera.focal_x * spread, (camera.centre_y - y) / camera.focal_y * spread
-    return np.stack([right, up, -depth], 1) @ camera.camera_to_world[:3, :3].T + camera.position
 
 
 def _read_image(path: Path) -> np.ndarray:

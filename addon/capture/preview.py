@@ -16,7 +16,6 @@ from ..cameras import camera_of
 from ..results.showing import HIDDEN
 from .animated import curves_of
 from .own_cameras import chosen_cameras, deal, image_shape, path_frames, split_sizes
-from .points import unproject
 from .staging import rig_cameras
 from .subject import set_floors_aside, subject_objects, subject_points
 from .survey import survey_viewport
@@ -95,8 +94,5 @@ def _keyed_views(item: Any, view: Camera, frames: Array) -> list[Camera]:
 
 
 def _pyramids(cameras: list[Camera], depth: float) -> Array:
-    corners = []
-    for camera in cameras:
-        x, y = np.array([0, 1, 1, 0]) * camera.width, np.array([0, 0, 1, 1]) * camera.height
-        corners.append(np.vstack([camera.position, unproject(camera, x, y, np.full(4, depth))]))
-    return np.array(corners)[:, PYRAMID_EDGES].reshape(-1, 3)
+    corners = np.array([[camera.position, *camera.corners(depth)] for camera in cameras])
+    return corners[:, PYRAMID_EDGES].reshape(-1, 3)

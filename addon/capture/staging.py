@@ -13,7 +13,7 @@ from ...datasets.dataset import SPLITS, listed
 from ...datasets.errors import UserError
 from ...datasets.framing import framing, framing_for
 from ...datasets.rigs import rig
-from ..results import is_result
+from ..results.placing import is_result
 from .border import can_use_border, occupied_cells
 from .engines import use_device
 from .lighting import add_studio_lights, is_lit

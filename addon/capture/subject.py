@@ -6,7 +6,7 @@ import numpy as np
 from ...backend.capture_settings import OWN_CAMERAS, CaptureSettings
 from ...datasets.cameras import Array
 from ...datasets.errors import UserError
-from ..results import is_result
+from ..results.placing import is_result
 from .survey import Survey
 
 FLOOR_THICKNESS = 0.03  # of its width, at most

@@ -6,7 +6,8 @@ import bpy
 
 from ...datasets.files import replacing
 from ..capture.loading import load_scene, start_empty_scene
-from ..results import import_mesh, import_views
+from ..results.geometry import import_mesh
+from ..results.views import import_views
 from .orrery import build_orrery
 
 SOURCE = "Orrery"

@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from ...backend.raw_frames import Frame
 from ...datasets.cameras import Array
+from ..colours import LINEAR
 
 NOTHING = 1e10  # the depth that Blender's engines give to empty pixels
-_SRGB = np.arange(256) / 255
-LINEAR = np.where(_SRGB <= 0.04045, _SRGB / 12.92, ((_SRGB + 0.055) / 1.055) ** 2.4).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)

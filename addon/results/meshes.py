@@ -10,7 +10,7 @@ import bpy
 import numpy as np
 
 from ...datasets.errors import UserError
-from ..field.layers import LINEAR
+from ..colours import LINEAR
 
 COLOURS = "Col"
 VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 4)])

@@ -1,5 +1,6 @@
 """Bringing a `render` folder into a scene: as cameras with backgrounds, as image planes, or as one moving camera."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -36,11 +37,15 @@ def import_views(
     placement: Array | None = None,
     form: Form = "cameras",
     first_frame: int = 1,
+    focus: ArrayLike = (0, 0, 0),
 ) -> list[bpy.types.Object]:
-    """`placement` [4, 4] moves them to a field that was moved. A sequence starts at `first_frame`."""
+    """`placement` [4, 4] moves them to a field that was moved. A sequence starts at `first_frame`.
+
+    `focus` is where the subject is, in the dataset's frame.
+    """
     views, dataset_to_scene = read_transforms(folder / TRANSFORMS)
     to_scene = dataset_to_scene if placement is None else placement @ dataset_to_scene
-    cameras, middle = [view.camera.transformed(to_scene) for view in views], to_scene[:3, 3]
+    cameras, middle = [view.camera.transformed(to_scene) for view in views], to_scene[:3] @ np.append(focus, 1)
     had_camera = scene.camera is not None
     remove_results(scene, preset, VIEW)
     names = [f"NeRF {preset} view {number:04}" for number in range(len(cameras))]
@@ -110,13 +115,10 @@ def _moving_camera(
 
 def _plane(name: str, camera: Camera, middle: Array, path: Path) -> bpy.types.Object:
     """It stands before its camera, which it would fill exactly."""
-    depth = PLANE_DISTANCE * _distance(camera, middle)
-    uvs = np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]])
-    pixels = uvs * [camera.width, camera.height] - [camera.centre_x, camera.height - camera.centre_y]
-    corners = pixels / [camera.focal_x, camera.focal_y] * (1 if camera.orthographic else depth)
+    corners = replace(camera, camera_to_world=np.eye(4)).corners(PLANE_DISTANCE * _distance(camera, middle))
     mesh = bpy.data.meshes.new(name)
-    mesh.from_pydata([(x, y, -depth) for x, y in corners], [], [(0, 1, 2, 3)])
-    mesh.uv_layers.new().data.foreach_set("uv", uvs.ravel())
+    mesh.from_pydata(corners[::-1].tolist(), [], [(0, 1, 2, 3)])
+    mesh.uv_layers.new().data.foreach_set("uv", [0, 0, 1, 0, 1, 1, 0, 1])
     mesh.materials.append(image_material(name, _image(name, path)))
     placed = bpy.data.objects.new(name, mesh)
     move_to(placed, camera)

@@ -9,9 +9,8 @@ from typing import Any
 
 import bpy
 
-from ...backend.workers import Worker
+from ...backend.workers import TASK_ID, Worker
 from ..tasks import POLL_SECONDS, Followed, scratch_folder
-from .worker import TASK_ID
 
 SCRIPT = Path(__file__).with_name("worker_script.py")
 

@@ -9,11 +9,10 @@ from typing import Any
 from ...backend.events import Event, Failed, Finished, Job, Progress, encode_event
 from ...backend.failures import explained_failures
 from ...backend.processes import take_stdin
+from ...backend.workers import TASK_ID
 from ...datasets.errors import UserError
 from .installing import examine, set_up
 from .tools import Stage
-
-TASK_ID = 0
 
 
 def main(events: Path) -> None:

@@ -26,12 +26,12 @@ def capture(scene: bpy.types.Scene, then: Then = None) -> None:
     _render(scene, out, settings, then)
 
 
-def resume(scene: bpy.types.Scene, then: Then = None) -> None:
+def resume(scene: bpy.types.Scene) -> None:
     """With the scene and the settings as they were when it began."""
     out = unfinished_capture(scene)
     if out is None:
         raise UserError("The latest capture in the output folder is not waiting to be resumed. Capture anew.")
-    _render(scene, out, Snapshot(out).settings, then)
+    _render(scene, out, Snapshot(out).settings)
 
 
 def unfinished_capture(scene: bpy.types.Scene) -> Path | None:
@@ -39,7 +39,7 @@ def unfinished_capture(scene: bpy.types.Scene) -> Path | None:
     return latest if latest and Snapshot(latest).taken else None
 
 
-def _render(scene: bpy.types.Scene, out: Path, settings: CaptureSettings, then: Then) -> None:
+def _render(scene: bpy.types.Scene, out: Path, settings: CaptureSettings, then: Then = None) -> None:
     def conclude(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
         note_speed(settings, result["samples"], result["seconds"])
         settings_of(scene).dataset = str(out)

@@ -21,7 +21,7 @@ from ..ui.properties import absolute, settings_of
 from .places import unused_path
 
 
-def add_views(scene: bpy.types.Scene, then: Then = None, viewport: Camera | None = None) -> None:
+def add_views(scene: bpy.types.Scene, viewport: Camera | None = None) -> None:
     """`viewport` is needed if the settings ask for its view."""
     chosen = settings_of(scene)
     run, form, first_frame = absolute(chosen.run), chosen.view_form, scene.frame_start
@@ -31,7 +31,7 @@ def add_views(scene: bpy.types.Scene, then: Then = None, viewport: Camera | None
 
     def conclude(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
         upright = result["upright"] if placement is None else None
-        added = import_views(scene, out, result["preset"], upright, placement, form, first_frame)
+        added = import_views(scene, out, result["preset"], upright, placement, form, first_frame, result["focus"])
         settings_of(scene).reveal_results()
         settings_of(scene).picture = "rgb"
         what = added[0].name if len(added) == 1 else f"{len(added)} {form}"
@@ -41,23 +41,23 @@ def add_views(scene: bpy.types.Scene, then: Then = None, viewport: Camera | None
 
     field = field_of_run(scene, run) if chosen.view_path != "test" else None  # those are scored, so stay whole
     request = Render(run, out, chosen.for_views(cameras), crop=settings_of_field(field).crop if field else None)
-    activity.run_in_backend("results", request, require_backend(), scene, conclude, then)
+    activity.run_in_backend("results", request, require_backend(), scene, conclude)
 
 
 def add_mesh(scene: bpy.types.Scene, then: Then = None) -> None:
     _add_geometry(scene, MESH, ".ply", import_mesh, then)
 
 
-def add_volume(scene: bpy.types.Scene, then: Then = None) -> None:
-    _add_geometry(scene, VOLUME, ".vdb", import_volume, then)
+def add_volume(scene: bpy.types.Scene) -> None:
+    _add_geometry(scene, VOLUME, ".vdb", import_volume)
 
 
-def add_points(scene: bpy.types.Scene, then: Then = None) -> None:
-    _add_geometry(scene, POINTS, ".ply", import_points, then)
+def add_points(scene: bpy.types.Scene) -> None:
+    _add_geometry(scene, POINTS, ".ply", import_points)
 
 
 def _add_geometry(
-    scene: bpy.types.Scene, kind: str, suffix: str, bring_in: Callable[..., bpy.types.Object], then: Then
+    scene: bpy.types.Scene, kind: str, suffix: str, bring_in: Callable[..., bpy.types.Object], then: Then = None
 ) -> None:
     chosen = settings_of(scene)
     run = absolute(chosen.run)

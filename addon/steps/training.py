@@ -22,32 +22,32 @@ def train(scene: bpy.types.Scene, then: Then = None) -> None:
     _follow_training(scene, Train(absolute(chosen.dataset), run, chosen.for_training()), run, then)
 
 
-def train_further(scene: bpy.types.Scene, then: Then = None) -> None:
+def train_further(scene: bpy.types.Scene) -> None:
     chosen = settings_of(scene)
     run, dataset = absolute(chosen.run), absolute(chosen.dataset) if chosen.dataset else None
-    _follow_training(scene, TrainFurther(run, dataset, chosen.for_training()), run, then)
+    _follow_training(scene, TrainFurther(run, dataset, chosen.for_training()), run)
 
 
-def add_field(scene: bpy.types.Scene, then: Then = None) -> None:
+def add_field(scene: bpy.types.Scene) -> None:
     run = absolute(settings_of(scene).run)
 
     def conclude(scene: bpy.types.Scene, outline: dict[str, Any]) -> str:
         return _show_field(scene, run, outline)
 
-    activity.run_in_backend("field", Outline(run), require_backend(), scene, conclude, then)
+    activity.run_in_backend("field", Outline(run), require_backend(), scene, conclude)
 
 
-def show_cameras(scene: bpy.types.Scene, then: Then = None) -> None:
+def show_cameras(scene: bpy.types.Scene) -> None:
     def conclude(scene: bpy.types.Scene, survey: dict[str, Any]) -> str:
         place_cameras(scene, survey)
         counts = ", ".join(f"{len(cameras)} {SPLIT_NAMES[split]}" for split, cameras in survey["splits"].items())
         return "\n".join([f"Cameras: {counts}.", *survey["notes"]])
 
     request = Survey(absolute(settings_of(scene).dataset))
-    activity.run_in_backend("train", request, require_backend(), scene, conclude, then)
+    activity.run_in_backend("train", request, require_backend(), scene, conclude)
 
 
-def _follow_training(scene: bpy.types.Scene, request: Train | TrainFurther, run: Path, then: Then) -> None:
+def _follow_training(scene: bpy.types.Scene, request: Train | TrainFurther, run: Path, then: Then = None) -> None:
     def begin(scene: bpy.types.Scene, outline: dict[str, Any]) -> str:
         settings_of(scene).run = str(run)
         return "" if field_of_run(scene, run) else _show_field(scene, run, outline)

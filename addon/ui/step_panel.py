@@ -1,6 +1,5 @@
 """What the sidebar's steps share. Panels only draw."""
 
-from pathlib import Path
 from typing import Any
 
 import bpy
@@ -10,7 +9,7 @@ from ..tasks import Step, Task
 from ..training_task import TrainingTask
 from .pictures import pictures
 from .properties import SceneSettings, settings_of
-from .text import draw_paragraph, progress_details
+from .text import draw_error, draw_paragraph, progress_details
 
 ICON_UNIT, BOX_MARGINS = 20, 70  # pixels at an interface scale of 1
 
@@ -33,14 +32,6 @@ class StepPanel(bpy.types.Panel):
                 draw_paragraph(box, context, notice, "INFO")
             if task.error:
                 draw_error(box, context, task.error, task.worker.log)
-
-
-def draw_error(layout: Any, context: Any, message: str, log: Path | None) -> None:
-    alarm = layout.column()
-    alarm.alert = True
-    draw_paragraph(alarm, context, message, "ERROR")
-    if log:
-        layout.operator("wm.path_open", text="Open Log", icon="TEXT").filepath = str(log)
 
 
 def draw_stuck_backend(layout: Any, context: Any) -> None:

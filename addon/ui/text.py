@@ -1,6 +1,7 @@
 """Sentences in a panel. Blender's labels hold one line each and cut off the rest."""
 
 import textwrap
+from pathlib import Path
 from typing import Any
 
 import bpy
@@ -18,6 +19,14 @@ def draw_paragraph(layout: Any, context: bpy.types.Context, text: str, icon: str
     column.scale_y = 0.8
     for number, line in enumerate(lines):
         column.label(text=line, icon="BLANK1" if number else icon, translate=False)
+
+
+def draw_error(layout: Any, context: bpy.types.Context, message: str, log: Path | None) -> None:
+    alarm = layout.column()
+    alarm.alert = True
+    draw_paragraph(alarm, context, message, "ERROR")
+    if log:
+        layout.operator("wm.path_open", text="Open Log", icon="TEXT").filepath = str(log)
 
 
 def progress_details(progress: Progress) -> list[str]:

@@ -9,6 +9,7 @@ from ..capture_settings import CaptureSettings
 from ..console import follow
 from ..settings import Preset
 from .paths import PathLike, optional_path
+from .running import settled
 
 
 def demo(
@@ -28,21 +29,22 @@ def demo(
 def capture(
     scene: PathLike | Sequence[PathLike],
     out: PathLike,
+    settings: CaptureSettings | None = None,
     *,
     blender: PathLike | None = None,
     overwrite: bool = False,
     shard: str | None = None,
     quiet: bool = False,
-    **settings: Any,
+    **changes: Any,
 ) -> Path:
-    """Render a scene to a dataset, or a list of scenes to a folder each. `settings` are CaptureSettings' fields.
+    """Render a scene to a dataset, or a list of scenes to a folder each. `changes` are CaptureSettings' fields.
 
     The same call again carries on where it stopped. Of a list, the scenes that fail are named once the rest are done.
     """
     from ..capture import capture as one
     from ..capture import capture_many
 
-    options = Path(out), CaptureSettings(**settings), optional_path(blender), overwrite, shard
+    options = Path(out), settled(CaptureSettings, settings, changes), optional_path(blender), overwrite, shard
     if isinstance(scene, str | os.PathLike):
         return follow(one(Path(scene), *options), quiet)
     return follow(capture_many([Path(path) for path in scene], *options), quiet)

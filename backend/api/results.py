@@ -5,47 +5,56 @@ from typing import Any
 
 from ..console import follow
 from ..messages import Export, Render
+from ..outcomes import Exported, RenderedViews, Scores
 from ..result_settings import EvalSettings, ExportSettings, RenderSettings
-from .paths import PathLike, optional_path
+from .paths import PathLike
+from .running import follow_together, settled
 
 
 def render(
     run: PathLike,
     out: PathLike,
+    settings: RenderSettings | None = None,
     *,
-    cameras: PathLike | None = None,
     overwrite: bool = False,
+    torchrun: bool = False,
     quiet: bool = False,
-    **settings: Any,
-) -> dict[str, Any]:
-    """Render views of a run into the folder `out`. `settings` are the fields of RenderSettings."""
-    request = Render(Path(run), Path(out), RenderSettings(cameras=optional_path(cameras), **settings), overwrite)
+    **changes: Any,
+) -> RenderedViews:
+    """Render views of a run into the folder `out`. `changes` are fields of RenderSettings."""
+    request = Render(Path(run), Path(out), settled(RenderSettings, settings, changes), overwrite)
     from ..rendering import render as job
 
-    return follow(job(request), quiet)
+    return follow_together(lambda team: job(request, team=team), request, torchrun, quiet)
 
 
 def evaluate(
     run: PathLike,
+    settings: EvalSettings | None = None,
     *,
-    dataset: PathLike | None = None,
-    errors: PathLike | None = None,
     overwrite: bool = False,
+    torchrun: bool = False,
     quiet: bool = False,
-    **settings: Any,
-) -> dict[str, Any]:
-    """Score a run against the images of a split. `settings` are the fields of EvalSettings."""
-    chosen = EvalSettings(dataset=optional_path(dataset), errors=optional_path(errors), **settings)
+    **changes: Any,
+) -> Scores:
+    """Score a run against the images of a split. `changes` are fields of EvalSettings."""
+    request = Path(run), settled(EvalSettings, settings, changes), overwrite
     from ..evaluation import evaluate as job
 
-    return follow(job(Path(run), chosen, overwrite), quiet)
+    return follow_together(lambda team: job(*request, team), request, torchrun, quiet)
 
 
 def export(
-    run: PathLike, out: PathLike, *, overwrite: bool = False, quiet: bool = False, **settings: Any
-) -> dict[str, Any]:
-    """Write a mesh, points or a volume, by the suffix of `out`. `settings` are the fields of ExportSettings."""
-    request = Export(Path(run), Path(out), ExportSettings(**settings), overwrite)
+    run: PathLike,
+    out: PathLike,
+    settings: ExportSettings | None = None,
+    *,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **changes: Any,
+) -> Exported:
+    """Write a mesh, points or a volume, by the suffix of `out`. `changes` are fields of ExportSettings."""
+    request = Export(Path(run), Path(out), settled(ExportSettings, settings, changes), overwrite)
     from ..exporting.job import export as job
 
     return follow(job(request), quiet)

@@ -1,76 +1,107 @@
-"""The verbs that make a run."""
+"""The verbs that make runs."""
 
 import time
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..console import deferred_interrupt, follow
 from ..messages import Train
+from ..outcomes import Trained
 from ..result_settings import EvalSettings
-from ..settings import ImportSettings, Split, TrainSettings
+from ..settings import PAPER, ImportSettings, Split, TrainSettings
 from .paths import PathLike, optional_path
+from .running import follow_together, settled
 
 
 def train(
     dataset: PathLike,
     out: PathLike,
+    settings: TrainSettings | None = None,
     *,
     resume: bool = False,
     overwrite: bool = False,
+    tensorboard: PathLike | None = None,
+    torchrun: bool = False,
     quiet: bool = False,
     started: float | None = None,
-    **settings: Any,
-) -> dict[str, Any]:
-    """Train a field into the run folder `out`. `settings` are the fields of TrainSettings. Ctrl-C saves first.
+    **changes: Any,
+) -> Trained:
+    """Train a field into the run folder `out`. `changes` are fields of TrainSettings. Ctrl-C saves first.
 
     `seconds` count from this call, or from `started` on the monotonic clock.
     """
     started = time.monotonic() if started is None else started
-    request = Train(Path(dataset), Path(out), TrainSettings(**_plain(settings)), resume, overwrite)
-    from ..training import train as job
+    request = Train(Path(dataset), Path(out), settled(TrainSettings, settings, changes), resume, overwrite)
+    from ..board import train_with_board
 
     with deferred_interrupt() as interrupted:
-        return follow(job(request, interrupted, started), quiet)
+        job = partial(train_with_board, request, optional_path(tensorboard), interrupted, started)
+        trained = follow_together(job, request, torchrun, quiet)
+    if trained is None:  # stopped by a signal to another process, or by one that this process has outlived
+        raise KeyboardInterrupt
+    return trained
+
+
+def suite(
+    datasets: Sequence[PathLike],
+    out: PathLike,
+    settings: TrainSettings | None = None,
+    *,
+    split: Split = "test",
+    every: int = 1,
+    lpips: bool = False,
+    tensorboard: PathLike | None = None,
+    torchrun: bool = False,
+    quiet: bool = False,
+    **changes: Any,
+) -> list[dict[str, Any]]:
+    """Train and score each dataset in a folder of `out`. A row has its scores, or else an `error`."""
+    training = settled(TrainSettings, settings, changes)
+    scoring = EvalSettings(split, every, lpips=lpips, device=training.device)
+    folders = [Path(datasets)] if isinstance(datasets, PathLike) else list(map(Path, datasets))
+    from ..studies import Study
+
+    study = Study(Path(out), training, scoring, optional_path(tensorboard))
+    with deferred_interrupt() as interrupted:
+        return follow_together(partial(study.suite, folders, interrupted), (study, folders), torchrun, quiet)
 
 
 def ablate(
     dataset: PathLike,
     out: PathLike,
+    settings: TrainSettings = PAPER,
     *,
     split: Split = "test",
     every: int = 1,
     lpips: bool = False,
+    tensorboard: PathLike | None = None,
+    torchrun: bool = False,
     quiet: bool = False,
-    **settings: Any,
+    **changes: Any,
 ) -> list[dict[str, Any]]:
-    """Train and score the paper's nine ablations in `out`. `settings` are as for `train`, with the preset `paper`."""
-    chosen: dict[str, Any] = {"preset": "paper"} | _plain(settings)
-    training = TrainSettings(**chosen)
+    """Train and score the paper's nine ablations in `out`. The rest is as for `suite`."""
+    training = settled(TrainSettings, settings, changes)
     scoring = EvalSettings(split, every, lpips=lpips, device=training.device)
-    from ..ablations import ablate as job
+    from ..studies import Study
 
+    study = Study(Path(out), training, scoring, optional_path(tensorboard))
     with deferred_interrupt() as interrupted:
-        return follow(job(Path(dataset), Path(out), training, scoring, interrupted), quiet)
+        return follow_together(partial(study.ablate, Path(dataset), interrupted), (study, dataset), torchrun, quiet)
 
 
 def import_run(
     config: PathLike,
     out: PathLike,
+    settings: ImportSettings | None = None,
     *,
-    checkpoint: PathLike | None = None,
-    dataset: PathLike | None = None,
     overwrite: bool = False,
     quiet: bool = False,
-    **settings: Any,
+    **changes: Any,
 ) -> dict[str, Any]:
-    """Make a run from a config and checkpoint of nerf-pytorch. `settings` are the fields of ImportSettings."""
-    chosen = ImportSettings(optional_path(checkpoint), optional_path(dataset), **settings)
+    """Make a run from a config and checkpoint of nerf-pytorch. `changes` are fields of ImportSettings."""
+    chosen = settled(ImportSettings, settings, changes)
     from ..importing import import_run as job
 
     return follow(job(Path(config), Path(out), chosen, overwrite), quiet)
-
-
-def _plain(settings: dict[str, Any]) -> dict[str, Any]:
-    """A sweep's values are often NumPy's, which neither torch's seeds nor JSON take. A stored centre is a tuple."""
-    values = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in settings.items()}
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}

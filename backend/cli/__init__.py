@@ -1,12 +1,14 @@
 """The command line. Each command hands its options to the Python API; tyro reads the help from the docstrings."""
 
 import sys
+from contextlib import redirect_stdout
+from io import StringIO
 
 import tyro
 from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes
 
 from ...datasets.errors import UserError
-from ..environment import prepare_command
+from ..environment import place_in_torchrun, prepare_command
 from . import capturing, checking, datasets, results, serving, training
 
 COMMANDS = (
@@ -19,7 +21,8 @@ STYLE = (FlagCreatePairsOff, OmitArgPrefixes)
 def main() -> None:
     prepare_command()
     try:
-        _run(sys.argv[1:])
+        with redirect_stdout(StringIO() if place_in_torchrun()[0] else sys.stdout):  # one process speaks for all
+            _run(sys.argv[1:])
     except UserError as error:
         print(f"nerfsmith: {error}", file=sys.stderr)
         sys.exit(2)

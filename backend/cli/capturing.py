@@ -41,7 +41,7 @@ def capture(
         overwrite: Replace an earlier capture in the folder.
     """
     scene = scenes[0] if len(scenes) == 1 else scenes
-    capturing.capture(scene, out, blender=blender, overwrite=overwrite, shard=shard, **vars(settings))
+    capturing.capture(scene, out, settings, blender=blender, overwrite=overwrite, shard=shard)
     print(f"{'Shard' if shard else 'Dataset' if len(scenes) == 1 else 'Datasets'} saved in {out}")
 
 

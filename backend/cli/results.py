@@ -7,7 +7,7 @@ from typing import Any
 from ..api import results
 from ..exporting.summary import amount
 from ..result_settings import EvalSettings, ExportSettings, RenderSettings
-from .scores import conditions, measures
+from .scores import in_words
 
 
 def render(run: Path, /, out: Path, settings: RenderSettings, overwrite: bool = False) -> None:
@@ -18,7 +18,7 @@ def render(run: Path, /, out: Path, settings: RenderSettings, overwrite: bool = 
         out: The folder to write rgb/0000.png onward in.
         overwrite: Replace an earlier render in the folder.
     """
-    result = results.render(run, out, overwrite=overwrite, **vars(settings))
+    result = results.render(run, out, settings, overwrite=overwrite, torchrun=True)
     score = f", with a PSNR of {result['psnr']:.2f} dB" if "psnr" in result else ""
     views = "1 view" if result["views"] == 1 else f"{result['views']} views"
     print(f"{views} saved in {out / 'rgb'}{score}")
@@ -32,8 +32,8 @@ def evaluate(run: Path, /, settings: EvalSettings, overwrite: bool = False, json
         overwrite: Replace earlier error images.
         json: Print one JSON object, with each view's scores.
     """
-    scores = results.evaluate(run, overwrite=overwrite, **vars(settings))
-    print(dumps(scores) if json else f"{scores['preset']}: {measures(scores)} {conditions(scores)}")
+    scores = results.evaluate(run, settings, overwrite=overwrite, torchrun=True)
+    print(dumps(scores) if json else in_words(scores))
 
 
 def export(run: Path, /, out: Path, settings: ExportSettings, overwrite: bool = False) -> None:
@@ -44,7 +44,7 @@ def export(run: Path, /, out: Path, settings: ExportSettings, overwrite: bool = 
         out: A .ply, .glb or .obj file for a mesh or points, or a .vdb file for a volume.
         overwrite: Replace the file if it exists.
     """
-    result = results.export(run, out, overwrite=overwrite, **vars(settings))
+    result = results.export(run, out, settings, overwrite=overwrite)
     print(f"{amount(result)} saved in {out}")
 
 

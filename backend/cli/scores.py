@@ -1,12 +1,51 @@
-"""Scores in words."""
+"""Scores in words, and in tables beside the paper's."""
 
+import statistics
+from collections.abc import Mapping
 from typing import Any
 
+Row = dict[str, Any]
 
-def measures(scores: dict[str, Any]) -> str:
+# A row's key, its heading and its format.
+COLUMNS = {
+    "views": ("Views", "d"),
+    "pixels": ("Size", "s"),
+    "steps": ("Steps", "d"),
+    "seconds": ("Seconds", ".0f"),
+    "psnr": ("PSNR", ".2f"),
+    "ssim": ("SSIM", ".3f"),
+    "lpips": ("LPIPS", ".3f"),
+    "paper_psnr": ("Paper's PSNR", ".2f"),
+    "paper_ssim": ("Paper's SSIM", ".3f"),
+    "paper_lpips": ("Paper's LPIPS", ".3f"),
+    "paper_lego_psnr": ("Paper's lego", ".2f"),
+    "paper_mean_psnr": ("Paper's mean", ".2f"),
+}
+
+
+def in_words(scores: Mapping[str, Any]) -> str:
     lpips = f", LPIPS {scores['lpips']:.4f}" if "lpips" in scores else ""
-    return f"PSNR {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.4f}{lpips}"
+    conditions = "on {views} {split} views at {size[0]}×{size[1]}, on {background}".format(**scores)
+    return f"{scores['preset']}: PSNR {scores['psnr']:.2f} dB, SSIM {scores['ssim']:.4f}{lpips} {conditions}"
 
 
-def conditions(scores: dict[str, Any]) -> str:
-    return "on {views} {split} views at {size[0]}×{size[1]}, on {background}".format(**scores)
+def mean_row(rows: list[Row]) -> Row:
+    """Of the figures that every row has, so that no mean is over other scenes than its neighbour."""
+    averaged = (key for key, (_, form) in COLUMNS.items() if form.endswith("f") and all(key in row for row in rows))
+    return {key: statistics.fmean(row[key] for row in rows) for key in averaged}
+
+
+def table(rows: list[Row], name: str) -> str:
+    """`name` is the key of the first column."""
+    rows = [row | {"pixels": "{}×{}".format(*row["size"])} if "size" in row else row for row in rows]
+    keys = [key for key in COLUMNS if any(key in row and key.replace("paper_lpips", "lpips") in row for row in rows)]
+    lines = [[name.title(), *(COLUMNS[key][0] for key in keys)]]
+    lines += [
+        [_printable(row[name]), *(format(row[k], COLUMNS[k][1]) if k in row else "" for k in keys)] for row in rows
+    ]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    return "\n".join("  ".join([label.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for label, *rest in lines)
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else ascii(text)

@@ -1,20 +1,29 @@
 """The commands that make a run."""
 
 import time
+from json import dumps
 from pathlib import Path
 from typing import Any
 
+from ...datasets.errors import UserError
 from ..api import training
-from ..settings import ImportSettings, Split, TrainSettings
-from .scores import conditions, measures
+from ..settings import PAPER, ImportSettings, Split, TrainSettings
+from .scores import Row, mean_row, table
 
-PAPER = TrainSettings(preset="paper")
 # Python has done nothing but compute until now, so this thread's CPU time is the age of the process.
 PROCESS_STARTED = time.monotonic() - time.thread_time()
 EXIT_SECONDS = 0.5  # to store compiled kernels, and to unload them and torch
 
 
-def train(dataset: Path, /, out: Path, settings: TrainSettings, resume: bool = False, overwrite: bool = False) -> None:
+def train(
+    dataset: Path,
+    /,
+    out: Path,
+    settings: TrainSettings,
+    resume: bool = False,
+    overwrite: bool = False,
+    tensorboard: Path | None = None,
+) -> None:
     """Train a field on a dataset. Ctrl-C stops and saves.
 
     Args:
@@ -22,10 +31,47 @@ def train(dataset: Path, /, out: Path, settings: TrainSettings, resume: bool = F
         out: The run folder to write.
         resume: Carry on with the run's own settings. With --seconds or --steps, that is its new total.
         overwrite: Replace an earlier run in the folder.
+        tensorboard: A folder for TensorBoard's logs.
     """
-    started = PROCESS_STARTED - EXIT_SECONDS
-    result = training.train(dataset, out, resume=resume, overwrite=overwrite, started=started, **vars(settings))
+    options: dict[str, Any] = {"resume": resume, "overwrite": overwrite, "tensorboard": tensorboard}
+    result = training.train(dataset, out, settings, torchrun=True, started=PROCESS_STARTED - EXIT_SECONDS, **options)
     print(f"{result['preset']}: {result['steps']} steps in {result['seconds']:.1f} s, saved in {out}")
+
+
+def suite(
+    datasets: tuple[Path, ...],
+    /,
+    out: Path,
+    settings: TrainSettings,
+    split: Split = "test",
+    every: int = 1,
+    lpips: bool = False,
+    tensorboard: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Train and score many datasets, and print them beside the paper's figures. Run it again to carry on.
+
+    Args:
+        datasets: Dataset folders.
+        out: The folder for a run of each, and for suite.json.
+        split: The views to score against.
+        every: Score only every so many of them.
+        lpips: Also score by LPIPS.
+        tensorboard: A folder for TensorBoard's logs.
+        json: Print one JSON object.
+    """
+    scoring: dict[str, Any] = {"split": split, "every": every, "lpips": lpips}
+    rows = training.suite(datasets, out, settings, tensorboard=tensorboard, torchrun=True, **scoring)
+    mean = mean_row(rows)
+    if json:
+        print(dumps({"rows": rows, "mean": mean}))
+    else:
+        print(table([*rows, {"dataset": "Mean"} | mean] if len(rows) > 1 and "psnr" in mean else rows, "dataset"))
+        _explain(
+            rows,
+            "Its scenes are known by their folders' names. It scored 200 views at 800×800, or every 8th at 1008×756",
+        )
+    _require_success(rows, "dataset")
 
 
 def ablate(
@@ -36,6 +82,7 @@ def ablate(
     split: Split = "test",
     every: int = 1,
     lpips: bool = False,
+    tensorboard: Path | None = None,
 ) -> None:
     """Train and score the paper's nine ablations, and print them beside its figures. Run it again to carry on.
 
@@ -45,12 +92,13 @@ def ablate(
         split: The views to score against.
         every: Score only every so many of them.
         lpips: Also score by LPIPS.
+        tensorboard: A folder for TensorBoard's logs.
     """
-    rows = training.ablate(dataset, out, split=split, every=every, lpips=lpips, **vars(settings))
-    print(f"Scored {conditions(rows[0])}. The paper's figures are at 800×800, after a day or more each.")
-    for row in rows:
-        paper = f"paper: lego {row['paper_lego_psnr']:.2f}, mean {row['paper_mean_psnr']:.2f}"
-        print(f"{row['ablation']:<19}{row['steps']:>7} steps   {measures(row)}   {paper}")
+    scoring: dict[str, Any] = {"split": split, "every": every, "lpips": lpips}
+    rows = training.ablate(dataset, out, settings, tensorboard=tensorboard, torchrun=True, **scoring)
+    print(table(rows, "ablation"))
+    _explain(rows, "Its figures are PSNRs at 800×800")
+    _require_success(rows, "ablation")
 
 
 def import_run(config: Path, /, out: Path, settings: ImportSettings, overwrite: bool = False) -> None:
@@ -61,8 +109,20 @@ def import_run(config: Path, /, out: Path, settings: ImportSettings, overwrite: 
         out: The run folder to write.
         overwrite: Replace an earlier run in the folder.
     """
-    result = training.import_run(config, out, overwrite=overwrite, **vars(settings))
+    result = training.import_run(config, out, settings, overwrite=overwrite)
     print(f"{result['preset']}: imported at step {result['steps']}, saved in {out}")
 
 
-COMMANDS: dict[str, Any] = {"train": train, "ablate": ablate, "import": import_run}
+def _explain(rows: list[Row], conditions: str) -> None:
+    scored = [row for row in rows if "psnr" in row]
+    print(f"\n{scored[0]['preset']}, scored on {' and '.join(dict.fromkeys(row['split'] for row in scored))} views.")
+    if any(key.startswith("paper_") for row in rows for key in row):
+        print(f"The paper trained for a day or more each. {conditions}.")
+
+
+def _require_success(rows: list[Row], name: str) -> None:
+    if failures := [f"  {row[name]}: {row['error']}" for row in rows if "error" in row]:
+        raise UserError("\n".join([f"{len(failures)} of {len(rows)} rows failed.", *failures]))
+
+
+COMMANDS: dict[str, Any] = {"train": train, "suite": suite, "ablate": ablate, "import": import_run}

@@ -1,7 +1,6 @@
 """The `export` job: a coloured mesh, points or a volume from the field's density, in the scene's coordinates."""
 
 from tempfile import TemporaryFile
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ...datasets.files import remove_drafts, replacing, writing_to
 from ..devices import select_hardware
 from ..events import Job, Notice, Progress
 from ..messages import Export
+from ..outcomes import Exported
 from ..placement import upright_in_scene
 from ..renderer import Renderer
 from ..runs import Run
@@ -22,7 +22,7 @@ from .surface import Surface, wanted_vertices
 from .vdb import encode_vdb
 
 
-def export(request: Export, renderer: Renderer | None = None) -> Job[dict[str, Any]]:
+def export(request: Export, renderer: Renderer | None = None) -> Job[Exported]:
     """`renderer` stands in for the run's saved field, as during training."""
     out, suffix, settings = request.out, request.out.suffix.lower(), request.settings
     if out.is_dir():
@@ -43,10 +43,12 @@ def export(request: Export, renderer: Renderer | None = None) -> Job[dict[str, A
     level = lattice.surface_density * settings.threshold
     shape = yield from _seen_shape(request, renderer, cameras, lattice, level)
     to_scene = dataset.dataset_to_scene @ np.linalg.inv(renderer.space.dataset_to_field)
+    upright = upright_in_scene(dataset).tolist()
+    result = Exported(file=out, preset=preset, upright=upright, surface_density=level / scale_of(to_scene))
     yield Progress("Writing", 0.0)
     if suffix == ".vdb":
         grids = fog_grids(lattice, level, shape, to_scene)
-        content, counts = encode_vdb(grids, to_scene @ lattice.to_field), {"voxels": len(grids["density"].voxels)}
+        content, result["voxels"] = encode_vdb(grids, to_scene @ lattice.to_field), len(grids["density"].voxels)
     else:
         if settings.points:
             shape = shape.scattered(settings.points)
@@ -55,13 +57,12 @@ def export(request: Export, renderer: Renderer | None = None) -> Job[dict[str, A
             if not 0 < len(shape.surface.faces) <= settings.faces:
                 raise UserError(f"{request.run} is too intricate for {settings.faces} faces. Allow more of them.")
         content = shape.encoded(suffix, to_scene)
-        counts = {"vertices": len(shape.surface.vertices), "faces": len(shape.surface.faces)}
+        result["vertices"], result["faces"] = len(shape.surface.vertices), len(shape.surface.faces)
     remove_drafts(out.parent, of={out.name})
     with replacing(out) as draft:
         draft.write_bytes(content)
     yield Progress("Writing", 1.0)
-    placing = {"preset": preset, "upright": upright_in_scene(dataset).tolist()}
-    return {"file": out, **counts, "surface_density": level / scale_of(to_scene), **placing}
+    return result
 
 
 def _seen_shape(

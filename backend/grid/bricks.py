@@ -8,19 +8,21 @@ row number with its lowest vertex. Brick 0 stands for all empty space.
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import quadrants as qd
 import torch
 from torch import Tensor
 
 from ...datasets.cameras import Array
 from ..hull import Voxels
-from ..kernel_types import Bytes, Ints
-from .cells import BRICK, SIDE, cells_around, cells_from, corners_of, flags_from, gaps_between, words_from
+from ..kernel_types import Bytes, Ints, vectors
+from .cells import BIT_STRIDES, BRICK, SIDE, cells_around, cells_from, corners_of, flags_from, gaps_between, words_from
 
 LONGEST_GAP = 16  # blocks
 
 Eight: Any = qd.types.vector(8, qd.f32)  # a number for each corner of a cell, z counting fastest
 Corners: Any = qd.types.vector(8, qd.i32)
+CornerRows: Any = vectors(8, qd.i32)
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Index:
     bricks: Ints  # [blocks]: the first row of each block's brick
     gaps: Bytes  # [blocks]: the chessboard distance to the nearest block with an occupied cell
     masks: Ints  # [rows / 32]: a bit for each occupied cell
+    reach: CornerRows  # [2 * 64]: for each place in a brick, the steps to its corners' blocks, and then their places
     blocks_x: int
     blocks_y: int
     blocks_z: int
@@ -80,10 +83,21 @@ class Layout:
     def _occupy(self, cells: Tensor) -> None:
         numbers: tuple[Any, ...] = (*cells.shape, *self.low.tolist(), self.cell, int(self.contracted))
         masks = self._by_brick(cells).view(torch.int32)
-        self.cells, self.index = cells, Index(self.bricks, gaps_between(cells, LONGEST_GAP).flatten(), masks, *numbers)
+        gaps = gaps_between(cells, LONGEST_GAP).flatten()
+        self.cells, self.index = cells, Index(self.bricks, gaps, masks, _reach(cells), *numbers)
 
     def _by_brick(self, cells: Tensor) -> Tensor:
         return torch.cat([cells.new_zeros(1), cells.flatten()[self.owners]])
+
+
+def _reach(cells: Tensor) -> Tensor:
+    corners = np.indices((SIDE,) * 3).reshape(3, BRICK, 1) + np.indices((2,) * 3).reshape(3, 1, 8)
+    _, down, deep = cells.shape
+    steps, places = (
+        np.tensordot([down * deep, deep, 1], corners // SIDE, 1),
+        np.tensordot(BIT_STRIDES, corners % SIDE, 1),
+    )
+    return torch.tensor(np.vstack([steps, places]), dtype=torch.int32, device=cells.device)
 
 
 @qd.func
@@ -118,19 +132,9 @@ def is_occupied(index: Index, i: int, j: int, k: int) -> int:
 
 
 @qd.func
-def corner_rows(index: Index, i: int, j: int, k: int) -> Corners:
-    # Along each axis, the next vertex is one place on, or else in the next block and three places back.
-    cross_x, cross_y, cross_z = ((i & 3) + 1) >> 2, ((j & 3) + 1) >> 2, ((k & 3) + 1) >> 2
-    block, place = block_of(index, i, j, k), place_in_brick(i, j, k)
-    block_x, block_y = cross_x * index.blocks_y * index.blocks_z, cross_y * index.blocks_z
-    place_x, place_y, place_z = 16 - (cross_x << 6), 4 - (cross_y << 4), 1 - (cross_z << 2)
-    return qd.Vector(
-        [
-            index.bricks[block + (corner >> 2) * block_x + (corner >> 1 & 1) * block_y + (corner & 1) * cross_z]
-            + (place + (corner >> 2) * place_x + (corner >> 1 & 1) * place_y + (corner & 1) * place_z)
-            for corner in qd.static(range(8))
-        ]
-    )
+def corner_rows(index: Index, block: int, place: int) -> Corners:
+    bricks = qd.Vector([index.bricks[block + index.reach[place][corner]] for corner in qd.static(range(8))])
+    return bricks + index.reach[BRICK + place]
 
 
 @qd.func

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ...datasets.cameras import Array
 from ..devices import Hardware
 from ..field import Batch, Rendered, State, prefixed, section
-from ..hull import Voxels
+from ..hull import Voxels, cube_side
 from ..rays import Rays
 from .batch_by_batch import BatchByBatch
 from .bricks import Layout
@@ -28,15 +27,10 @@ from .volume import Volume, refined
 
 STRIDE = Stride(step=0.8, min_weight=1e-2, min_transmittance=1e-2)
 VERSION_1_STRIDE = Stride(step=0.8, min_weight=4e-3, min_transmittance=1e-2)  # that run format did not store it
-PENALTIES = Penalties(spread=0.008, density_roughness=2e-4, feature_roughness=1.5e-3)
-# With no hull the grid starts as fog all the way to the cameras, which must be thin and smooth to leave no floaters.
-FIRST_THICKNESS, FIRST_THICKNESS_WITHOUT_HULL = 0.05, 0.01  # of one cell
-PENALTIES_WITHOUT_HULL = Penalties(
-    spread=0.013, density_roughness=3e-3, feature_roughness=5e-3, nearness=0.02, clearance=2.2
-)
 # Until surfaces have formed, faint fog must be free to grow, so the least weight that counts starts lower.
 FIRST_STRICTNESS, SETTLED = 0.1, 0.4
-ALPHA_WEIGHT, ALPHA_WEIGHT_WITHOUT_HULL = 0.1, 0.4  # an empty field has no spread, and must not win by that
+# A ray with little more light than the least weight would never find a sample that counts, and so never end.
+LEAST_LIGHT = 1.6  # in least weights
 SOLID_THICKNESS = 2.0  # of a cell that starts opaque
 RATES = Rates(density=0.32, features=0.1, decay=0.96, density_epsilon=1e-10, feature_epsilon=1e-8)
 # A GPU steps a vertex once a batch, where a CPU steps it once a ray. Its surfaces form later, but samples cost it less.
@@ -47,6 +41,23 @@ KEPT_USAGE, USAGE_CARRIED = 0.015, 0.1  # a vertex with less is pruned; the shar
 
 
 @dataclass(frozen=True)
+class Start:
+    """What depends on whether the images' alpha has carved the first grid."""
+
+    thickness: float  # of one cell
+    alpha_weight: float
+    penalties: Penalties
+
+
+FROM_HULL = Start(0.05, 0.1, Penalties(spread=0.008, density_roughness=2e-4, feature_roughness=1.5e-3))
+# Fog that reaches to the cameras must be thin and smooth to leave no floaters. An empty field has no spread, and must
+# not win by that.
+FROM_FOG = Start(
+    0.01, 0.4, Penalties(0.013, density_roughness=3e-3, feature_roughness=5e-3, nearness=0.02, clearance=2.2)
+)
+
+
+@dataclass(frozen=True)
 class Sizes:
     first_batch: int  # while the grid is coarse, many small steps do more than a few large ones
     batch: int
@@ -54,7 +65,7 @@ class Sizes:
     max_rows: int
 
 
-CPU_SIZES = Sizes(2048, 16384, 64, 16_000_000)  # trains within 3 GB
+CPU_SIZES = Sizes(2048, 16384, 64, 16_000_000)  # trains in about 3 GB
 CUDA_SIZES = Sizes(16384, 65536, 128, 24_000_000)  # fits a card of 8 GB
 ROWS_A_RAY = 128  # the batch grows with the grid
 SMALLEST_BATCH = 512
@@ -62,6 +73,10 @@ SMALLEST_BATCH = 512
 
 def _sizes(hardware: Hardware) -> Sizes:
     return CUDA_SIZES if hardware.arch == "cuda" else CPU_SIZES
+
+
+def _start(schedule: Schedule) -> Start:
+    return FROM_HULL if schedule.has_hull else FROM_FOG
 
 
 class GridField:
@@ -84,11 +99,10 @@ class GridField:
         generator: torch.Generator,
     ) -> Self:
         """`start` is where there can be anything at all."""
-        cell = float(np.cbrt(np.prod(start.high - start.low))) / FIRST_CELLS
+        cell = cube_side(start.low, start.high) / FIRST_CELLS
         cell = max(cell, 2 * MIN_FOOTPRINTS * schedule.footprint, start.cell)
         volume = Volume.empty(Layout.of(start.coarsened(cell), contracted))
-        thickness = FIRST_THICKNESS if schedule.has_hull else FIRST_THICKNESS_WITHOUT_HULL
-        volume.log_density[volume.layout.used_rows()] = math.log(thickness / cell)
+        volume.log_density[volume.layout.used_rows()] = math.log(_start(schedule).thickness / cell)
         volume.features.normal_(0, 0.05, generator=generator)[:, -1] = 0
         return cls(volume, create_shader(_sizes(hardware).shader_width, generator), schedule, STRIDE, hardware, mixed)
 
@@ -147,7 +161,7 @@ class GridField:
         self._packed = {}
         self._reshape(progress)
         count, device, step = len(batch.rays), self.hardware.device, self._step(progress, batch.has_alpha)
-        if self.schedule.has_hull and (blur := VIEW_BLUR * (1 - self.schedule.restraint)):
+        if blur := VIEW_BLUR * (1 - self.schedule.slowing):
             batch.rays.views.add_(torch.randn(count, 3, device=device, generator=generator), alpha=blur)
         self.stride = step.stride
         self.schedule.rays += count
@@ -161,31 +175,27 @@ class GridField:
         return self.volume.density(points)
 
     def _step(self, progress: float, has_alpha: bool) -> Step:
-        schedule, is_gpu = self.schedule, self.hardware.is_gpu
-        if schedule.has_hull:
-            alpha_weight, penalties, slowing = ALPHA_WEIGHT, PENALTIES, schedule.restraint
-        else:
-            alpha_weight, penalties, slowing = ALPHA_WEIGHT_WITHOUT_HULL, PENALTIES_WITHOUT_HULL, 1.0
-        factor = slowing * schedule.rate_factor(progress) * (GPU_RATE_FACTOR if is_gpu else 1)
+        schedule, start, is_gpu = self.schedule, _start(self.schedule), self.hardware.is_gpu
+        factor = schedule.slowing * schedule.rate_factor(progress) * (GPU_RATE_FACTOR if is_gpu else 1)
         easing = FIRST_STRICTNESS ** max(1 - progress / SETTLED, 0)
+        weight = easing * (GPU_MIN_WEIGHT if is_gpu else STRIDE.min_weight)
         return Step(
-            replace(STRIDE, min_weight=easing * (GPU_MIN_WEIGHT if is_gpu else STRIDE.min_weight)),
-            alpha_weight * has_alpha,
-            penalties,
+            Stride(STRIDE.step, weight, max(STRIDE.min_transmittance, LEAST_LIGHT * weight)),
+            start.alpha_weight * has_alpha,
+            start.penalties,
             replace(RATES, density=RATES.density * factor, features=RATES.features * factor),
-            slowing * SHADER_RATE * SHADER_FALL ** (progress**2),
+            schedule.slowing * SHADER_RATE * SHADER_FALL ** (progress**2),
         )
 
     def _reshape(self, progress: float) -> None:
-        # On a copy, so that a refinement which runs out of memory is still due afterwards.
-        layout, schedule, max_rows = self.volume.layout, replace(self.schedule), self.sizes.max_rows
+        layout, schedule, max_rows = self.volume.layout, self.schedule, self.sizes.max_rows
         schedule.rewind_to(progress)
-        cell = schedule.next_cell(layout.cell, layout.cells.numel() * BRICK, progress, max_rows)
+        due = schedule.refinement_is_due(progress)
+        cell = schedule.next_cell(layout.cell, layout.cells.numel() * BRICK, progress, max_rows) if due else None
         if schedule.should_prune(layout.cell, progress, refining=cell is not None):
             layout.keep_cells_around(self.volume.usage > KEPT_USAGE)
             self.volume.usage.mul_(USAGE_CARRIED)
-            for each in (schedule, self.schedule):
-                each.start_looking(progress)
+            schedule.start_looking(progress)
         if cell and layout.cells.any():
             finer = refined(layout, cell)
             while finer.rows > max_rows and finer.cell < layout.cell:
@@ -193,4 +203,5 @@ class GridField:
             if finer.cell < layout.cell:
                 self.volume = self.volume.resampled(finer)
                 schedule.start_looking(progress)
-        self.schedule = schedule
+        if due:  # only now, so that a refinement which runs out of memory is still due afterwards
+            schedule.note_refinement(progress)

@@ -1,4 +1,4 @@
-"""Marching one ray through the grid. Rendering, training and the networks' guide all go through `march`."""
+"""Marching one ray through the grid. Only a CPU's pictures do not go through `march`: see `lockstep.py`."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -7,7 +7,7 @@ import quadrants as qd
 import torch
 
 from ..kernel_types import Floats, Ints, Static, vectors
-from .bricks import Corners, Index, block_of, clamped_cell, corner_rows, corner_shares, is_occupied
+from .bricks import Corners, Index, block_of, clamped_cell, corner_rows, corner_shares, is_occupied, place_in_brick
 from .cells import SIDE
 from .contraction import FARTHEST, MOST_PIECES, NUDGE, contract, face_beyond, region_exit
 from .lanes import WIDTH, Row, Rows, at_corners, blend_rows, lane_sum, quick_exp, with_last
@@ -72,7 +72,7 @@ def harmonics_of(rays: Floats, ray: int) -> Row:
 
 
 @qd.func
-def _inverse(direction: float) -> float:
+def inverse_of(direction: float) -> float:
     return 1 / qd.select(abs(direction) < 1e-9, 1e-9, direction)
 
 
@@ -118,6 +118,28 @@ def _next_piece(contracted: int, rays: Floats, ray: int, near: float) -> tuple:
 
 
 @qd.func
+def enter_piece(index: Index, rays: Floats, ray: int, near: float, offset: float, step: float) -> tuple:
+    """That piece in cells, with sample n at origin + n * direction, `offset` steps from where it enters the grid.
+
+    Returns those two, the number of samples, the (a, b, c, d) of t = (a + b n) / (c + d n), and the next piece's t.
+    """
+    ox, oy, oz, dx, dy, dz, first, last, a, b, c, d, after = _next_piece(index.contracted, rays, ray, near)
+    length = qd.sqrt(qd.max(dx * dx + dy * dy + dz * dz, 1e-30))
+    dx, dy, dz, s_per_cell = dx / length, dy / length, dz / length, index.cell / length
+    ox, oy, oz = (ox - index.low_x) / index.cell, (oy - index.low_y) / index.cell, (oz - index.low_z) / index.cell
+    enter_x, leave_x = _slab(ox, inverse_of(dx), index.blocks_x)
+    enter_y, leave_y = _slab(oy, inverse_of(dy), index.blocks_y)
+    enter_z, leave_z = _slab(oz, inverse_of(dz), index.blocks_z)
+    start = qd.max(enter_x, enter_y, enter_z, first / s_per_cell) + offset * step
+    end = qd.min(leave_x, leave_y, leave_z, last / s_per_cell)
+    longest = (index.blocks_x + index.blocks_y + index.blocks_z) * SIDE
+    steps = qd.ceil(qd.math.clamp(end - start, 0.0, longest) / step)
+    s, ds = start * s_per_cell, step * s_per_cell
+    ox, oy, oz = ox + start * dx, oy + start * dy, oz + start * dz
+    return ox, oy, oz, dx * step, dy * step, dz * step, steps, a + b * s, b * ds, c + d * s, d * ds, after
+
+
+@qd.func
 def march(
     index: Index,
     log_density: Floats,
@@ -131,9 +153,8 @@ def march(
     shades: Static,
     records: Static,
 ) -> tuple:
-    """Sample each piece of a ray at (n + offset) steps from where it enters the grid.
+    """Returns the weighted sum of features with opacity last, the mean t, and the number of samples recorded.
 
-    Returns the weighted sum of features with opacity last, the mean t, and the number of samples recorded.
     Without `shades` no features are read; without `records` the tape is unused.
     """
     step, min_weight, min_transmittance = stride.step, stride.min_weight, stride.min_transmittance
@@ -144,45 +165,30 @@ def march(
     transmittance, weighted_depth, path, count = 1.0, 0.0, 0.0, 0
     near, pieces = rays[RAY_WIDTH * ray + 6], MOST_PIECES
     while pieces > 0 and near < rays[RAY_WIDTH * ray + 7]:
-        ox, oy, oz, dx, dy, dz, first, last, a, b, c, d, after = _next_piece(index.contracted, rays, ray, near)
-        near, pieces = after, pieces - 1
-        # From here on, lengths are in cells.
-        length = qd.sqrt(qd.max(dx * dx + dy * dy + dz * dz, 1e-30))
-        dx, dy, dz, s_per_cell = dx / length, dy / length, dz / length, index.cell / length
-        ox, oy, oz = (ox - index.low_x) / index.cell, (oy - index.low_y) / index.cell, (oz - index.low_z) / index.cell
-        inverse_x, inverse_y, inverse_z = _inverse(dx), _inverse(dy), _inverse(dz)
-        enter_x, leave_x = _slab(ox, inverse_x, index.blocks_x)
-        enter_y, leave_y = _slab(oy, inverse_y, index.blocks_y)
-        enter_z, leave_z = _slab(oz, inverse_z, index.blocks_z)
-        start = qd.max(enter_x, enter_y, enter_z, first / s_per_cell) + offset * step
-        end = qd.min(leave_x, leave_y, leave_z, last / s_per_cell)
-        longest = (index.blocks_x + index.blocks_y + index.blocks_z) * SIDE
-        steps = qd.ceil(qd.math.clamp(end - start, 0.0, longest) / step)
-        # And from here on, the ray is counted in steps.
-        ox, oy, oz, n = ox + start * dx, oy + start * dy, oz + start * dz, 0.0
-        dx, dy, dz = dx * step, dy * step, dz * step
-        inverse_x, inverse_y, inverse_z = _inverse(dx), _inverse(dy), _inverse(dz)
-        while n < steps:
-            x, y, z, distance = ox + n * dx, oy + n * dy, oz + n * dz, n * step
-            n += 1
+        ox, oy, oz, dx, dy, dz, steps, a, b, c, d, after = enter_piece(index, rays, ray, near, offset, step)
+        near, pieces, ahead = after, pieces - 1, 0.0
+        inverse_x, inverse_y, inverse_z = inverse_of(dx), inverse_of(dy), inverse_of(dz)
+        while ahead < steps:
+            n = ahead
+            x, y, z, ahead = ox + n * dx, oy + n * dy, oz + n * dz, n + 1
             i, j, k = clamped_cell(index, x, y, z)
-            gap = int(index.gaps[block_of(index, i, j, k)])
+            block, place = block_of(index, i, j, k), place_in_brick(i, j, k)
+            gap = int(index.gaps[block])
             if gap > 0:
                 clear = _least(_gap_exit(i, gap, x, inverse_x), _gap_exit(j, gap, y, inverse_y))
-                n += qd.max(qd.floor(_least(clear, _gap_exit(k, gap, z, inverse_z))), 0.0)
+                ahead += qd.max(qd.floor(_least(clear, _gap_exit(k, gap, z, inverse_z))), 0.0)
             elif is_occupied(index, i, j, k):
                 u, v, w = x - i, y - j, z - k
-                rows, shares = corner_rows(index, i, j, k), corner_shares(u, v, w)
+                rows, shares = corner_rows(index, block, place), corner_shares(u, v, w)
                 weighted_corners = shares * at_corners(log_density, rows)
                 here = lane_sum(weighted_corners)
                 if here > faintest:  # weight < thickness, so many samples need no exp
-                    thickness = qd.min(scale * quick_exp(here), MAX_THICKNESS)
+                    thickness = _least(scale * quick_exp(here), MAX_THICKNESS)
                     weight = transmittance * (1 - quick_exp(-thickness))
                     if weight >= min_weight:
                         if qd.static(not records):  # with a hard edge, a camera's rounding would flip single pixels
                             weight *= qd.min((weight - min_weight) * fade, 1.0)
-                        s = (start + distance) * s_per_cell
-                        t = (a + b * s) / (c + d * s)
+                        t = (a + b * n) / (c + d * n)
                         transmittance -= weight
                         weighted_depth += weight * t
                         if qd.static(records):
@@ -190,7 +196,7 @@ def march(
                             count += 1
                             tape.samples[8 * slot + T], tape.samples[8 * slot + WEIGHT] = t, weight
                             if qd.static(shades):
-                                tape.samples[8 * slot + PATH] = path + distance * index.cell
+                                tape.samples[8 * slot + PATH] = path + n * step * index.cell
                                 tape.samples[8 * slot + TRANSMITTANCE] = transmittance
                                 tape.samples[8 * slot + THICKNESS] = thickness
                                 tape.samples[8 * slot + LOG_DENSITY] = here

@@ -15,11 +15,12 @@ from torch.optim.adam import adam
 
 from ..batches import NEIGHBOURS
 from ..field import Batch, Rendered
-from ..kernel_types import Floats, Static, vectors
+from ..kernel_types import Floats, Fours, Static, vectors
 from ..rays import Rays
 from .bricks import Index
 from .engine import BETA2, EPSILON, TAPE_LENGTH, Step
 from .lanes import LAST, WIDTH, Rows
+from .lockstep import draw_in_step
 from .marching import Stride, Tape, harmonics_of, march
 from .shader import FIRST, INPUTS, SECOND, layers_of
 from .shading import shade, shade_backward
@@ -27,7 +28,6 @@ from .updates import Penalties, Rates, pull_density, step_features
 from .volume import Volume
 
 NOTED_RAYS = 1024  # of a batch
-Fours: Any = vectors(4)
 
 
 class RayByRay:
@@ -36,12 +36,7 @@ class RayByRay:
         self.moments, self.steps = (torch.zeros_like(shader), torch.zeros_like(shader)), shader.new_zeros(())
 
     def draw(self, volume: Volume, rays: Rays, stride: Stride) -> Rendered:
-        colours, depths = rays.packed.new_empty(len(rays), 4), rays.packed.new_empty(len(rays))
-        if len(rays):
-            tables = volume.layout.index, volume.log_density, volume.features, self.shader
-            unused = Tape.empty(1, 1, depths.device)
-            _drawing_kernel(self.width)(self.width, *tables, stride, rays.packed.flatten(), unused, colours, depths)
-        return Rendered(colours[:, :3], colours[:, 3], depths)
+        return draw_in_step(volume, self.shader, rays, stride)
 
     def learn(self, volume: Volume, batch: Batch, offsets: Tensor, step: Step) -> Tensor:
         count, shader = len(offsets), self.shader
@@ -75,42 +70,12 @@ class RayByRay:
 
 
 @functools.cache
-def _drawing_kernel(shader_width: int) -> Callable[..., None]:
-    Hidden: Any = vectors(shader_width)
-
-    @qd.kernel(fastcache=True)
-    def draw_rays(
-        width: Static,  # the cache's key does not tell vectors of different lengths apart
-        index: Index,
-        log_density: Floats,
-        features: Rows,
-        shader: Hidden,
-        stride: Stride,
-        rays: Floats,
-        tape: Tape,
-        colours: Fours,
-        depths: Floats,
-    ) -> None:
-        qd.loop_config(block_dim=256)
-        for ray in range(depths.shape[0]):
-            composite, depths[ray], _ = march(
-                index, log_density, features, stride, rays, ray, 0.5, tape, 0, True, False
-            )
-            colours[ray] = qd.Vector.zero(qd.f32, 4)
-            if composite[LAST] > 0:
-                colour, _first, _second = shade(shader, composite, harmonics_of(rays, ray))
-                colours[ray] = (colour + qd.Vector.unit(4, 3, qd.f32)) * composite[LAST]
-
-    return draw_rays
-
-
-@functools.cache
 def _learning_kernel(shader_width: int) -> Callable[..., None]:
     Hidden: Any = vectors(shader_width)
 
     @qd.kernel(fastcache=True)
     def learn_rays(
-        width: Static,
+        width: Static,  # the cache's key does not tell vectors of different lengths apart
         index: Index,
         log_density: Floats,
         features: Rows,

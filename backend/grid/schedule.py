@@ -38,11 +38,17 @@ class Schedule:
     def useful_rays(self) -> float:
         return max(USEFUL_PASSES * self.pixels, USEFUL_RAYS)
 
+    @property
+    def slowing(self) -> float:
+        """Of all rates. With no hull, slowing down did not keep a run from learning the images by heart."""
+        return self.restraint if self.has_hull else 1.0
+
+    def refinement_is_due(self, progress: float) -> bool:
+        return any(self.progress_at_refinement < start <= progress for start, _ in REFINEMENTS)
+
     def next_cell(self, cell: float, cells: int, progress: float, max_rows: int) -> float | None:
-        """The cell size to refine to, if that is due. The finest follows from how many rays the run will manage."""
-        due = [multiple for start, multiple in REFINEMENTS if self.progress_at_refinement < start <= progress]
-        if not due:
-            return None
+        """The cell size for a refinement that is due, unless it is too little finer. It follows from the run's pace."""
+        multiple = min(multiple for start, multiple in REFINEMENTS if start <= progress)
         pace = (self.rays - self.rays_at_refinement) / (progress - self.progress_at_refinement)
         planned = max(self.rays + pace * (1 - progress), 1)
         affordable = math.sqrt(RAYS_TO_CONVERGE * self.outline_area / planned)
@@ -51,8 +57,10 @@ class Schedule:
         by_box = cell * math.cbrt(cells / (BOX_CELLS_PER_ROW * max_rows))
         finest = max(affordable, MIN_FOOTPRINTS * self.footprint, by_rows, by_box)
         self.surplus = (finest / affordable) ** 2
+        return multiple * finest if multiple * finest < 0.9 * cell else None
+
+    def note_refinement(self, progress: float) -> None:
         self.rays_at_refinement, self.progress_at_refinement = self.rays, progress
-        return due[-1] * finest if due[-1] * finest < 0.9 * cell else None
 
     def should_prune(self, cell: float, progress: float, refining: bool) -> bool:
         """Only once so many rays have passed that a cell which none of them saw must be empty or hidden."""

@@ -9,7 +9,17 @@ import torch
 from torch import Tensor
 
 from ..kernel_types import Floats, Floats2, Ints, Ints2
-from .bricks import Index, Layout, block_of, clamped_cell, corner_rows, corner_shares, has_bit, is_occupied
+from .bricks import (
+    Index,
+    Layout,
+    block_of,
+    clamped_cell,
+    corner_rows,
+    corner_shares,
+    has_bit,
+    is_occupied,
+    place_in_brick,
+)
 from .cells import BRICK, SIDE
 from .contraction import contract, face_beyond
 from .lanes import LAST, WIDTH, Rows, at_corners, blend_rows, with_last
@@ -70,7 +80,8 @@ def _locate(index: Index, x: float, y: float, z: float) -> tuple:
     i, j, k = clamped_cell(index, x, y, z)
     u, v, w = qd.math.clamp(x - i, 0.0, 1.0), qd.math.clamp(y - j, 0.0, 1.0), qd.math.clamp(z - k, 0.0, 1.0)
     within = qd.min(x, y, z) >= 0 and qd.max(x - i, y - j, z - k) <= 1
-    return corner_rows(index, i, j, k), corner_shares(u, v, w), qd.select(within, is_occupied(index, i, j, k), 0)
+    rows = corner_rows(index, block_of(index, i, j, k), place_in_brick(i, j, k))
+    return rows, corner_shares(u, v, w), qd.select(within, is_occupied(index, i, j, k), 0)
 
 
 @qd.kernel(fastcache=True)

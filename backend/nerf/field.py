@@ -1,5 +1,6 @@
 """The `paper` and `nerf` field."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
@@ -27,8 +28,7 @@ class NerfField:
         self.model, self.recipe, self.guide, self.hardware = model, model.recipe, guide, hardware
         matrices = [matrix for network in model.networks for matrix in network.hidden_matrices() if self.recipe.muon]
         self.optimiser = NetworkOptimiser(model, self.recipe.beta2, self.recipe.epsilon, matrices, model.mixed)
-        self.alpha_weight = 0.0
-        self.background: Tensor | None = None  # made at the first step, so that a recorded step can read it
+        self.shared_step: Callable[..., Tensor] | None = None  # takes the place of `_step_alone`
         # A CPU is quickest when a layer's activations stay in its cache.
         self.samples_at_once = 1 << 19 if hardware.arch == "cuda" else 1 << (15 if model.skips else 13)
 
@@ -68,7 +68,7 @@ class NerfField:
         if self._rays_at_once() < 2 * FEWEST_RAYS_AT_ONCE:
             return None
         self.samples_at_once //= 2
-        self.optimiser.forget_graph()
+        self.optimiser.replay.forget()
         return f"The networks now take {self._rays_at_once()} rays at a time. The result is the same."
 
     def checkpoint_bytes(self) -> int:
@@ -90,14 +90,31 @@ class NerfField:
             return guide.fit(batch, progress / self.recipe.guide_share, generator)
         if isinstance(self.guide, GridField):
             self.guide = replace(self.guide.volume, features=self.guide.volume.features[:1].clone())
-        self.alpha_weight = self.recipe.alpha_weight * batch.has_alpha
         count, device = len(batch.rays), self.hardware.device
-        if self.background is None:
-            self.background = batch.targets.new_tensor(batch.background) * self.recipe.white_background
         spans = self._spans(batch.rays, torch.rand(count, device=device, generator=generator))
-        draws = self.model.draws(count, generator)
-        inputs = batch.rays.packed, spans.starts, spans.lengths, spans.counts, *draws, batch.targets, batch.importance
-        return self.optimiser.step(self._backward, self.recipe.rate_at(progress), *inputs)[0]
+        # Filled, not copied from the host, which would wait for the device.
+        constants = [channel * self.recipe.white_background for channel in batch.background]
+        constants.append(self.recipe.alpha_weight * batch.has_alpha)
+        setting = torch.stack([torch.full_like(batch.importance, value) for value in constants], 1)
+        inputs = batch.rays.packed, spans.starts, spans.lengths, spans.counts, *self.model.draws(count, generator)
+        step = self.shared_step or self._step_alone
+        return step(self.recipe.rate_at(progress), *inputs, batch.targets, setting, batch.importance[:, None] / count)
+
+    def backward(self, *inputs: Tensor) -> tuple[Tensor]:
+        """Add the loss's gradients, and return each ray's error. Every input has a row for each ray."""
+        errors = []
+        for packed, starts, lengths, counts, draws, noise, targets, setting, shares in zip(
+            *(tensor.split(self._rays_at_once()) for tensor in inputs), strict=True
+        ):
+            losses, background, alpha_weight = torch.zeros_like(shares[:, 0]), setting[:, :3], setting[:, 3]
+            for result in self.model(Rays(packed), Spans(starts, lengths, counts), draws, noise):
+                colour = result.colour + (1 - result.opacity[:, None]) * background
+                error = (colour - targets[:, :3]).square().mean(1)  # equation 6
+                alpha_error = (result.opacity - targets[:, 3]).square() * (targets[:, 3] >= 0)
+                losses = losses + error + alpha_weight / 3 * alpha_error
+            losses.backward(shares[:, 0])
+            errors.append(error.detach())  # the fine network's
+        return (torch.cat(errors),)
 
     @torch.no_grad()
     def render(self, rays: Rays) -> Rendered:
@@ -137,17 +154,5 @@ class NerfField:
     def _rays_at_once(self) -> int:
         return self.samples_at_once // self.recipe.samples
 
-    def _backward(self, *inputs: Tensor) -> tuple[Tensor]:
-        errors = []
-        for packed, starts, lengths, counts, draws, noise, targets, importance in zip(
-            *(tensor.split(self._rays_at_once()) for tensor in inputs), strict=True
-        ):
-            losses = torch.zeros_like(importance)
-            for result in self.model(Rays(packed), Spans(starts, lengths, counts), draws, noise):
-                colour = result.colour + (1 - result.opacity[:, None]) * self.background
-                error = (colour - targets[:, :3]).square().mean(1)  # equation 6
-                alpha_error = (result.opacity - targets[:, 3]).square() * (targets[:, 3] >= 0)
-                losses = losses + error + self.alpha_weight / 3 * alpha_error
-            losses.backward(importance / len(inputs[0]))
-            errors.append(error.detach())  # the fine network's
-        return (torch.cat(errors),)
+    def _step_alone(self, rate: float, *inputs: Tensor) -> Tensor:
+        return self.optimiser.step(self.backward, rate, *inputs)[0]

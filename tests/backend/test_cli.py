@@ -1,12 +1,14 @@
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
 
-def nerfsmith(*arguments, python=()):
-    return subprocess.run([sys.executable, *python, "-m", "nerfsmith", *arguments], capture_output=True, text=True)
+def nerfsmith(*arguments, python=(), env=None):
+    command = [sys.executable, *python, "-m", "nerfsmith", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, env=env)
 
 
 def test_help_lists_the_commands_without_loading_torch():
@@ -20,6 +22,13 @@ def test_eval_prints_one_json_object_and_nothing_else(balls_run):
     assert scores["psnr"] > 30 and 0.9 < scores["ssim"] < 1
     described = [scores[key] for key in ("views", "preset", "split", "size", "background")]
     assert described == [2, "fast", "val", [48, 48], "white"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Quadrants' cache has a fixed place there")
+def test_a_command_leaves_its_kernels_compiled_for_the_next(balls_run, tmp_path):
+    env = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "HOME": str(tmp_path)}
+    assert nerfsmith("render", balls_run, "--out", tmp_path / "out", "--orbit", "1", env=env).returncode == 0
+    assert len(list(tmp_path.rglob("kernel_compilation_manager/*"))) > 3
 
 
 @pytest.mark.parametrize(

@@ -37,3 +37,10 @@ def test_the_focus_is_where_the_cameras_aim():
     target = np.array([12.0, 13.0, 5.0])
     cameras = [Camera.from_angle(look_at(target + 9 * offset, target), 8, 8, 1.0) for offset in POINTS]
     assert focus_of(cameras) == pytest.approx(target)
+
+
+@pytest.mark.parametrize("lens", [{}, {"orthographic": True}, {"distortion": (-0.2, 0.05, 0.01, -0.02)}])
+def test_a_pixel_and_its_depth_lead_back_to_the_point(lens):
+    camera = Camera(POSE, 200, 100, 60, 50, 90, 55, **lens)
+    assert camera.unproject(camera.project(POINTS), POINTS[:, 1] + 4) == pytest.approx(POINTS, abs=1e-6)
+    assert camera.sees(POINTS).all() and not camera.sees(POINTS - [0, 8, 0]).any()

@@ -7,7 +7,7 @@ import bpy
 from ...setup.machine import in_words
 from ...setup.status import Status, backend_status, download_sizes, has_nvidia_driver, needs_download, preferences
 from ...setup.task import SetupTask, setup
-from ..text import draw_paragraph
+from ..text import draw_error, draw_paragraph
 
 STATE_ICONS = {"ready": "CHECKMARK", "not found": "ERROR", "unsupported": "ERROR", "unfinished": "ERROR"}
 VERDICT_ICONS = {"ok": "CHECKMARK", "warning": "INFO", "problem": "ERROR"}
@@ -67,10 +67,7 @@ def _draw_task(layout: Any, context: bpy.types.Context, task: SetupTask, in_full
             column.alert = finding["verdict"] == "problem"
             draw_paragraph(column, context, "{topic}: {text}".format(**finding), VERDICT_ICONS[finding["verdict"]])
     if task.error:
-        alarm = layout.column()
-        alarm.alert = True
-        draw_paragraph(alarm, context, task.error, "ERROR")
-        layout.operator("wm.path_open", text="Open Log", icon="TEXT").filepath = str(task.worker.log)
+        draw_error(layout, context, task.error, task.worker.log)
 
 
 def _draw_upkeep(layout: Any, status: Status, in_full: bool) -> None:

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import bpy
 
-from ...results import is_result
+from ...results.placing import is_result
 from ...steps import dataset
 from ..action import Action, FreeAction
 from ..properties import settings_of

@@ -25,7 +25,7 @@ from ....backend.capture_settings import (
     CaptureSettings,
 )
 from ....datasets.errors import UserError
-from ...results import is_result
+from ...results.placing import is_result
 from ..property_kinds import choice_property, count_property, switch_property
 from . import choices
 

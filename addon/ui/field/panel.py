@@ -7,8 +7,8 @@ import bpy
 from ...field import viewport
 from ...field.engine import ENGINE
 from ...field.objects import current_field, run_of, settings_of_field
-from ..step_panel import StepPanel, draw_error, draw_stuck_backend
-from ..text import draw_paragraph
+from ..step_panel import StepPanel, draw_stuck_backend
+from ..text import draw_error, draw_paragraph
 
 
 class FieldPanel(StepPanel):

@@ -7,8 +7,11 @@ def test_twice_the_budget_affords_cells_of_half_the_area():
     schedule, cell = Schedule(footprint=1e-4, outline_area=1.0, has_hull=1), 0.1
     for progress in range(1, 100):
         schedule.rays = progress * 1e4
-        cell = schedule.next_cell(cell, 1, progress / 100, 10**9) or cell
+        if schedule.refinement_is_due(progress / 100):
+            cell = schedule.next_cell(cell, 1, progress / 100, 10**9) or cell
+            schedule.note_refinement(progress / 100)
         schedule.start_looking(progress / 100)
     schedule.rays = 1e6
     schedule.rewind_to(0.5)
+    assert schedule.refinement_is_due(0.5)
     assert schedule.next_cell(cell, 1, 0.5, 10**9) == pytest.approx(cell / 2**0.5, rel=0.01)

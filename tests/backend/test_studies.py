@@ -1,8 +1,12 @@
+import shutil
+
+import pytest
 from pydantic import TypeAdapter
 from safetensors.torch import load_file
 
 import nerfsmith
 from nerfsmith.backend import training
+from nerfsmith.backend.cli import training as cli
 from nerfsmith.backend.nerf.recipes import Recipe
 
 
@@ -29,3 +33,28 @@ def test_all_nine_rows_train_their_own_networks_and_are_not_trained_twice(balls_
         row["psnr"] for row in rows
     ]
     assert len(counts) == 9
+
+
+def test_a_suite_prints_its_scores_beside_the_papers_and_names_what_failed(balls_dataset, tmp_path, capsys):
+    folders = [shutil.copytree(balls_dataset, tmp_path / name) for name in ("a/lego", "b/Ship", "b/lego.v2")]
+    out, settings = tmp_path / "out", nerfsmith.TrainSettings(steps=40, downscale=2)
+    cli.suite(tuple(folders[:2]), out, settings)
+    scores = [nerfsmith.evaluate(out / name, quiet=True)["psnr"] for name in ("lego", "Ship")]
+    _, lego, ship, mean = (line.split() for line in capsys.readouterr().out.splitlines()[:4])
+    assert lego[:4] + lego[5:6] + lego[7:] == ["lego", "3", "24×24", "40", f"{scores[0]:.2f}", "32.54", "0.961"]
+    assert ship[-2:] == ["28.65", "0.856"]
+    assert (float(mean[2]), float(mean[4])) == pytest.approx((sum(scores) / 2, 30.595), abs=0.006)
+
+    trained = (out / "lego" / "field.safetensors").read_bytes()
+    (folders[2] / "transforms_train.json").write_text("{")
+    with pytest.raises(nerfsmith.UserError, match=r"1 of 3 rows failed.\n  lego.v2: .*not valid JSON"):
+        cli.suite(tuple(folders), out, settings)
+    assert "Mean" not in capsys.readouterr().out and (out / "lego" / "field.safetensors").read_bytes() == trained
+    with pytest.raises(nerfsmith.UserError, match="trained with --preset fast"):
+        nerfsmith.suite(folders[:1], out, preset="nerf")
+
+
+def test_a_mistyped_dataset_is_refused_before_any_is_trained(balls_dataset, tmp_path):
+    with pytest.raises(nerfsmith.UserError, match="nowhere is not a folder"):
+        nerfsmith.suite([balls_dataset, tmp_path / "nowhere"], tmp_path / "out")
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,6 @@
+"""The backend's bytes of display sRGB, as Blender's linear light."""
+
+import numpy as np
+
+_SRGB = np.arange(256) / 255
+LINEAR = np.where(_SRGB <= 0.04045, _SRGB / 12.92, ((_SRGB + 0.055) / 1.055) ** 2.4).astype(np.float32)

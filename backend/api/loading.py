@@ -1,0 +1,45 @@
+"""Datasets and runs as objects, for code of the user's own."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..checks import require_choice
+from ..settings import Device
+from .paths import PathLike
+
+if TYPE_CHECKING:  # NumPy and torch load only when they are needed
+    from ...datasets.cameras import Camera
+    from ...datasets.dataset import Dataset
+    from ..raw_frames import Frame
+    from ..renderer import Renderer
+
+
+@dataclass(frozen=True)
+class LoadedRun:
+    cameras: dict[str, list["Camera"]]
+    """The dataset's, by split."""
+    _renderer: "Renderer"
+
+    def render(self, camera: "Camera", *, normals: bool = False) -> "Frame":
+        """The camera, and the frame's depth and normals, are in the dataset's frame."""
+        return self._renderer.following(camera, self.cameras["train"]).frame(camera, normals)
+
+
+def load_dataset(folder: PathLike, *, train_on_all: bool = False) -> "Dataset":
+    """The cameras and image paths of a dataset in any format, with the splits that `train` would use."""
+    from ..reading import read_dataset
+
+    return read_dataset(Path(folder), train_on_all)
+
+
+def load_run(folder: PathLike, *, device: Device = "auto") -> LoadedRun:
+    """A trained field, to render into memory."""
+    require_choice("device", device, Device)
+    from ..devices import select_hardware
+    from ..renderer import Renderer
+    from ..runs import Run
+
+    run = Run.open(Path(folder))
+    cameras = {split: [view.camera for view in views] for split, views in run.read_cameras().splits.items()}
+    return LoadedRun(cameras, Renderer.of(run, select_hardware(device)))

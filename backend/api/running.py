@@ -1,0 +1,33 @@
+"""What the verbs share: taking their settings, and following a job that torchrun's processes may share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_type_hints
+
+from ..console import follow
+from ..events import Job, Result
+from ..team import ALONE, Team
+from .paths import optional_path
+
+Settings = TypeVar("Settings")
+
+
+def settled(kind: type[Settings], settings: Any, changes: dict[str, Any]) -> Settings:
+    """`settings`, or else the defaults, with the keywords that were given beside them."""
+    paths = {name for name, hint in get_type_hints(kind).items() if Path in get_args(hint)}
+    plain = {name: optional_path(value) if name in paths else _plain(value) for name, value in changes.items()}
+    return kind(**plain) if settings is None else replace(settings, **plain)
+
+
+def follow_together(job: Callable[[Team], Job[Result]], request: object, torchrun: bool, quiet: bool) -> Result:
+    from ..torchrun import join_team
+
+    team = join_team() if torchrun else ALONE
+    return follow(team.doing(request, job(team)), quiet or not team.leads)
+
+
+def _plain(value: Any) -> Any:
+    """A sweep's values are often NumPy's, which neither torch's seeds nor JSON take. A stored centre is a tuple."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(value) if isinstance(value, list) else value
