@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ...backend.colours import LINEAR
 from ...backend.raw_frames import Frame
 from ...datasets.cameras import Array
-from ..colours import LINEAR
 
 NOTHING = 1e10  # the depth that Blender's engines give to empty pixels
 

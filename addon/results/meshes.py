@@ -9,8 +9,8 @@ from pathlib import Path
 import bpy
 import numpy as np
 
+from ...backend.colours import LINEAR
 from ...datasets.errors import UserError
-from ..colours import LINEAR
 
 COLOURS = "Col"
 VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 4)])

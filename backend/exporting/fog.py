@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy import ndimage
-from trimesh.visual.color import srgb_to_linear
 
 from ...datasets.cameras import Array, scale_of
+from ..colours import LINEAR
 from .lattice import Lattice
 from .shapes import Shape
 from .vdb import Grid
@@ -22,5 +22,4 @@ def fog_grids(lattice: Lattice, level: float, shape: Shape, to_scene: Array) -> 
     density = np.minimum(lattice.density[filled], THICKEST / lattice.spacing) / scale_of(to_scene)
     coloured = np.argwhere(ndimage.maximum_filter(filled, 3))  # or edges would be interpolated towards black
     colours = shape.colours_near((lattice.low + coloured * lattice.spacing).astype(np.float32))
-    linear = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
-    return {"density": Grid(np.argwhere(filled), density), "color": Grid(coloured, linear[colours])}
+    return {"density": Grid(np.argwhere(filled), density), "color": Grid(coloured, LINEAR[colours])}

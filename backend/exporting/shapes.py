@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from ...datasets.cameras import Array
+from ..colours import LINEAR
 from .surface import Flags, Floats, Surface
 
 # glTF is y-up by its specification and OBJ by custom. Blender's importers turn both back.
@@ -60,7 +61,7 @@ class Shape:
         matrix = FILE_AXES[suffix] @ to_scene
         vertices, colours = self.surface.vertices @ matrix[:3, :3].T + matrix[:3, 3], self.colours
         if suffix == ".glb":  # glTF's vertex colours are linear
-            colours = (trimesh.visual.color.srgb_to_linear(colours / 255) * 255).round().astype(np.uint8)
+            colours = (LINEAR[colours] * 255).round().astype(np.uint8)
         geometry = (
             trimesh.Trimesh(vertices, self.surface.faces, vertex_colors=colours, process=False)
             if len(self.surface.faces)

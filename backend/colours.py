@@ -1,4 +1,4 @@
-"""The backend's bytes of display sRGB, as Blender's linear light."""
+"""The linear light of each byte of display sRGB. Only numpy: the add-on imports this."""
 
 import numpy as np
 
