@@ -5,6 +5,7 @@ import itertools
 import re
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,12 @@ def test_backend_never_imports_blender():
     assert "torch" in outside
     assert not outside & BLENDER
     assert packages == {"backend", "datasets"}
+
+
+def test_no_files_import_each_other_in_a_circle():
+    files = [path for package in ("addon", "backend", "datasets") for path in (ROOT / package).rglob("*.py")]
+    order = TopologicalSorter({path: imports_of(path)[1] - {path.with_name("__init__.py")} for path in files})
+    assert set(order.static_order()) >= set(files)
 
 
 def test_datasets_stand_alone():

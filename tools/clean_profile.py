@@ -1,4 +1,4 @@
-"""Do what a new user does, in a Blender profile of its own: install the zip, set up the backend, capture and train.
+"""Do what a new user does, in a Blender profile of its own: install the zip, set up the backend, run the whole loop.
 
     python tools/clean_profile.py FOLDER [--zip FILE] [--repair]
 
@@ -28,8 +28,7 @@ def press(operator: Any, module: str, holder: str, cancel_at: str = "") -> Any:
     started, stage, follower = time.monotonic(), "", import_module(f"{EXTENSION}.addon.{module}")
     print(f"\n{operator.idname_py()}")
     operator()
-    task = getattr(follower, holder).task
-    while task.progress is not None:
+    while (task := getattr(follower, holder).task).progress is not None:  # one button may begin several in turn
         if task.progress.stage != stage:
             stage = task.progress.stage
             print(f"{time.monotonic() - started:6.1f} s  {stage}")
@@ -65,8 +64,14 @@ def try_out(folder: Path, archive: Path | None, repair: bool) -> None:
     settings.folder = str(folder / "output")
     settings.train_views, settings.val_views, settings.test_views, settings.size = 20, 0, 2, (64, 64)
     settings.length, settings.steps = "steps", 200
-    for button in (buttons.capture, buttons.train, buttons.add_mesh):
+    for button in (buttons.everything, buttons.add_views, buttons.add_volume, buttons.add_points):
         press(button, "activity", "activity")
+    render = bpy.context.scene.render
+    render.engine, render.resolution_percentage, render.filepath = "NERFSMITH", 20, str(folder / "render.png")
+    bpy.ops.render.render(write_still=True)
+    print(
+        f"\nBlender {bpy.app.version_string} has added:", *bpy.data.collections["NeRF fast"].objects.keys(), sep="\n  "
+    )
     bpy.ops.preferences.addon_disable(module=EXTENSION)
 
 

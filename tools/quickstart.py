@@ -1,6 +1,7 @@
-"""Set up a clone with only Python and git, then run the demo or the tests.
+"""Set up a clone with only Python and git, then run the demo or the tests, or build the add-on.
 
     python tools/quickstart.py install
+    python tools/quickstart.py zip
     python tools/quickstart.py demo [options of `nerfsmith demo`]
     python tools/quickstart.py test [options of pytest]
 
@@ -51,12 +52,14 @@ def install(version: str, extras: str) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("command", choices=["install", "demo", "test"])
+    parser.add_argument("command", choices=["install", "zip", "demo", "test"])
     parser.add_argument("options", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
     version = "{}.{}".format(*sys.version_info)
     names_blender = any(option.startswith("--blender") for option in arguments.options)
     problem = obstacle(version, arguments.command == "demo" and not names_blender and not shutil.which("blender"))
+    if arguments.command == "zip" and version not in BPY_PYTHONS:
+        problem = f"Blender builds the zip, and publishes no bpy module for Python {version}. {OTHER_PYTHON}."
     if problem:
         sys.exit(problem)
     install(version, "blender,dev" if arguments.command == "test" else "blender")
@@ -65,6 +68,8 @@ def main() -> int:
         return 0
     if version in BPY_PYTHONS and not names_blender and subprocess.call([str(PYTHON), "-c", "import bpy"]):
         sys.exit(f"Blender's bpy module does not load. On Debian or Ubuntu: sudo apt-get install {BPY_LIBRARIES}")
+    if arguments.command == "zip":
+        return subprocess.call([str(PYTHON), str(ROOT / "tools" / "build_zip.py")])
     if arguments.command == "test":
         # Most tests wait on one thread, so two workers of one thread each finish sooner than one of two.
         os.environ.setdefault("OMP_NUM_THREADS", "1")

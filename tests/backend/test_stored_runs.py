@@ -8,15 +8,17 @@ import pytest
 import nerfsmith
 from nerfsmith.backend.images import on_background, read_rgba
 
-STORED = Path(__file__).parents[1] / "fixtures" / "version_1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize(("preset", "steps"), [("fast", 150), ("nerf", 400), ("paper", 400)])
-def test_a_run_of_format_1_renders_as_it_did_and_trains_on(tmp_path, preset, steps):
-    run, dataset = shutil.copytree(STORED / preset, tmp_path / "run"), STORED / "dataset"
-    assert json.loads((run / "config.json").read_text())["version"] == 1
+def test_a_stored_run_renders_as_it_did_and_trains_on(tmp_path, version, preset, steps):
+    stored = FIXTURES / f"version_{version}"
+    run, dataset = shutil.copytree(stored / preset, tmp_path / "run"), stored / "dataset"
+    assert json.loads((run / "config.json").read_text())["version"] == version
     nerfsmith.render(run, tmp_path / "out", split="val", device="cpu", quiet=True)
-    then, now = (on_background(read_rgba(path)) for path in (STORED / f"{preset}.png", tmp_path / "out/rgb/0000.png"))
+    then, now = (on_background(read_rgba(path)) for path in (stored / f"{preset}.png", tmp_path / "out/rgb/0000.png"))
     assert then.min() < 0.6
     np.testing.assert_allclose(now, then, atol=2.01 / 255)
 

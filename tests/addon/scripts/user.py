@@ -1,5 +1,6 @@
 """What a user does with the extension, through its operators. Runs inside bpy, and reports what it saw."""
 
+import json
 import sys
 import time
 import zipfile
@@ -176,3 +177,31 @@ def whole_loop(archive, environment, folder, centre, half_sides, spot, steps):
     seen["interrupted"] = [str(task.run), task.progress.step]
     bpy.ops.preferences.addon_disable(module=extension)
     return seen | {"backend_exit": task.worker.process.wait(30)}
+
+
+def stored_project(archive, environment, blend, stored):
+    """Open a .blend of an earlier version, and read back the settings that `stored` names."""
+    extension = install(archive)
+    bpy.context.preferences.addons[extension].preferences.environment = environment
+    bpy.ops.wm.open_mainfile(filepath=blend)
+    scene = bpy.context.scene
+    owners = {"scene": scene.nerfsmith}
+    if "field" in stored:
+        owners["field"] = bpy.data.meshes["NeRF fast field"].nerfsmith_field
+    seen = {"paths": [scene.nerfsmith.dataset, scene.nerfsmith.run], "subject": scene.nerfsmith.subject_object.name}
+    for part, owner in owners.items():
+        values = {name: getattr(owner, name) for name in stored[part]["values"]}
+        menus = {name: owner.bl_rna.properties[name].enum_items for name in stored[part]["menus"]}
+        seen[part] = {
+            "values": json.loads(json.dumps(values, default=list)),
+            "menus": {name: {item.identifier: item.value for item in items} for name, items in menus.items()},
+        }
+    if "field" in owners:
+        scene.nerfsmith.device, scene.render.engine, scene.render.resolution_percentage = "cpu", "NERFSMITH", 5
+        bpy.data.objects["NeRF fast field"].location.x -= 3  # into the startup camera's view
+        owners["field"].use_crop = False
+        bpy.ops.render.render()
+        bpy.data.images["Render Result"].save_render(str(Path("render.png").resolve()))
+        seen["render"] = Path("render.png").resolve()
+    bpy.ops.preferences.addon_disable(module=extension)
+    return seen

@@ -1,0 +1,50 @@
+"""Print what storing a `fast` field costs: its held-out PSNR as it was trained and as it is read back, as JSON.
+
+python benchmarks/packing.py DATASET --seconds 60
+"""
+
+import json
+import statistics
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import tyro
+
+from nerfsmith.backend.environment import prepare_environment
+from nerfsmith.backend.events import outcome_of
+from nerfsmith.backend.messages import Train
+from nerfsmith.backend.settings import Split, TrainSettings
+
+
+def main(dataset: Path, /, seconds: float = 60, split: Split = "test") -> None:
+    prepare_environment()
+    from nerfsmith.backend.comparison import Comparison, true_image
+    from nerfsmith.backend.devices import select_hardware
+    from nerfsmith.backend.field import Field
+    from nerfsmith.backend.metrics import psnr
+    from nerfsmith.backend.reading import read_dataset, scored_views
+    from nerfsmith.backend.renderer import Renderer
+    from nerfsmith.backend.runs import FIELD, Run
+    from nerfsmith.backend.training import train
+
+    fields: dict[str, Field] = {}
+
+    def keep(run: Run, field: Field) -> float:
+        fields["psnr_as_trained"] = field
+        return 0.0
+
+    with TemporaryDirectory() as folder:
+        outcome_of(train(Train(dataset, Path(folder), TrainSettings(seconds=seconds)), attend=keep))
+        run, hardware = Run.open(Path(folder)), select_hardware("auto")
+        fields["psnr_as_stored"] = run.read_field(hardware)
+        report: dict[str, float] = {"field_bytes": (run.folder / FIELD).stat().st_size}
+    views, space = scored_views(read_dataset(dataset), split, dataset)[1], run.config.space
+    for name, field in fields.items():
+        pictures = ((Renderer(field, space, hardware).picture(view.camera), *true_image(view, 1)) for view in views)
+        pairs = (Comparison.of(*each, space.background) for each in pictures)
+        report[name] = statistics.fmean(psnr(pair.image, pair.truth, pair.mask) for pair in pairs)
+    print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
