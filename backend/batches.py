@@ -1,7 +1,7 @@
 """Choosing the pixels that each training step sees."""
 
 import math
-from collections import deque
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -11,13 +11,13 @@ from torch import Tensor
 
 from .field import Batch, State
 from .kernel_types import Floats, Floats2, Ints, Ints2
-from .rays import SIZE, Rays, pixel_rays
+from .rays import SIZE, pixel_rays
 from .space import SceneSpace
 from .training_set import TILE, TrainingSet
 
 NEIGHBOURS = 256  # how many rays in a row a coherent batch takes from one place
 SWEEP_SCALE = 1 << 23
-POOL_RAYS = 1 << 17  # are drawn together
+POOL_RAYS = 1 << 17
 
 
 class Sampler(Protocol):
@@ -62,6 +62,16 @@ class UniformSampler:
         return {}
 
 
+@dataclass
+class Pool:
+    """Many batches that are drawn together, and whose errors are taken in together. That saves launching kernels."""
+
+    batch: Batch
+    tiles: Tensor  # of each ray
+    errors: Tensor
+    used: int = 0
+
+
 class ErrorSampler:
     """Pixels on and around the subject, drawn more often where the recent error is high.
 
@@ -83,22 +93,35 @@ class ErrorSampler:
         self.places = torch.zeros_like(self.numbers)  # along the curve
         self.rays_unsorted, self.rays_between_sorts = 0, 0
         self.count, self.swept, self.sweep_batches = 0, 0, 1  # the batches' size, and how far their sweep has come
-        self.pool: deque[tuple[Batch, Tensor]] = deque()  # with the tile of each ray
+        self.pool: Pool | None = None
 
     def draw(self, count: int, step: int, generator: torch.Generator) -> Batch:
-        if not self.pool or len(self.pool[0][1]) != count:
-            self.pool.clear()
-            self._fill_pool(count, generator)
-        self.drawn = self.pool.popleft()
-        return self.drawn[0]
+        if self.pool is None or self.pool.used == len(self.pool.tiles) or count != self.count:
+            self._absorb_pool()
+            self.pool = self._new_pool(count, generator)
+        return self.pool.batch[self.pool.used : self.pool.used + count]
 
     def report(self, errors: Tensor) -> None:
-        batch, tiles = self.drawn
-        _absorb(tiles, errors, batch.rays.packed, batch.depths, self.errors, self.places)
-        self.rays_unsorted += len(errors)
+        assert self.pool is not None
+        self.pool.errors[self.pool.used : self.pool.used + len(errors)] = errors
+        self.pool.used += len(errors)
 
     def state(self) -> State:
+        self._absorb_pool()
         return {"errors": torch.empty_like(self.errors).index_put_((self.numbers,), self.errors).bfloat16()}
+
+    def _absorb_pool(self) -> None:
+        if (pool := self.pool) and pool.used:
+            _absorb(
+                pool.tiles[: pool.used],
+                pool.errors,
+                pool.batch.rays.packed,
+                pool.batch.depths,
+                self.errors,
+                self.places,
+            )
+            self.rays_unsorted += pool.used
+        self.pool = None
 
     def _wanted_tiles(self, margin: float | None) -> Tensor:
         wanted = torch.ones_like(self.views.covered) if margin is None else self.views.covered.clone()
@@ -133,7 +156,7 @@ class ErrorSampler:
         self.odds /= self.odds.mean()
         self.cumulative, self.swept = self.odds.cumsum(0, dtype=torch.float64), 0
 
-    def _fill_pool(self, count: int, generator: torch.Generator) -> None:
+    def _new_pool(self, count: int, generator: torch.Generator) -> Pool:
         if self.swept >= self.sweep_batches or count != self.count:
             self._start_sweep(count)
         device, batches, self.count = self.tiles.device, max(POOL_RAYS // count, 1), count
@@ -152,13 +175,10 @@ class ErrorSampler:
         targets = self.views.targets(views, columns, rows, self.space.background)
         # Only half of the bias is undone: hard pixels should still count for more.
         importance = self.odds.index_select(0, drawn).rsqrt_()
-        parts = (
-            tensor.split(count) for tensor in (rays.packed, targets, importance, torch.zeros_like(importance), drawn)
+        batch = Batch(
+            rays, targets, importance, self.views.has_alpha, self.space.background, torch.zeros_like(importance)
         )
-        self.pool.extend(
-            (Batch(Rays(packed), targets, importance, self.views.has_alpha, self.space.background, depths), tiles)
-            for packed, targets, importance, depths, tiles in zip(*parts, strict=True)
-        )
+        return Pool(batch, drawn, torch.empty_like(importance))
 
 
 @qd.kernel(fastcache=True)

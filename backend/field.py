@@ -18,9 +18,11 @@ class Batch:
     importance: Tensor  # [rays]: the weight of each ray's loss, about 1
     has_alpha: bool
     background: tuple[float, float, float]
-    depths: (
-        Tensor  # [rays]: a field may fill in the t of what each met, by which a sampler can keep neighbours together
-    )
+    depths: Tensor  # [rays]: a field may fill in the t of what each met, for a sampler to keep neighbours together
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        parts = self.rays[rows], self.targets[rows], self.importance[rows]
+        return Batch(*parts, self.has_alpha, self.background, self.depths[rows])
 
 
 @dataclass(frozen=True)

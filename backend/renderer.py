@@ -106,4 +106,4 @@ def _filled(rendered: Rendered, background: Vector) -> Rendered:
 
 
 def _image(values: Tensor, width: int, strip: int) -> NDArray:
-    return values.reshape(-1, width, strip).transpose(1, 2).reshape(-1, width).cpu().numpy()
+    return values.reshape(-1, width, strip).transpose(1, 2).contiguous().view(-1, width).cpu().numpy()

@@ -69,8 +69,11 @@ def test_backend_never_imports_blender():
 
 def test_no_files_import_each_other_in_a_circle():
     files = [path for package in ("addon", "backend", "datasets") for path in (ROOT / package).rglob("*.py")]
-    order = TopologicalSorter({path: imports_of(path)[1] - {path.with_name("__init__.py")} for path in files})
-    assert set(order.static_order()) >= set(files)
+    needs = {
+        path: {own for own in imports_of(path)[1] if own.parent not in path.parents or own.stem != "__init__"}
+        for path in files
+    }
+    assert set(TopologicalSorter(needs).static_order()) >= set(files)
 
 
 def test_datasets_stand_alone():

@@ -19,7 +19,17 @@ from clean_profile import EXTENSION, press
 
 import nerfsmith
 
-TINY = nerfsmith.Method(width=16, layers=3, rays=64, coarse_samples=8, fine_samples=8, crop_steps=50, rate=5e-3)
+TINY = nerfsmith.Method(
+    width=16,
+    layers=3,
+    position_octaves=3,
+    rays=128,
+    coarse_samples=16,
+    fine_samples=8,
+    crop_steps=0,
+    rate=5e-3,
+    final_rate=1e-3,
+)
 RUNS: dict[str, dict[str, Any]] = {
     "fast": {"steps": 150},
     "nerf": {"steps": 400, "method": TINY, "precision": "float32"},
@@ -28,7 +38,7 @@ RUNS: dict[str, dict[str, Any]] = {
 
 
 def write_runs(folder: Path, scene: Path) -> None:
-    options: dict[str, Any] = {"views": "12,1,2", "resolution": "20", "samples": 8, "passes": ("points",)}
+    options: dict[str, Any] = {"views": "30,1,2", "resolution": "20", "samples": 8, "passes": ("points",)}
     dataset = nerfsmith.capture(scene, folder / "dataset", layout="sphere", **options)
     for preset, settings in RUNS.items():
         nerfsmith.train(dataset, folder / preset, preset=preset, device="cpu", **settings)

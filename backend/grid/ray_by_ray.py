@@ -5,7 +5,8 @@ note the shader's activations and their gradients, and its step is taken from th
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import quadrants as qd
@@ -52,7 +53,8 @@ class RayByRay:
             *(batch.rays.packed.flatten(), offsets, batch.targets, batch.importance, errors, batch.depths),
             *(tape, step.stride, *batch.background, step.alpha_weight, step.penalties, step.rates),
         )
-        self._step_shader(ends, hidden, step.shader_rate)
+        with _one_thread():
+            self._step_shader(ends, hidden, step.shader_rate)
         return errors
 
     def _step_shader(self, ends: Tensor, hidden: Tensor, rate: float) -> None:
@@ -67,6 +69,17 @@ class RayByRay:
         options: dict[str, Any] = {"amsgrad": False, "weight_decay": 0, "maximize": False, "foreach": False}
         options |= {"beta1": 0.9, "beta2": BETA2, "lr": rate, "eps": EPSILON}
         adam([shader], [self.gradient], [first_moment], [second_moment], [], [self.steps], **options)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """For work so small that waking torch's other threads takes longer than doing it."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @functools.cache

@@ -35,6 +35,6 @@ def test_a_stored_capture_is_whole_and_leads_back_to_its_scene():
     folder = FIXTURES / "version_2" / "dataset"
     record, dataset = Record.read(folder), nerfsmith.load_dataset(folder)
     assert record.complete and all((folder / name).is_file() for name in record.files)
-    assert {split: len(views) for split, views in dataset.splits.items()} == {"train": 12, "val": 1, "test": 2}
+    assert {split: len(views) for split, views in dataset.splits.items()} == {"train": 30, "val": 1, "test": 2}
     on_cube = dataset.points.positions @ dataset.dataset_to_scene[:3, :3].T + dataset.dataset_to_scene[:3, 3]
     assert abs(on_cube - [3, 0, 1]).max(1) == pytest.approx(1, abs=0.01)

@@ -19,6 +19,16 @@ def test_values_match_plain_torch(grid):
     grid.assert_close(drawn.depth, twin["depth"], 2e-3)
 
 
+def test_many_rays_are_drawn_as_each_is_marched_alone_when_faint_and_hidden_samples_are_dropped(grid):
+    origins, stride = torch.randn(20_011, 3) * 2, Stride(0.7, min_weight=0.03, min_transmittance=0.3)
+    rays = Rays(Rays.between(origins, torch.randn_like(origins) * 0.5 - origins, 0.0, 9.0).packed.to(grid.device))
+    drawn = grid.engine.draw(grid.volume, rays, stride)
+    alone, depths = trace(grid.volume, rays, torch.full_like(drawn.depth, 0.5), stride)
+    assert (drawn.opacity > 0.7).sum() > 2000 and drawn.opacity.max() < 0.99
+    differs = ((drawn.opacity - alone[:, 15]).abs() > 1e-3) | ((drawn.depth - depths).abs() > 1e-2)
+    assert differs.sum() < 20  # rounding decides for a sample on a cell's face
+
+
 def test_a_ray_ends_when_its_track_is_full(grid):
     rays, offsets = Rays(grid.rays.packed.to(grid.device)), torch.rand(200).to(grid.device)
     whole, short = tapes = [Tape.empty(200, length, grid.device, shades=False) for length in (81, 3)]
