@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from .adam import Adam
 from .field import State
 from .muon import Muon
 from .replay import Replay
@@ -32,19 +33,12 @@ class NetworkOptimiser:
         """Adam steps every parameter but `muon_matrices`."""
         self.network = network
         by_muon = set(muon_matrices)
-        self.parameters = {name: value for name, value in network.named_parameters() if value not in by_muon}
         device = next(network.parameters()).device
         self.replay, self.rate = Replay(device), torch.zeros((), device=device)
         self.muon = Muon(muon_matrices, self.rate, torch.bfloat16 if mixed else torch.float32)
-        self.adam = torch.optim.Adam(
-            self.parameters.values(), self.rate, (0.9, beta2), epsilon, fused=True, capturable=device.type == "cuda"
+        self.adam = Adam(
+            {name: value for name, value in network.named_parameters() if value not in by_muon}, beta2, epsilon
         )
-        for parameter in self.parameters.values():
-            self.adam.state[parameter] = {
-                "step": torch.zeros((), device=device),
-                "exp_avg": torch.zeros_like(parameter),
-                "exp_avg_sq": torch.zeros_like(parameter),
-            }
 
     def step(self, backward: Backward, rate: float, *inputs: Tensor) -> tuple[Tensor, ...]:
         """`backward` and its outputs are as `Replay` has them."""
@@ -52,11 +46,8 @@ class NetworkOptimiser:
         return self.replay(partial(self._step, backward), *inputs)
 
     def state(self) -> State:
-        return {
-            f"{name}.{key}": value
-            for name, parameter in self.parameters.items()
-            for key, value in self.adam.state[parameter].items()
-        } | {f"momentum.{number}": momentum for number, momentum in enumerate(self.muon.momenta)}
+        momenta = {f"momentum.{number}": momentum for number, momentum in enumerate(self.muon.momenta)}
+        return self.adam.state() | momenta
 
     def load(self, state: State) -> None:
         for name, tensor in self.state().items():
@@ -65,6 +56,6 @@ class NetworkOptimiser:
     def _step(self, backward: Backward, *inputs: Tensor) -> tuple[Tensor, ...]:
         self.network.zero_grad()
         outputs = backward(*inputs)
-        self.adam.step()
+        self.adam.step([value.grad for value in self.adam.parameters.values()], self.rate)
         self.muon.step()
         return outputs

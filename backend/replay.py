@@ -1,6 +1,5 @@
 """Calling a function of tensors again and again. On CUDA its work is recorded once, and replayed as one graph."""
 
-import warnings
 from collections.abc import Callable
 
 import torch
@@ -29,9 +28,7 @@ class Replay:
             held.copy_(tensor)
         if self.eager_calls < EAGER_CALLS:
             self.eager_calls += 1
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
-                return work(*self.inputs)
+            return work(*self.inputs)
         if self.graph is None:
             self.graph = torch.cuda.CUDAGraph()
             # By default, a call from any other thread, such as NCCL's watchdog, would spoil the recording.

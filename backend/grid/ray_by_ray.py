@@ -12,8 +12,8 @@ from typing import Any
 import quadrants as qd
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
+from ..adam import Adam
 from ..batches import NEIGHBOURS
 from ..field import Batch, Rendered
 from ..kernel_types import Floats, Fours, Static, vectors
@@ -34,7 +34,7 @@ NOTED_RAYS = 1024  # of a batch
 class RayByRay:
     def __init__(self, shader: Tensor) -> None:
         self.shader, self.width = shader, shader.shape[1]
-        self.moments, self.steps = (torch.zeros_like(shader), torch.zeros_like(shader)), shader.new_zeros(())
+        self.adam = Adam({"shader": shader}, BETA2, EPSILON)
 
     def draw(self, volume: Volume, rays: Rays, stride: Stride) -> Rendered:
         return draw_in_step(volume, self.shader, rays, stride)
@@ -64,11 +64,7 @@ class RayByRay:
         for (weight, bias), (inputs, by_outputs) in zip(layers_of(self.gradient), flows, strict=True):
             weight.copy_(by_outputs.T @ inputs)
             torch.sum(by_outputs, 0, out=bias)
-        # The function, since the optimiser classes take over a second to import their compiler.
-        shader, (first_moment, second_moment) = self.shader, self.moments
-        options: dict[str, Any] = {"amsgrad": False, "weight_decay": 0, "maximize": False, "foreach": False}
-        options |= {"beta1": 0.9, "beta2": BETA2, "lr": rate, "eps": EPSILON}
-        adam([shader], [self.gradient], [first_moment], [second_moment], [], [self.steps], **options)
+        self.adam.step([self.gradient], rate)
 
 
 @contextmanager
