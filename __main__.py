@@ -1,3 +1,3 @@
 from .backend.cli import main
 
-main()
+main(as_module=True)

@@ -35,7 +35,7 @@ def key_out(pixels: Tensor, backdrop: Vector, covered: Tensor) -> None:
 
 @qd.kernel(fastcache=True)
 def _key(words: Ints3, red: int, green: int, blue: int, covered: Bytes3) -> None:
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=512)
     for view, down, across in covered:
         side, differing, count = words.shape[1] // covered.shape[1], 0, 0  # a bit for each pixel that is not backdrop
         for row in range(side):

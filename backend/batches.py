@@ -184,7 +184,7 @@ class ErrorSampler:
 @qd.kernel(fastcache=True)
 def _pick_pixels(tiles: Ints2, drawn: Ints, draws: Floats, sizes: Ints2, pixels: Ints2) -> None:
     """The view, column and row of a pixel in each drawn tile."""
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=512)
     for ray in range(drawn.shape[0]):
         tile, within = drawn[ray], qd.min(int(draws[ray] * TILE * TILE), TILE * TILE - 1)
         view = tiles[tile, 0]
@@ -204,7 +204,7 @@ def _every_third_bit(number: int) -> int:
 @qd.kernel(fastcache=True)
 def _absorb(tiles: Ints, errors: Floats, rays: Floats2, depths: Floats, tile_errors: Floats, places: Ints) -> None:
     """Update each tile's error, and its place on the Morton curve. Of two rays in one tile, either may win."""
-    qd.loop_config(block_dim=2048)
+    qd.loop_config(block_dim=512)
     for ray in range(tiles.shape[0]):
         tile, t = tiles[ray], depths[ray]
         tile_errors[tile] = 0.7 * tile_errors[tile] + 0.3 * qd.min(errors[ray], 1.0)

@@ -62,7 +62,7 @@ def _details(progress: Progress) -> str:
 
 @contextmanager
 def deferred_interrupt() -> Iterator[Callable[[], bool]]:
-    """Turn the first Ctrl-C or SIGTERM into a flag, and act on it once the block has ended. A second acts at once."""
+    """Turn Ctrl-C and SIGTERM into a flag, and act on it once the block has ended. A second Ctrl-C does not wait."""
     received: list[int] = []
     if threading.current_thread() is not threading.main_thread():  # only the main thread gets signals
         yield lambda: False
@@ -74,7 +74,8 @@ def deferred_interrupt() -> Iterator[Callable[[], bool]]:
 
     def note(number: int, _: object) -> None:
         received.append(number)
-        restore()
+        if number == signal.SIGINT:  # SIGTERM often comes twice, from a scheduler and then from torchrun
+            restore()
 
     previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -6,6 +6,8 @@ import io
 import os
 import sys
 
+TORCHRUN_MARK = "TORCHELASTIC_RUN_ID"
+
 
 def prepare_environment() -> None:
     """What torch and Quadrants read once, as they load."""
@@ -18,7 +20,7 @@ def prepare_environment() -> None:
 
 def place_in_torchrun() -> tuple[int, int]:
     """This process's rank, and how many there are. Cluster schedulers set RANK and WORLD_SIZE for other reasons too."""
-    return (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if "TORCHELASTIC_RUN_ID" in os.environ else (0, 1)
+    return (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if TORCHRUN_MARK in os.environ else (0, 1)
 
 
 def prepare_command() -> None:

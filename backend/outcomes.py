@@ -1,10 +1,13 @@
 """What the verbs return. Standard library only."""
 
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
+from ..datasets.errors import UserError
 from .messages import Matrix
 from .settings import Preset
+
+Row = dict[str, Any]  # of a suite or of the ablations: a run's scores, or else an `error`
 
 
 class Trained(TypedDict):
@@ -54,3 +57,8 @@ class Exported(TypedDict):
     vertices: NotRequired[int]
     faces: NotRequired[int]
     voxels: NotRequired[int]
+
+
+def require_success(rows: list[Row], name: str) -> None:
+    if failures := [f"  {row[name]}: {row['error']}" for row in rows if "error" in row]:
+        raise UserError("\n".join([f"{len(failures)} of {len(rows)} rows failed.", *failures]))

@@ -30,10 +30,11 @@ class Replay:
             self.eager_calls += 1
             return work(*self.inputs)
         if self.graph is None:
-            self.graph = torch.cuda.CUDAGraph()
+            graph = torch.cuda.CUDAGraph()
             # By default, a call from any other thread, such as NCCL's watchdog, would spoil the recording.
-            with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
+            with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
                 self.outputs = work(*self.inputs)
+            self.graph = graph  # only now, as the recording may run out of memory
         self.graph.replay()
         return self.outputs
 

@@ -4,23 +4,22 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from ..datasets.errors import UserError
 from ..datasets.files import holds_earlier_output, locked, remove_drafts, write_json
 from .board import train_with_board
 from .evaluation import evaluate
 from .events import Job, Notice
+from .failures import explained_failures
 from .messages import Train
 from .method import ABLATIONS
 from .naming import folder_names
+from .outcomes import Row, require_success
 from .published import paper_scores
 from .result_settings import EvalSettings
 from .runs import Run
 from .settings import TrainSettings
 from .team import ALONE, Team
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,9 @@ class Study:
             )
             for name, ablation in ABLATIONS.items()
         ]
-        return (yield from self._rows(entries, "ablations.json", "set of ablations", stop_requested, team))
+        rows = yield from self._rows(entries, "ablations.json", "set of ablations", stop_requested, team)
+        require_success(rows, "ablation")
+        return rows
 
     def _rows(
         self, entries: list[Entry], record: str, kind: str, stop_requested: Callable[[], bool], team: Team
@@ -79,7 +80,8 @@ class Study:
             for number, entry in team.share(list(enumerate(entries, 1))):
                 yield Notice(f"Row {number} of {len(entries)}: {entry.name}")
                 try:
-                    scores = yield from self._scores(entry, stop_requested)
+                    with explained_failures():
+                        scores = yield from self._scores(entry, stop_requested)
                 except UserError as error:
                     scores = {"error": str(error)}
                     yield Notice(f"Failed: {error}")

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from ..datasets.errors import UserError
 from .events import Job, Result
+from .failures import explained_failures
 
 Item = TypeVar("Item")
 
@@ -45,7 +46,8 @@ class Team:
         if len(set(self.gather(repr(request)))) > 1:
             raise TeamError("The processes of this job were given different paths or options. Give them all the same.")
         try:
-            result = yield from job
+            with explained_failures():
+                result = yield from job
         except UserError as error:
             if not isinstance(error, TeamError):
                 with suppress(TeamError):

@@ -68,7 +68,7 @@ def in_touch() -> Iterator[None]:
 
 def _keep_own_gpu(count: int) -> None:
     """Quadrants always takes the first GPU, so the others are hidden before CUDA starts."""
-    if count > 1 and torch.cuda.is_initialized():
-        raise UserError("CUDA has already started on every GPU. Call nerfsmith before any other use of it.")
     names = os.getenv("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
     os.environ["CUDA_VISIBLE_DEVICES"] = names[int(os.environ["LOCAL_RANK"]) % count]
+    if torch._C._cuda_getDeviceCount() > 1:  # the public count does not ask CUDA itself
+        raise UserError("CUDA has already started on every GPU. Call nerfsmith before torch.cuda is used at all.")

@@ -58,7 +58,7 @@ class TrainingSet:
 
 @qd.kernel(fastcache=True)
 def _composite(words: Ints, red: float, green: float, blue: float, keyed: int, targets: Floats) -> None:
-    qd.loop_config(block_dim=1024)
+    qd.loop_config(block_dim=512)
     for ray in range(words.shape[0]):
         alpha, background = (words[ray] >> 24 & 255) / 255, qd.Vector([red, green, blue])
         for channel in qd.static(range(3)):

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..console import deferred_interrupt, follow
 from ..messages import Train
-from ..outcomes import Trained
+from ..outcomes import Row, Trained
 from ..result_settings import EvalSettings
 from ..settings import PAPER, ImportSettings, Split, TrainSettings
 from .paths import PathLike, optional_path
@@ -56,7 +56,7 @@ def suite(
     torchrun: bool = False,
     quiet: bool = False,
     **changes: Any,
-) -> list[dict[str, Any]]:
+) -> list[Row]:
     """Train and score each dataset in a folder of `out`. A row has its scores, or else an `error`."""
     training = settled(TrainSettings, settings, changes)
     scoring = EvalSettings(split, every, lpips=lpips, device=training.device)
@@ -80,8 +80,8 @@ def ablate(
     torchrun: bool = False,
     quiet: bool = False,
     **changes: Any,
-) -> list[dict[str, Any]]:
-    """Train and score the paper's nine ablations in `out`. The rest is as for `suite`."""
+) -> list[Row]:
+    """Train and score the paper's nine ablations in `out`. If any fails, that is raised once the rest are done."""
     training = settled(TrainSettings, settings, changes)
     scoring = EvalSettings(split, every, lpips=lpips, device=training.device)
     from ..studies import Study

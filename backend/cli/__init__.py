@@ -1,5 +1,6 @@
 """The command line. Each command hands its options to the Python API; tyro reads the help from the docstrings."""
 
+import os
 import sys
 from contextlib import redirect_stdout
 from io import StringIO
@@ -8,7 +9,7 @@ import tyro
 from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes
 
 from ...datasets.errors import UserError
-from ..environment import place_in_torchrun, prepare_command
+from ..environment import TORCHRUN_MARK, place_in_torchrun, prepare_command
 from . import capturing, checking, datasets, results, serving, training
 
 COMMANDS = (
@@ -18,7 +19,10 @@ ABOUT = "Capture NeRF datasets in Blender, train them, and render or export the 
 STYLE = (FlagCreatePairsOff, OmitArgPrefixes)
 
 
-def main() -> None:
+def main(as_module: bool = False) -> None:
+    """Only `-m nerfsmith` joins torchrun's job. The program `nerfsmith` may be the child of someone else's."""
+    if not as_module:
+        os.environ.pop(TORCHRUN_MARK, None)
     prepare_command()
     try:
         with redirect_stdout(StringIO() if place_in_torchrun()[0] else sys.stdout):  # one process speaks for all

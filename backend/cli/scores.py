@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Mapping
 from typing import Any
 
-Row = dict[str, Any]
+from ..outcomes import Row
 
 # A row's key, its heading and its format.
 COLUMNS = {

@@ -5,10 +5,10 @@ from json import dumps
 from pathlib import Path
 from typing import Any
 
-from ...datasets.errors import UserError
 from ..api import training
+from ..outcomes import Row, require_success
 from ..settings import PAPER, ImportSettings, Split, TrainSettings
-from .scores import Row, mean_row, table
+from .scores import mean_row, table
 
 # Python has done nothing but compute until now, so this thread's CPU time is the age of the process.
 PROCESS_STARTED = time.monotonic() - time.thread_time()
@@ -71,7 +71,7 @@ def suite(
             rows,
             "Its scenes are known by their folders' names. It scored 200 views at 800×800, or every 8th at 1008×756",
         )
-    _require_success(rows, "dataset")
+    require_success(rows, "dataset")
 
 
 def ablate(
@@ -98,7 +98,6 @@ def ablate(
     rows = training.ablate(dataset, out, settings, tensorboard=tensorboard, torchrun=True, **scoring)
     print(table(rows, "ablation"))
     _explain(rows, "Its figures are PSNRs at 800×800")
-    _require_success(rows, "ablation")
 
 
 def import_run(config: Path, /, out: Path, settings: ImportSettings, overwrite: bool = False) -> None:
@@ -118,11 +117,6 @@ def _explain(rows: list[Row], conditions: str) -> None:
     print(f"\n{scored[0]['preset']}, scored on {' and '.join(dict.fromkeys(row['split'] for row in scored))} views.")
     if any(key.startswith("paper_") for row in rows for key in row):
         print(f"The paper trained for a day or more each. {conditions}.")
-
-
-def _require_success(rows: list[Row], name: str) -> None:
-    if failures := [f"  {row[name]}: {row['error']}" for row in rows if "error" in row]:
-        raise UserError("\n".join([f"{len(failures)} of {len(rows)} rows failed.", *failures]))
 
 
 COMMANDS: dict[str, Any] = {"train": train, "suite": suite, "ablate": ablate, "import": import_run}

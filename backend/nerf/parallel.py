@@ -16,7 +16,7 @@ from ..events import outcome_of
 from ..failures import within_memory
 from ..field import Field
 from ..replay import Replay
-from ..team import Team, TeamError
+from ..team import Team
 from ..torchrun import in_touch
 from .field import NerfField
 from .model import CoarseAndFine
@@ -67,6 +67,7 @@ class Sharing:
                 parameter.copy_(values.view_as(parameter))
         inputs = share[: len(self.team.share(range(self.field.recipe.rays)))].split(widths, 1)
         (total,) = outcome_of(within_memory(lambda: self.replay(self._gradients, *inputs), self._economise))
+        self.team.gather()  # where the others learn that one has failed
         with in_touch():
             distributed.reduce(total, 0)
         return total
@@ -87,5 +88,5 @@ class Sharing:
     def _economise(self) -> str:
         self.replay.forget()
         if (economy := self.field.economise()) is None:
-            raise TeamError("Out of memory. Close other programs, or use more processes or fewer --rays.")
+            raise UserError("Out of memory. Close other programs, or use more processes or fewer --rays.")
         return economy

@@ -13,6 +13,7 @@ SCRIPTS = Path(__file__).parent / "scripts"
 RUNNER = """
 import json, os, pathlib, runpy, sys, traceback
 script, function, arguments, answer = sys.argv[1:]
+sys.path.append(os.path.dirname(script))
 try:
     result = runpy.run_path(script)[function](*json.loads(arguments))
     pathlib.Path(answer).write_text(json.dumps(result, default=str))

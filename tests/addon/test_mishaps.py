@@ -24,20 +24,6 @@ events.write('warning\\n[1]\\n{{"id": 1}}\\n')
 answer('Finished'); answer('Finished', result={RESULT}); sys.stdin.read()
 """,
 }
-ENUMS = {
-    "subject": ["scene", "object", "collection"],
-    "layout": ["hemisphere", "sphere"],
-    "preset": ["fast", "nerf", "paper"],
-    "length": ["default", "seconds", "steps"],
-    "device": ["auto", "cpu", "cuda"],
-    "view_path": ["orbit", "test"],
-}
-RELEASED = {
-    **{"subject": "object", "layout": "sphere", "preset": "paper", "length": "steps", "device": "cuda"},
-    **{"train_views": 11, "val_views": 3, "test_views": 5, "size": [320, 200], "samples": 7, "denoise": True},
-    **{"folder": "/data/out", "dataset": "//dataset-001", "run": "/data/out/run-001-paper", "view_path": "test"},
-    **{"seconds": 33, "steps": 44, "downscale": 2, "orbit_views": 9, "mesh_resolution": 77},
-}
 
 
 def environment_with(folder, source):
@@ -52,7 +38,7 @@ def environment_with(folder, source):
 def seen(in_blender, archive, tmp_path_factory):
     folder = tmp_path_factory.mktemp("backends")
     environments = {name: environment_with(folder / name, source) for name, source in STAND_INS.items()}
-    return in_blender("field_user.py", "bad_backends", archive, environments, folder)
+    return in_blender("mishaps.py", "bad_backends", archive, environments, folder)
 
 
 def test_a_backend_that_dies_is_reported_with_its_last_words(seen):
@@ -75,13 +61,7 @@ def test_after_all_that_a_backend_works_and_its_stray_text_does_no_harm(seen):
 
 def test_a_file_cannot_choose_the_program(in_blender, archive, tmp_path):
     environment = environment_with(tmp_path / ".venv", "")
-    seen = in_blender("field_user.py", "hostile_file", archive, environment, tmp_path)
+    seen = in_blender("mishaps.py", "hostile_file", archive, environment, tmp_path)
     assert all(seen["refusals"])
     assert not seen["started"]
     assert not (environment / "bin" / "started").exists()
-
-
-def test_a_file_with_the_first_releases_settings_opens_whole(in_blender, archive, tmp_path):
-    seen = in_blender("field_user.py", "released_settings", archive, RELEASED, ENUMS, tmp_path)
-    assert seen["opened"] == RELEASED
-    assert seen["capture"] == ["11,3,5", [320, 200], 7, ["Cube"]]

@@ -64,13 +64,6 @@ def test_a_bad_shard_is_refused(text):
         Shard.parse(text)
 
 
-def test_scenes_of_one_name_get_folders_of_their_own():
-    names = {"a/x.glb": "a-x.glb", "b/X.glb": "b-X.glb", "b/x.obj": "x.obj", "b/y.obj": "y", "b/...glb": "...glb"}
-    assert capture.folder_names([*map(Path, names), Path("a/x.glb")], "scenes", lambda path: path.stem) == {
-        Path(key): names[key] for key in names
-    }
-
-
 def test_with_no_blender_at_all_it_says_how_to_get_one(monkeypatch):
     monkeypatch.setattr(capture, "find_spec", lambda _: None)
     monkeypatch.setattr(capture, "installed_blender", lambda: None)

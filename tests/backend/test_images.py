@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import imagecodecs
 import numpy as np
@@ -121,7 +122,8 @@ def test_a_mask_of_any_channels_becomes_one_that_leaks_nothing_when_reduced(tmp_
 
 @pytest.mark.slow
 def test_what_blender_saves_looks_the_same_in_every_type(tmp_path):
-    pytest.importorskip("bpy")
+    if not getattr(find_spec("bpy"), "origin", None):  # the stubs alone are a namespace package
+        pytest.skip("needs the bpy module")
     script = """
 import bpy
 scene = bpy.context.scene

@@ -17,7 +17,7 @@ def program_at(path):
 
 
 def test_leaving_a_process_tree_ends_the_grandchild_too():
-    child = "print('up', flush=True); import time; time.sleep(600)"
+    child = "print('up', flush=True); import time; time.sleep(60); print('survived')"
     parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
     with process_tree([sys.executable, "-c", parent], stdout=subprocess.PIPE) as process:
         assert process.stdout.readline().strip() == b"up"

@@ -53,7 +53,7 @@ from nerfsmith.backend.nerf.parallel import Sharing
 
 calls, summed = itertools.count(), Sharing.summed
 Sharing.summed = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 5 else summed(*given)
-main()
+main(as_module=True)
 """
 
 
@@ -145,7 +145,7 @@ def test_two_nodes_resume_after_one_is_killed_and_end_as_one_process_does(balls_
 
 @pytest.mark.parametrize(("visible", "rank", "own"), [(None, 2, "2"), ("4,GPU-a,7", 1, "GPU-a"), ("4,5,7", 3, "4")])
 def test_each_process_keeps_one_of_the_gpus_that_it_was_given(monkeypatch, visible, rank, own):
-    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    monkeypatch.setattr(torch._C, "_cuda_getDeviceCount", lambda: 1, raising=False)
     monkeypatch.setattr(
         os, "environ", {"LOCAL_RANK": str(rank)} | ({"CUDA_VISIBLE_DEVICES": visible} if visible else {})
     )

@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -88,6 +89,9 @@ def test_a_signal_saves_and_odd_names_work(balls_dataset, tmp_path, sent, status
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=tmp_path) as process:
         next(line for line in process.stderr if line.startswith("Training  "))
         process.send_signal(getattr(signal, sent))
+        if sent == "SIGTERM":  # as from a scheduler, and then from torchrun
+            time.sleep(0.002)
+            process.send_signal(signal.SIGTERM)
         rest = process.stderr.read()
     assert process.returncode == status
     assert "--resume" in rest and "Traceback" not in rest

@@ -14,11 +14,11 @@ from PIL import Image
 from nerfsmith.datasets.errors import UserError
 from nerfsmith.datasets.synthetic import read_synthetic
 
-SCENES = Path(__file__).parents[1] / "scripts" / "scenes.py"
+SERVER = Path(__file__).parents[1] / "scripts" / "capturing.py"
 
 
 class Blender:
-    """Its methods are the functions of scenes.py."""
+    """Its methods are the functions that capturing.py serves."""
 
     def __init__(self, process, answers):
         self.process, self.answers = process, answers
@@ -45,7 +45,7 @@ def blender(tmp_path_factory):
     home, (reading, writing) = tmp_path_factory.mktemp("blender"), os.pipe()
     env = os.environ | {"BLENDER_USER_RESOURCES": str(home), "TMPDIR": str(home)}
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "pass_fds": [writing], "text": True, "env": env}
-    with subprocess.Popen([sys.executable, "-P", SCENES, str(writing)], **options) as process:
+    with subprocess.Popen([sys.executable, SERVER, str(writing)], **options) as process:
         os.close(writing)
         with os.fdopen(reading) as answers:
             yield Blender(process, answers)

@@ -2,19 +2,16 @@
 
 import os
 import re
-import runpy
 import shutil
-import signal
 import time
 from importlib import import_module
 from pathlib import Path
 
 import bpy
 import numpy as np
+from driving import EXTENSION, install, refusal, run_timers
 from mathutils import Euler, Matrix, Vector
 
-user = runpy.run_path(str(Path(__file__).with_name("user.py")))
-EXTENSION = "bl_ext.user_default.nerfsmith"
 ENDLESS = 10**7
 WIDTH, HEIGHT = 64, 48
 ops = bpy.ops.nerfsmith
@@ -25,7 +22,7 @@ def part(name):
 
 
 def begin(archive, environment, dataset, folder):
-    user["install"](archive)
+    install(archive)
     choose_backend(environment)
     choose_settings(dataset, folder)
 
@@ -48,13 +45,7 @@ def activity():
 
 
 def until(condition):
-    """Stands in for the timers, which never fire in the bpy module."""
-    deadline = time.monotonic() + 400
-    while not condition():
-        assert time.monotonic() < deadline, [(task.progress, task.error) for task in activity().tasks]
-        time.sleep(0.01)
-        part("addon.activity").poll()
-        part("addon.field.viewport").fetch()
+    run_timers([part("addon.activity").poll, part("addon.field.viewport").fetch], condition)
 
 
 def press(operator):
@@ -131,7 +122,7 @@ def live_training(pose, out):
     first = watch(pose).shown
     until(lambda: watch(pose).shown.asked.revision != first.asked.revision)
     settings().mesh_resolution = 24
-    seen["mesh_said"], seen["second_training"] = press(ops.add_mesh).notices, user["refusal"](ops.train)
+    seen["mesh_said"], seen["second_training"] = press(ops.add_mesh).notices, refusal(ops.train)
 
     ops.pause()
     use_engine(pose)
@@ -219,62 +210,6 @@ def whole_life(archive, environment, dataset, project, out, pose):
     settings().steps = ENDLESS
     task = start_training(steps=30)
     return seen | {"orphan": [task.worker.process.pid, str(task.run), task.progress.step]}
-
-
-def bad_backends(archive, environments, folder):
-    """Each environment has a stand-in for the program."""
-    begin(archive, "", folder, folder)
-    seen = {}
-    for name, environment in environments.items():
-        choose_backend(environment)
-        ops.train()
-        task, backend = activity().task, activity().backend
-        if name == "hangs":
-            until(lambda task=task: task.progress.stage == "Training")
-            os.kill(backend.process.pid, signal.SIGSTOP)
-            backend.last_heard -= 61
-            seen["stuck"] = backend.seems_stuck
-            ops.end_backend()
-        until(lambda task=task: not task.running)
-        seen[name] = {"error": task.error, "notices": task.notices, "log": backend.log.read_text()}
-    return seen
-
-
-def hostile_file(archive, environment, folder):
-    """A file that names a program wherever it can hold a path, and has a field for the add-on to show."""
-    begin(archive, "", environment, environment)
-    outline = {"preset": "fast", "half_size": [1, 1, 1]} | dict.fromkeys(
-        ("to_scene", "upright", "viewpoint"), np.eye(4)
-    )
-    part("addon.field.objects").place_field(bpy.context.scene, Path(environment), outline)
-    bpy.context.scene["environment"] = settings()["environment"] = settings().run = environment
-    bpy.ops.wm.save_as_mainfile(filepath=f"{folder}/hostile.blend")
-    bpy.ops.wm.open_mainfile(filepath=f"{folder}/hostile.blend")
-    refusals = [user["refusal"](ops.train), watch(np.eye(4)).fault.message]
-    return {"refusals": refusals, "started": activity().backend is not None}
-
-
-def released_settings(archive, values, enums, folder):
-    """Stores them as the first release's property group did: its enums by their place in these lists."""
-    kinds = {int: bpy.props.IntProperty, bool: bpy.props.BoolProperty, str: bpy.props.StringProperty}
-    properties = {
-        name: kinds.get(type(value), lambda: bpy.props.IntVectorProperty(size=2))() for name, value in values.items()
-    }
-    properties |= {name: bpy.props.EnumProperty(items=[(key, key, "") for key in keys]) for name, keys in enums.items()}
-    properties["subject_object"] = bpy.props.PointerProperty(type=bpy.types.Object)
-    group = type("SceneSettings", (bpy.types.PropertyGroup,), {"__annotations__": properties})
-    bpy.utils.register_class(group)
-    bpy.types.Scene.nerfsmith = bpy.props.PointerProperty(type=group)
-    for name, value in (values | {"subject_object": bpy.data.objects["Cube"]}).items():
-        setattr(settings(), name, value)
-    bpy.ops.wm.save_as_mainfile(filepath=f"{folder}/released.blend")
-    del bpy.types.Scene.nerfsmith
-    bpy.utils.unregister_class(group)
-    user["install"](archive)
-    bpy.ops.wm.open_mainfile(filepath=f"{folder}/released.blend")
-    capture = settings().for_capture()
-    opened = {name: getattr(settings(), name) for name in values} | {"size": list(settings().size)}
-    return {"opened": opened, "capture": [capture.views, list(capture.size), capture.samples, list(capture.subject)]}
 
 
 def rounds(archive, environment, dataset, folder, pose, count):

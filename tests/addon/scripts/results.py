@@ -1,12 +1,12 @@
 """The Results step, through its operators, on a run that is trained already. Runs inside bpy."""
 
 import sys
-import time
 from pathlib import Path
 
 import bpy
 import numpy as np
 from bpy_extras.object_utils import world_to_camera_view
+from driving import run_timers
 from mathutils import Euler, Vector
 
 from nerfsmith.addon.activity import activity, poll
@@ -30,9 +30,7 @@ def start(run):
 
 def finish(operator):
     assert operator() == {"FINISHED"}
-    while activity.busy:
-        poll()
-        time.sleep(0.02)
+    run_timers([poll], lambda: not activity.busy)
     assert not activity.task.error, activity.task.error
     bpy.context.view_layer.update()
     return activity.task.notices[-1]

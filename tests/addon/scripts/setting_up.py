@@ -7,8 +7,7 @@ import time
 from pathlib import Path
 
 import bpy
-
-EXTENSION = "bl_ext.user_default.nerfsmith"
+from driving import EXTENSION, install, refusal
 
 
 def module(name):
@@ -34,20 +33,9 @@ def press(operator, cancel=False):
     return seen | {"state": state(), "meanwhile": meanwhile, "fractions": fractions, "left": list(home.glob("*"))}
 
 
-def refusal(operator):
-    try:
-        operator()
-    except RuntimeError as error:
-        return str(error)
-
-
 def greeting():
     program, variables = module("ui.preferences").require_backend(), module("setup.status").backend_variables()
     return subprocess.run([program], env=variables, capture_output=True, text=True).stdout.strip()
-
-
-def install(archive):
-    bpy.ops.extensions.package_install_files(filepath=archive, repo="user_default", enable_on_install=True)
 
 
 def life_of_a_backend(first, second, wheels, elsewhere):

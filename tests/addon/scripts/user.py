@@ -2,13 +2,13 @@
 
 import json
 import sys
-import time
 import zipfile
 from pathlib import Path
 
 import bpy
 import numpy as np
 from bpy_extras.object_utils import world_to_camera_view
+from driving import install, refusal, run_timers
 from mathutils import Vector
 
 REPOSITORY = "user_default"
@@ -20,17 +20,10 @@ def build(root, archive):
     return blender_ext.main(["build", "--source-dir", root, "--output-filepath", archive])
 
 
-def install(archive):
-    bpy.ops.extensions.package_install_files(filepath=archive, repo=REPOSITORY, enable_on_install=True)
-    return f"bl_ext.{REPOSITORY}.nerfsmith"
-
-
 def wait(extension, until=lambda task: False):
-    """Stands in for the timer, which never fires in the bpy module."""
     module = sys.modules[f"{extension}.addon.activity"]
     assert bpy.app.timers.is_registered(module.poll)
-    while module.poll() is not None and not until(module.activity.task):
-        time.sleep(0.02)
+    run_timers([module.poll], lambda: not module.activity.busy or until(module.activity.task))
     return module.activity.task
 
 
@@ -39,13 +32,6 @@ def finish(extension, operator):
     task = wait(extension)
     assert not task.error, task.error
     return task.notices
-
-
-def refusal(operator):
-    try:
-        operator()
-    except RuntimeError as error:
-        return str(error)
 
 
 def without_backend(archive):

@@ -5,7 +5,6 @@ import math
 import pytest
 import torch
 
-from nerfsmith.backend.muon import orthogonalised
 from nerfsmith.backend.nerf.compositing import weights_from_density
 from nerfsmith.backend.nerf.networks import RadianceNetwork, encode
 from nerfsmith.backend.nerf.recipes import Recipe
@@ -104,12 +103,3 @@ def test_an_empty_ray_is_sampled_evenly():
 def test_spans_leave_out_the_gaps_between_their_pieces():
     spans = Spans(torch.tensor([[2.0, 2.5, 7.0, 0.0]]), torch.tensor([[0.5]]), torch.tensor([[3.0]]))
     assert spans.t_at(torch.tensor([[0.0, 1.5, 2.0, 3.0]])).tolist() == [[2.0, 2.75, 7.0, 7.5]]
-
-
-def test_muon_keeps_singular_vectors_and_evens_out_the_values():
-    torch.manual_seed(0)
-    left, _, right = torch.linalg.svd(torch.randn(2, 8, 12), full_matrices=False)
-    core = left.mT @ orthogonalised(left * torch.logspace(0, -2, 8) @ right) @ right.mT
-    values = core.diagonal(dim1=1, dim2=2)
-    assert values.min() > 0.6 and values.max() < 1.3
-    torch.testing.assert_close(core, torch.diag_embed(values), atol=1e-3, rtol=0)
