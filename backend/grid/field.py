@@ -37,6 +37,7 @@ RATES = Rates(density=0.32, features=0.1, decay=0.96, density_epsilon=1e-10, fea
 GPU_RATE_FACTOR, GPU_MIN_WEIGHT = 1.7, 4e-3
 SHADER_RATE, SHADER_FALL = 1e-2, 0.02
 VIEW_BLUR = 0.08  # radians. With rays to spare, the shader would tell the training views apart by their direction
+RECENT_SHARE = 0.1  # of a step, in the recent error
 KEPT_USAGE, USAGE_CARRIED = 0.015, 0.1  # a vertex with less is pruned; the share of it that outlasts a pruning
 
 
@@ -87,6 +88,7 @@ class GridField:
         self.sizes = _sizes(hardware)
         self.engine: Engine = BatchByBatch(shader, mixed) if hardware.is_gpu else RayByRay(shader)
         self._packed: State = {}  # until the next step
+        self._recent_error = shader.new_zeros(2)  # a weighted sum, and its weight
 
     @classmethod
     def create(
@@ -166,7 +168,10 @@ class GridField:
         self.stride = step.stride
         self.schedule.rays += count
         self.schedule.steps_looking += 1
-        return self.engine.learn(self.volume, batch, torch.rand(count, device=device, generator=generator), step)
+        errors = self.engine.learn(self.volume, batch, torch.rand(count, device=device, generator=generator), step)
+        odds_undone = batch.importance.square()
+        self._recent_error.lerp_(torch.stack([errors @ odds_undone, odds_undone.sum()]), RECENT_SHARE)
+        return errors
 
     def render(self, rays: Rays) -> Rendered:
         return self.engine.draw(self.volume, rays, self.stride)
@@ -190,8 +195,10 @@ class GridField:
     def _reshape(self, progress: float) -> None:
         layout, schedule, max_rows = self.volume.layout, self.schedule, self.sizes.max_rows
         schedule.rewind_to(progress)
-        due = schedule.refinement_is_due(progress)
-        cell = schedule.next_cell(layout.cell, layout.cells.numel() * BRICK, progress, max_rows) if due else None
+        cell = None
+        if due := schedule.refinement_is_due(progress):
+            schedule.note_error(layout.cell, float(self._recent_error[0] / self._recent_error[1].clamp_min(1e-9)))
+            cell = schedule.next_cell(layout.cell, layout.cells.numel() * BRICK, progress, max_rows)
         if schedule.should_prune(layout.cell, progress, refining=cell is not None):
             layout.keep_cells_around(self.volume.usage > KEPT_USAGE)
             self.volume.usage.mul_(USAGE_CARRIED)

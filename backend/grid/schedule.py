@@ -7,6 +7,9 @@ from dataclasses import dataclass
 REFINEMENTS = ((0.02, 4.0), (0.05, 2.8), (0.12, 2.0), (0.24, 1.4), (0.45, 1.0))
 FIRST_CELLS = 48  # along the side of a cube of the box's volume
 MIN_FOOTPRINTS = 0.7  # the finest cell, in pixels
+# Fine detail makes the error fall at least with the cell's size to the power 1.5. Reflections do not, and small cells
+# would fake them with fuzz. So between these powers, the finest cell grows to twice that size.
+GLOSSY_POWER, DETAILED_POWER = 0.9, 1.5
 # Counted per cell of the subject's outline in one view, so they hold for any subject at any size.
 RAYS_TO_CONVERGE = 210
 RAYS_TO_SEE = 25
@@ -33,6 +36,9 @@ class Schedule:
     progress_at_refinement: float = 0
     pixels: float = 1e18  # that show the subject, in all the views
     restraint: float = 1  # the share of the run's rays that are of use
+    last_cell: float = 0  # the size before the present one, and the error that it ended with
+    last_error: float = 0
+    power: float = DETAILED_POWER
 
     @property
     def useful_rays(self) -> float:
@@ -46,6 +52,13 @@ class Schedule:
     def refinement_is_due(self, progress: float) -> bool:
         return any(self.progress_at_refinement < start <= progress for start, _ in REFINEMENTS)
 
+    def note_error(self, cell: float, error: float) -> None:
+        """When a refinement is due."""
+        if self.has_hull and error > 0 and cell != self.last_cell:
+            if self.last_error:
+                self.power = math.log(self.last_error / error) / math.log(self.last_cell / cell)
+            self.last_cell, self.last_error = cell, error
+
     def next_cell(self, cell: float, cells: int, progress: float, max_rows: int) -> float | None:
         """The cell size for a refinement that is due, unless it is too little finer. It follows from the run's pace."""
         multiple = min(multiple for start, multiple in REFINEMENTS if start <= progress)
@@ -55,7 +68,8 @@ class Schedule:
         self.restraint = min(self.useful_rays / planned, 1)
         by_rows = math.sqrt(ROWS * self.outline_area / max_rows)
         by_box = cell * math.cbrt(cells / (BOX_CELLS_PER_ROW * max_rows))
-        finest = max(affordable, MIN_FOOTPRINTS * self.footprint, by_rows, by_box)
+        gloss = min(max((DETAILED_POWER - self.power) / (DETAILED_POWER - GLOSSY_POWER), 0), 1)
+        finest = max(affordable, MIN_FOOTPRINTS * self.footprint * 2**gloss, by_rows, by_box)
         self.surplus = (finest / affordable) ** 2
         return multiple * finest if multiple * finest < 0.9 * cell else None
 
