@@ -11,7 +11,7 @@ MIN_FOOTPRINTS = 0.7  # the finest cell, in pixels
 # would fake them with fuzz. So between these powers, the finest cell grows to twice that size.
 GLOSSY_POWER, DETAILED_POWER = 0.9, 1.5
 # Counted per cell of the subject's outline in one view, so they hold for any subject at any size.
-RAYS_TO_CONVERGE = 210
+RAYS_TO_CONVERGE = 310
 RAYS_TO_SEE = 25
 ROWS = 60
 
