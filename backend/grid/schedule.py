@@ -11,7 +11,7 @@ MIN_FOOTPRINTS = 0.7  # the finest cell, in pixels
 # would fake them with fuzz. So between these powers, the finest cell grows to twice that size.
 GLOSSY_POWER, DETAILED_POWER = 0.9, 1.5
 # Counted per cell of the subject's outline in one view, so they hold for any subject at any size.
-RAYS_TO_CONVERGE = 310
+RAYS_TO_CONVERGE, RAYS_TO_CONVERGE_WITHOUT_HULL = 310, 210
 RAYS_TO_SEE = 25
 ROWS = 60
 
@@ -64,7 +64,8 @@ class Schedule:
         multiple = min(multiple for start, multiple in REFINEMENTS if start <= progress)
         pace = (self.rays - self.rays_at_refinement) / (progress - self.progress_at_refinement)
         planned = max(self.rays + pace * (1 - progress), 1)
-        affordable = math.sqrt(RAYS_TO_CONVERGE * self.outline_area / planned)
+        needed = RAYS_TO_CONVERGE if self.has_hull else RAYS_TO_CONVERGE_WITHOUT_HULL
+        affordable = math.sqrt(needed * self.outline_area / planned)
         self.restraint = min(self.useful_rays / planned, 1)
         by_rows = math.sqrt(ROWS * self.outline_area / max_rows)
         by_box = cell * math.cbrt(cells / (BOX_CELLS_PER_ROW * max_rows))
