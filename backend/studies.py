@@ -86,6 +86,7 @@ class Study:
                     scores = {"error": str(error)}
                     yield Notice(f"Failed: {error}")
                 if scores is None:
+                    yield Notice(f"A {kind} needs no --resume. The same command carries on.")
                     break
                 rows.append(entry.known | scores)
                 if team == ALONE:

@@ -7,8 +7,13 @@ import sys
 import tomllib
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[1]
+SHIPPED = (
+    *("blender_manifest.toml", "pyproject.toml", "constraints.txt", "README.md", "LICENSE", "py.typed", "__*__.py"),
+    *(f"{package}/**/*.py" for package in ("addon", "backend", "datasets")),
+)
 
 
 def build_zip(folder: Path) -> Path:
@@ -17,9 +22,14 @@ def build_zip(folder: Path) -> Path:
     manifest = tomllib.loads((ROOT / "blender_manifest.toml").read_text("utf-8"))
     archive = folder / "{id}-{version}.zip".format(**manifest)
     folder.mkdir(parents=True, exist_ok=True)
-    building = ["build", "--source-dir", str(ROOT), "--output-filepath", str(archive)]
-    if extension(building) or extension(["validate", str(archive)]):
-        raise RuntimeError("Blender refused the extension. Its message above says why.")
+    with TemporaryDirectory() as source:  # a clone may also hold its user's datasets and runs
+        for pattern in SHIPPED:
+            for path in ROOT.glob(pattern):
+                (copy := Path(source) / path.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(path.read_bytes())
+        building = ["build", "--source-dir", source, "--output-filepath", str(archive)]
+        if extension(building) or extension(["validate", str(archive)]):
+            raise RuntimeError("Blender refused the extension. Its message above says why.")
     return archive
 
 

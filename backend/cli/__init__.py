@@ -2,8 +2,6 @@
 
 import os
 import sys
-from contextlib import redirect_stdout
-from io import StringIO
 
 import tyro
 from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes
@@ -24,9 +22,10 @@ def main(as_module: bool = False) -> None:
     if not as_module:
         os.environ.pop(TORCHRUN_MARK, None)
     prepare_command()
+    if place_in_torchrun()[0]:  # the first process speaks for all
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     try:
-        with redirect_stdout(StringIO() if place_in_torchrun()[0] else sys.stdout):  # one process speaks for all
-            _run(sys.argv[1:])
+        _run(sys.argv[1:])
     except UserError as error:
         print(f"nerfsmith: {error}", file=sys.stderr)
         sys.exit(2)

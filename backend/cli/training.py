@@ -35,7 +35,8 @@ def train(
     """
     options: dict[str, Any] = {"resume": resume, "overwrite": overwrite, "tensorboard": tensorboard}
     result = training.train(dataset, out, settings, torchrun=True, started=PROCESS_STARTED - EXIT_SECONDS, **options)
-    print(f"{result['preset']}: {result['steps']} steps in {result['seconds']:.1f} s, saved in {out}")
+    steps = "1 step" if result["steps"] == 1 else f"{result['steps']} steps"
+    print(f"{result['preset']}: {steps} in {result['seconds']:.1f} s, saved in {out}")
 
 
 def suite(

@@ -46,6 +46,4 @@ def in_blender(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def archive(in_blender, tmp_path_factory):
-    path = tmp_path_factory.mktemp("build") / "nerfsmith.zip"
-    assert in_blender("user.py", "build", SCRIPTS.parents[2], path) == 0
-    return path
+    return Path(in_blender("user.py", "build", SCRIPTS.parents[2], tmp_path_factory.mktemp("build")))

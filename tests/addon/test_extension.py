@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nerfsmith.addon.setup.recipe import source_files
 from nerfsmith.backend.runs import Run
 
 CENTRE, HALF_SIDES = np.array([12.0, -7, 4]), np.array([3.0, 2, 1.5])
 SPOT = CENTRE + np.array([1.5, -0.7, HALF_SIDES[2]])
-STEPS = {"fast": 200, "nerf": 400}
+STEPS = {"fast": 200, "nerf": 700}  # with fewer, a wall of the plain block may still be see-through
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,8 @@ def seen(in_blender, archive, tmp_path_factory):
 def test_the_zip_holds_the_product_and_little_else(archive):
     names = zipfile.ZipFile(archive).namelist()
     assert {name.split("/")[0] for name in names if "/" in name} == {"addon", "backend", "datasets"}
-    assert {"LICENSE", "blender_manifest.toml", "__init__.py"} <= set(names)
+    needed = {"blender_manifest.toml", "constraints.txt", *(path.as_posix() for path in source_files())}
+    assert {name for name in names if not name.endswith("/")} == needed
     assert not [name for name in names if name.startswith(".") or "__pycache__" in name]
 
 

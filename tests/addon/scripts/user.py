@@ -1,6 +1,7 @@
 """What a user does with the extension, through its operators. Runs inside bpy, and reports what it saw."""
 
 import json
+import runpy
 import sys
 import zipfile
 from pathlib import Path
@@ -14,10 +15,8 @@ from mathutils import Vector
 REPOSITORY = "user_default"
 
 
-def build(root, archive):
-    from bl_pkg.cli import blender_ext
-
-    return blender_ext.main(["build", "--source-dir", root, "--output-filepath", archive])
+def build(root, folder):
+    return runpy.run_path(f"{root}/tools/build_zip.py")["build_zip"](Path(folder))
 
 
 def wait(extension, until=lambda task: False):
