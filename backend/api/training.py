@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..console import deferred_interrupt, follow
 from ..messages import Train
@@ -13,6 +13,9 @@ from ..result_settings import EvalSettings
 from ..settings import PAPER, ImportSettings, Split, TrainSettings
 from .paths import PathLike, optional_path
 from .running import follow_together, settled
+
+if TYPE_CHECKING:
+    from ..studies import Study
 
 
 def train(
@@ -58,12 +61,8 @@ def suite(
     **changes: Any,
 ) -> list[Row]:
     """Train and score each dataset in a folder of `out`. A row has its scores, or else an `error`."""
-    training = settled(TrainSettings, settings, changes)
-    scoring = EvalSettings(split, every, lpips=lpips, device=training.device)
     folders = [Path(datasets)] if isinstance(datasets, PathLike) else list(map(Path, datasets))
-    from ..studies import Study
-
-    study = Study(Path(out), training, scoring, optional_path(tensorboard))
+    study = _study(out, settled(TrainSettings, settings, changes), split, every, lpips, tensorboard)
     with deferred_interrupt() as interrupted:
         return follow_together(partial(study.suite, folders, interrupted), (study, folders), torchrun, quiet)
 
@@ -82,11 +81,7 @@ def ablate(
     **changes: Any,
 ) -> list[Row]:
     """Train and score the paper's nine ablations in `out`. If any fails, that is raised once the rest are done."""
-    training = settled(TrainSettings, settings, changes)
-    scoring = EvalSettings(split, every, lpips=lpips, device=training.device)
-    from ..studies import Study
-
-    study = Study(Path(out), training, scoring, optional_path(tensorboard))
+    study = _study(out, settled(TrainSettings, settings, changes), split, every, lpips, tensorboard)
     with deferred_interrupt() as interrupted:
         return follow_together(partial(study.ablate, Path(dataset), interrupted), (study, dataset), torchrun, quiet)
 
@@ -105,3 +100,12 @@ def import_run(
     from ..importing import import_run as job
 
     return follow(job(Path(config), Path(out), chosen, overwrite), quiet)
+
+
+def _study(
+    out: PathLike, training: TrainSettings, split: Split, every: int, lpips: bool, tensorboard: PathLike | None
+) -> "Study":
+    scoring = EvalSettings(split, every, lpips=lpips, device=training.device)
+    from ..studies import Study
+
+    return Study(Path(out), training, scoring, optional_path(tensorboard))

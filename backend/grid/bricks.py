@@ -51,6 +51,7 @@ class Layout:
         self.rows = (len(self.owners) + 1) * BRICK
         self.bricks = torch.zeros(cells.numel(), dtype=torch.int32, device=cells.device)
         self.bricks[self.owners] = torch.arange(BRICK, self.rows, BRICK, dtype=torch.int32, device=cells.device)
+        self._reach = _reach(cells)
         self._occupy(cells)
 
     @classmethod
@@ -84,7 +85,7 @@ class Layout:
         numbers: tuple[Any, ...] = (*cells.shape, *self.low.tolist(), self.cell, int(self.contracted))
         masks = self._by_brick(cells).view(torch.int32)
         gaps = gaps_between(cells, LONGEST_GAP).flatten()
-        self.cells, self.index = cells, Index(self.bricks, gaps, masks, _reach(cells), *numbers)
+        self.cells, self.index = cells, Index(self.bricks, gaps, masks, self._reach, *numbers)
 
     def _by_brick(self, cells: Tensor) -> Tensor:
         return torch.cat([cells.new_zeros(1), cells.flatten()[self.owners]])
@@ -127,8 +128,8 @@ def has_bit(words: Ints, row: int) -> int:
 
 
 @qd.func
-def is_occupied(index: Index, i: int, j: int, k: int) -> int:
-    return has_bit(index.masks, index.bricks[block_of(index, i, j, k)] + place_in_brick(i, j, k))
+def is_occupied(index: Index, block: int, place: int) -> int:
+    return has_bit(index.masks, index.bricks[block] + place)
 
 
 @qd.func

@@ -17,7 +17,7 @@ from torch import Tensor
 from ..field import Rendered
 from ..kernel_types import Floats, Fours, Ints, Static, vectors
 from ..rays import Rays
-from .bricks import LONGEST_GAP, CornerRows, Index, corner_rows, corner_shares, has_bit
+from .bricks import LONGEST_GAP, CornerRows, Index, corner_rows, corner_shares, is_occupied
 from .cells import BRICK
 from .contraction import MOST_PIECES
 from .lanes import WIDTH, Rows, at_corners, blend_rows, lane_sum, with_last
@@ -108,7 +108,7 @@ def _find_samples(index: Index, bundles: Bundles, first: int, going: int) -> int
     for entry in range(first, near):
         for lane in range(bundles.near[entry], bundles.near[entry] + WIDTH):
             block, place = _cell(index, bundles.lanes, top + lane)
-            bundles.occupied[first + lane] = has_bit(index.masks, index.bricks[block] + place)
+            bundles.occupied[first + lane] = is_occupied(index, block, place)
     for entry in range(first, near):
         for lane in range(bundles.near[entry], bundles.near[entry] + WIDTH):
             bundles.sampling[sampling] = lane

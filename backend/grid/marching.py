@@ -177,7 +177,7 @@ def march(
             if gap > 0:
                 clear = _least(_gap_exit(i, gap, x, inverse_x), _gap_exit(j, gap, y, inverse_y))
                 ahead += qd.max(qd.floor(_least(clear, _gap_exit(k, gap, z, inverse_z))), 0.0)
-            elif is_occupied(index, i, j, k):
+            elif is_occupied(index, block, place):
                 u, v, w = x - i, y - j, z - k
                 rows, shares = corner_rows(index, block, place), corner_shares(u, v, w)
                 weighted_corners = shares * at_corners(log_density, rows)

@@ -80,8 +80,9 @@ def _locate(index: Index, x: float, y: float, z: float) -> tuple:
     i, j, k = clamped_cell(index, x, y, z)
     u, v, w = qd.math.clamp(x - i, 0.0, 1.0), qd.math.clamp(y - j, 0.0, 1.0), qd.math.clamp(z - k, 0.0, 1.0)
     within = qd.min(x, y, z) >= 0 and qd.max(x - i, y - j, z - k) <= 1
-    rows = corner_rows(index, block_of(index, i, j, k), place_in_brick(i, j, k))
-    return rows, corner_shares(u, v, w), qd.select(within, is_occupied(index, i, j, k), 0)
+    block, place = block_of(index, i, j, k), place_in_brick(i, j, k)
+    occupied = qd.select(within, is_occupied(index, block, place), 0)
+    return corner_rows(index, block, place), corner_shares(u, v, w), occupied
 
 
 @qd.kernel(fastcache=True)
@@ -114,7 +115,7 @@ def _refine(old: Index, x0: int, y0: int, z0: int, ratio: float, down: int, deep
                 u, v, w = x + (2 * half + (bit >> 4)) * ratio, y + (bit >> 2 & 3) * ratio, z + (bit & 3) * ratio
                 i, j, k = clamped_cell(old, u, v, w)
                 if qd.max(u - i, v - j, w - k) < 1:
-                    word |= is_occupied(old, i, j, k) << bit
+                    word |= is_occupied(old, block_of(old, i, j, k), place_in_brick(i, j, k)) << bit
             halves[block, half] = word
 
 
