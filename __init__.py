@@ -11,10 +11,10 @@ _HOMES = {
     "backend.api.results": ("evaluate", "export", "render"),
     "backend.api.tensors": ("RayDataset", "ViewDataset"),
     "backend.api.training": ("ablate", "import_run", "suite", "train"),
-    "backend.capture_settings": ("CaptureSettings",),
-    "backend.method": ("Method",),
-    "backend.result_settings": ("EvalSettings", "ExportSettings", "RenderSettings"),
-    "backend.settings": ("ImportSettings", "TrainSettings"),
+    "backend.config.capture": ("CaptureSettings",),
+    "backend.config.nerf_method": ("Method",),
+    "backend.config.results": ("EvalSettings", "ExportSettings", "RenderSettings"),
+    "backend.config.train": ("ImportSettings", "TrainSettings"),
     "datasets.cameras": ("Camera", "look_at"),
     "datasets.errors": ("UserError",),
 }
@@ -36,13 +36,13 @@ if TYPE_CHECKING:
     from .backend.api.training import import_run as import_run
     from .backend.api.training import suite as suite
     from .backend.api.training import train as train
-    from .backend.capture_settings import CaptureSettings as CaptureSettings
-    from .backend.method import Method as Method
-    from .backend.result_settings import EvalSettings as EvalSettings
-    from .backend.result_settings import ExportSettings as ExportSettings
-    from .backend.result_settings import RenderSettings as RenderSettings
-    from .backend.settings import ImportSettings as ImportSettings
-    from .backend.settings import TrainSettings as TrainSettings
+    from .backend.config.capture import CaptureSettings as CaptureSettings
+    from .backend.config.nerf_method import Method as Method
+    from .backend.config.results import EvalSettings as EvalSettings
+    from .backend.config.results import ExportSettings as ExportSettings
+    from .backend.config.results import RenderSettings as RenderSettings
+    from .backend.config.train import ImportSettings as ImportSettings
+    from .backend.config.train import TrainSettings as TrainSettings
     from .datasets.cameras import Camera as Camera
     from .datasets.cameras import look_at as look_at
     from .datasets.errors import UserError as UserError

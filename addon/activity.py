@@ -5,10 +5,10 @@ from typing import Any
 
 import bpy
 
-from ..backend.capture import start_blender
-from ..backend.client import Client
-from ..backend.messages import Request, Stop, encode_request
-from ..backend.workers import TASK_ID
+from ..backend.jobs.capture import start_blender
+from ..backend.protocol.client import Client
+from ..backend.protocol.requests import Request, Stop, encode_request
+from ..backend.protocol.worker import TASK_ID
 from .setup.status import backend_variables
 from .tasks import POLL_SECONDS, Conclusion, Step, Task, Then, scratch_folder
 from .training_task import TrainingTask

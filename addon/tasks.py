@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import bpy
 
-from ..backend.events import Event, Failed, Finished, Notice, Progress
-from ..backend.workers import Worker
+from ..backend.protocol.worker import Worker
+from ..backend.runtime.events import Event, Failed, Finished, Notice, Progress
 from ..datasets.errors import UserError
 from .wording import for_the_panel
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..backend.client import Client
-from ..backend.events import Event, Glimpse, Progress
-from ..backend.raw_frames import Frame
+from ..backend.protocol.client import Client
+from ..backend.protocol.frame import Frame
+from ..backend.runtime.events import Event, Glimpse, Progress
 from .tasks import Conclusion, Task
 from .wording import UNSAVED
 

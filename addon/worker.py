@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 
 import bpy
 
-from ..backend.capture import OLDEST_BLENDER
-from ..backend.capture_settings import CaptureSettings, Shard
-from ..backend.events import Event, Failed, Finished, Job, encode_event
-from ..backend.processes import take_stdin
-from ..backend.workers import TASK_ID
+from ..backend.config.capture import CaptureSettings, Shard
+from ..backend.jobs.capture import OLDEST_BLENDER
+from ..backend.protocol.worker import TASK_ID
+from ..backend.runtime.events import Event, Failed, Finished, Job, encode_event
+from ..backend.runtime.processes import take_stdin
 from ..datasets.errors import UserError
 from .capture.job import capture_file, capture_snapshot
 from .demo.jobs import add_demo_results, save_demo_scene

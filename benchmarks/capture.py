@@ -21,8 +21,8 @@ import numpy as np
 
 from nerfsmith.addon.cameras import camera_object, move_to
 from nerfsmith.addon.capture.job import STAGE, capture_file
-from nerfsmith.backend.capture_settings import CaptureSettings, Shard
-from nerfsmith.backend.events import Progress
+from nerfsmith.backend.config.capture import CaptureSettings, Shard
+from nerfsmith.backend.runtime.events import Progress
 from nerfsmith.datasets.synthetic import read_synthetic
 
 # Triangles, and how many levels of a subdivision modifier make them.

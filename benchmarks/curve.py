@@ -18,7 +18,7 @@ from typing import Any
 import tyro
 from measuring import NERFSMITH, PYTHON, hardware, markdown_table, measure
 
-from nerfsmith.backend.settings import Device, Preset, Split
+from nerfsmith.backend.config.train import Device, Preset, Split
 
 Point = dict[str, Any]
 # A heading, the key of a point, and the unit and form in which it is shown.

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import tyro
 
-from nerfsmith.backend.environment import prepare_environment
-from nerfsmith.backend.settings import Device, Split
+from nerfsmith.backend.config.train import Device, Split
+from nerfsmith.backend.runtime.environment import prepare_environment
 
 
 def frame_times(folder: Path, split: Split, frames: int, device: Device) -> dict[str, float]:
-    from nerfsmith.backend.devices import select_hardware
-    from nerfsmith.backend.renderer import Renderer
-    from nerfsmith.backend.runs import FIELD, Run
+    from nerfsmith.backend.render.renderer import Renderer
+    from nerfsmith.backend.runs.run import FIELD, Run
+    from nerfsmith.backend.runtime.devices import select_hardware
 
     run = Run.open(folder)
     renderer, times = Renderer.of(run, select_hardware(device)), []

@@ -26,9 +26,9 @@ from nerfsmith.addon.capture.loading import load_scene, start_empty_scene
 from nerfsmith.addon.results.geometry import import_mesh, import_volume
 from nerfsmith.addon.results.showing import use_standard_colours
 from nerfsmith.backend.api.results import export
-from nerfsmith.backend.images import read_rgba
-from nerfsmith.backend.reading import read_dataset
-from nerfsmith.backend.runs import Run
+from nerfsmith.backend.io.dataset_loader import read_dataset
+from nerfsmith.backend.io.images import read_rgba
+from nerfsmith.backend.runs.run import Run
 from nerfsmith.datasets.cameras import Array, Camera
 
 TOLERANCE, SAMPLES, SILHOUETTES = 0.01, 200_000, 4

@@ -70,7 +70,7 @@ class CommandLine(Verbs):
 class Python(Verbs):
     def start(self) -> None:
         import_module("nerfsmith.backend.api")
-        import_module("nerfsmith.backend.training")
+        import_module("nerfsmith.backend.train.job")
 
     def call(self, verb: str, path: str | Path, **options: Any) -> None:
         getattr(nerfsmith, {"eval": "evaluate", "import": "import_run"}.get(verb, verb))(path, quiet=True, **options)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import tyro
 
-from nerfsmith.backend.environment import prepare_environment
+from nerfsmith.backend.runtime.environment import prepare_environment
 
 BATCHES, SORTING_BATCHES = 32, 150
 BLEND = 2 * 8 * 17  # operations to interpolate a sample's density and features
@@ -34,18 +34,17 @@ def main(folder: Path, /) -> None:
     prepare_environment()
     import torch
 
-    from nerfsmith.backend.console import follow
-    from nerfsmith.backend.devices import select_hardware
-    from nerfsmith.backend.grid.engine import TAPE_LENGTH
-    from nerfsmith.backend.grid.field import GridField
-    from nerfsmith.backend.grid.marching import Tape
-    from nerfsmith.backend.grid.tracing import trace
-    from nerfsmith.backend.presets import create_sampler
-    from nerfsmith.backend.rays import Rays
-    from nerfsmith.backend.reading import read_dataset
-    from nerfsmith.backend.renderer import Renderer
-    from nerfsmith.backend.runs import Run
-    from nerfsmith.backend.training_set import load_training_set
+    from nerfsmith.backend.core.rays import Rays
+    from nerfsmith.backend.data.training_images import load_training_set
+    from nerfsmith.backend.fields.grid.engine import TAPE_LENGTH
+    from nerfsmith.backend.fields.grid.field import GridField
+    from nerfsmith.backend.fields.grid.marching import Tape, trace
+    from nerfsmith.backend.fields.presets import create_sampler
+    from nerfsmith.backend.io.dataset_loader import read_dataset
+    from nerfsmith.backend.render.renderer import Renderer
+    from nerfsmith.backend.runs.run import Run
+    from nerfsmith.backend.runtime.console import follow
+    from nerfsmith.backend.runtime.devices import select_hardware
 
     run, hardware, generator = Run.open(folder), select_hardware("cpu"), torch.Generator()
     (field, _), space = run.read_training(hardware), run.config.space

@@ -11,8 +11,8 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from nerfsmith.backend.nvidia import newest_card
-from nerfsmith.backend.processes import run_briefly
+from nerfsmith.backend.runtime.nvidia import newest_card
+from nerfsmith.backend.runtime.processes import run_briefly
 
 PYTHON = (sys.executable, "-P")
 NERFSMITH = (*PYTHON, "-m", "nerfsmith")

@@ -10,22 +10,22 @@ from tempfile import TemporaryDirectory
 
 import tyro
 
-from nerfsmith.backend.environment import prepare_environment
-from nerfsmith.backend.events import outcome_of
-from nerfsmith.backend.messages import Train
-from nerfsmith.backend.settings import Split, TrainSettings
+from nerfsmith.backend.config.train import Split, TrainSettings
+from nerfsmith.backend.protocol.requests import Train
+from nerfsmith.backend.runtime.environment import prepare_environment
+from nerfsmith.backend.runtime.events import outcome_of
 
 
 def main(dataset: Path, /, seconds: float = 60, split: Split = "test") -> None:
     prepare_environment()
-    from nerfsmith.backend.comparison import Comparison, true_image
-    from nerfsmith.backend.devices import select_hardware
-    from nerfsmith.backend.field import Field
-    from nerfsmith.backend.metrics import psnr
-    from nerfsmith.backend.reading import read_dataset, scored_views
-    from nerfsmith.backend.renderer import Renderer
-    from nerfsmith.backend.runs import FIELD, Run
-    from nerfsmith.backend.training import train
+    from nerfsmith.backend.core.field import Field
+    from nerfsmith.backend.core.metrics import psnr
+    from nerfsmith.backend.io.dataset_loader import read_dataset, scored_views
+    from nerfsmith.backend.render.comparison import Comparison, true_image
+    from nerfsmith.backend.render.renderer import Renderer
+    from nerfsmith.backend.runs.run import FIELD, Run
+    from nerfsmith.backend.runtime.devices import select_hardware
+    from nerfsmith.backend.train.job import train
 
     fields: dict[str, Field] = {}
 

@@ -18,7 +18,7 @@ from frames import frame_times
 from tyro.conf import OmitArgPrefixes
 
 from nerfsmith import evaluate, train
-from nerfsmith.backend.settings import Split, TrainSettings
+from nerfsmith.backend.config.train import Split, TrainSettings
 
 
 def main(
@@ -34,7 +34,7 @@ def main(
     """
     import torch  # only after nerfsmith has set the switches that torch reads as it loads
 
-    from nerfsmith.backend.devices import select_hardware
+    from nerfsmith.backend.runtime.devices import select_hardware
 
     hardware = select_hardware(settings.device)
     on_cuda = hardware.arch == "cuda"

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from measuring import NERFSMITH, hardware, markdown_table, measure
 
-from nerfsmith.backend.reading import read_dataset
+from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.datasets.dataset import Dataset, View
 from nerfsmith.datasets.synthetic import write_synthetic
 

@@ -13,15 +13,15 @@ from tempfile import TemporaryDirectory
 import tyro
 from tyro.conf import OmitArgPrefixes
 
-from nerfsmith.backend.environment import prepare_environment
-from nerfsmith.backend.events import Notice, Progress
-from nerfsmith.backend.messages import Train
-from nerfsmith.backend.settings import TrainSettings
+from nerfsmith.backend.config.train import TrainSettings
+from nerfsmith.backend.protocol.requests import Train
+from nerfsmith.backend.runtime.environment import prepare_environment
+from nerfsmith.backend.runtime.events import Notice, Progress
 
 
 def main(dataset: Path, /, settings: TrainSettings) -> None:
     prepare_environment()
-    from nerfsmith.backend.training import train
+    from nerfsmith.backend.train.job import train
 
     with TemporaryDirectory() as folder:
         events = list(train(Train(dataset, Path(folder), settings)))

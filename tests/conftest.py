@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nerfsmith.backend.environment import prepare_environment
+from nerfsmith.backend.runtime.environment import prepare_environment
 
 prepare_environment()
 
@@ -24,7 +24,7 @@ def arch(request):
 @pytest.fixture(scope="module")
 def hardware(arch):
     """The kernels started on each architecture in turn, with bounds checks where it has them."""
-    from nerfsmith.backend.devices import start_kernels
+    from nerfsmith.backend.runtime.devices import start_kernels
 
     try:
         yield start_kernels(arch, check_out_of_bound=arch != "vulkan")

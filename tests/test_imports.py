@@ -25,6 +25,10 @@ BLENDER = {
     "mathutils",
 }
 BUNDLED = {"numpy", "OpenImageIO", "PyOpenColorIO", "openvdb", "pyopenvdb"}
+BACKEND_ORDER = (
+    *("config", "runtime", "protocol", "core", "io", "data", "fields"),
+    *("runs", "render", "train", "jobs", "server", "api", "cli"),
+)
 PUBLISHED_AS = {"OpenEXR": "openexr", "PIL": "pillow", "skimage": "scikit_image"}
 
 
@@ -74,6 +78,19 @@ def test_no_files_import_each_other_in_a_circle():
         for path in files
     }
     assert set(TopologicalSorter(needs).static_order()) >= set(files)
+
+
+def test_each_backend_folder_imports_only_from_those_before_it():
+    assert {path.name for path in (ROOT / "backend").glob("[!_.]*")} == set(BACKEND_ORDER)
+    for number, folder in enumerate(BACKEND_ORDER):
+        for path in (ROOT / "backend" / folder).rglob("*.py"):
+            imported = (own.relative_to(ROOT).parts for own in imports_of(path)[1])
+            assert {parts[1] for parts in imported if parts[0] == "backend"} <= set(BACKEND_ORDER[: number + 1]), path
+
+
+def test_the_tests_mirror_the_backends_folders():
+    folders = {path.parent.relative_to(ROOT / "tests") for path in (ROOT / "tests" / "backend").rglob("test_*.py")}
+    assert Path("backend") not in folders and all((ROOT / folder).is_dir() for folder in folders)
 
 
 def test_datasets_stand_alone():

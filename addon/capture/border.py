@@ -5,7 +5,7 @@ import math
 import bpy
 import numpy as np
 
-from ...backend.capture_settings import CaptureSettings
+from ...backend.config.capture import CaptureSettings
 from ...datasets.cameras import Array, Camera
 from .shading import rendered_nodes
 from .survey import Survey

@@ -4,7 +4,7 @@ from typing import Any
 
 import bpy
 
-from ...backend.capture_settings import CaptureSettings
+from ...backend.config.capture import CaptureSettings
 from ...datasets.errors import UserError
 
 GPU_KINDS = ("OPTIX", "CUDA", "HIP", "METAL", "ONEAPI")  # the quicker first

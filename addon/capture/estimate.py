@@ -2,7 +2,7 @@
 
 import os
 
-from ...backend.capture_settings import CaptureSettings
+from ...backend.config.capture import CaptureSettings
 
 START_SECONDS = 2.0
 CORE_SECONDS_PER_SAMPLE = 1e-6  # Cycles, with a simple subject that fills the frame

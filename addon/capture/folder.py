@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ...backend.capture_settings import Shard
+from ...backend.config.capture import Shard
 from ...datasets.errors import UserError
 from ...datasets.files import holds_earlier_output, locked, remove_drafts, writing_to
 from .record import RECORD, Record

@@ -8,8 +8,8 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ...backend.capture_settings import CaptureSettings, Shard
-from ...backend.events import Job, Notice, Progress, Tally
+from ...backend.config.capture import CaptureSettings, Shard
+from ...backend.runtime.events import Job, Notice, Progress, Tally
 from ...datasets.dataset import SPLITS
 from ...datasets.errors import UserError
 from .border import set_border

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from ...backend.capture_settings import CaptureSettings
+from ...backend.config.capture import CaptureSettings
 from ...datasets.cameras import Array, Camera
 from ...datasets.dataset import Dataset, PointCloud, View
 from ...datasets.files import replacing

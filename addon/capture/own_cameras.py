@@ -5,7 +5,7 @@ import math
 import bpy
 import numpy as np
 
-from ...backend.capture_settings import MAX_VIEWS, CaptureSettings, require_size
+from ...backend.config.capture import MAX_VIEWS, CaptureSettings, require_size
 from ...datasets.cameras import Array, Camera
 from ...datasets.errors import UserError
 from ..cameras import camera_of, scene_size

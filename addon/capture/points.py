@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ...backend.events import Job, Tally
+from ...backend.runtime.events import Job, Tally
 from ...datasets.dataset import Dataset, PointCloud
 from .passes import render_surfaces
 

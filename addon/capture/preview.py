@@ -8,7 +8,7 @@ import bpy
 import numpy as np
 from mathutils import Matrix, Vector
 
-from ...backend.capture_settings import OWN_CAMERAS, CaptureSettings
+from ...backend.config.capture import OWN_CAMERAS, CaptureSettings
 from ...datasets.cameras import Array, Camera, scale_of
 from ...datasets.framing import framing, framing_for
 from ...datasets.rigs import DISTANCE

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from ...backend.capture_settings import CaptureSettings
+from ...backend.config.capture import CaptureSettings
 from ...datasets.errors import UserError
 from ...datasets.files import read_json, write_json
 from ...datasets.synthetic import image_path, transforms_path

@@ -5,7 +5,7 @@ from typing import Any
 
 import bpy
 
-from ...backend.capture_settings import CaptureSettings
+from ...backend.config.capture import CaptureSettings
 from ...datasets.cameras import Array, Camera, scale_of
 from ...datasets.errors import UserError
 from ...datasets.files import replacing

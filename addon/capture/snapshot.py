@@ -11,7 +11,7 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ...backend.capture_settings import CaptureSettings
+from ...backend.config.capture import CaptureSettings
 from ...datasets.errors import UserError
 from ...datasets.files import read_json, write_json, writing_to
 from .animated import animated_values, hold_values

@@ -6,8 +6,8 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from ...backend.capture_settings import OWN_CAMERAS, CaptureSettings
-from ...backend.events import Job, Notice
+from ...backend.config.capture import OWN_CAMERAS, CaptureSettings
+from ...backend.runtime.events import Job, Notice
 from ...datasets.cameras import Array, Camera, scale_of
 from ...datasets.dataset import SPLITS, listed
 from ...datasets.errors import UserError

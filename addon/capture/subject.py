@@ -3,7 +3,7 @@
 import bpy
 import numpy as np
 
-from ...backend.capture_settings import OWN_CAMERAS, CaptureSettings
+from ...backend.config.capture import OWN_CAMERAS, CaptureSettings
 from ...datasets.cameras import Array
 from ...datasets.errors import UserError
 from ..results.placing import is_result

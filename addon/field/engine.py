@@ -8,9 +8,9 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ...backend.events import Failed, Finished, Progress
-from ...backend.messages import Look
-from ...backend.raw_frames import Frame
+from ...backend.protocol.frame import Frame
+from ...backend.protocol.requests import Look
+from ...backend.runtime.events import Failed, Finished, Progress
 from ...datasets.cameras import Camera
 from ...datasets.errors import UserError
 from ..activity import activity

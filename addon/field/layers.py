@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...backend.colours import LINEAR
-from ...backend.raw_frames import Frame
+from ...backend.io.srgb import LINEAR
+from ...backend.protocol.frame import Frame
 from ...datasets.cameras import Array
 
 NOTHING = 1e10  # the depth that Blender's engines give to empty pixels

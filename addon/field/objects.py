@@ -13,7 +13,7 @@ import numpy as np
 from bpy.props import BoolProperty, FloatVectorProperty
 from mathutils import Matrix
 
-from ...backend.messages import Vector
+from ...backend.protocol.requests import Vector
 from ...datasets.cameras import Array
 from ..results.placing import KIND, place_results, remove_results
 from ..ui.property_kinds import folder_property, home_property

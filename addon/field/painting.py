@@ -12,8 +12,8 @@ import numpy as np
 from gpu_extras.batch import batch_for_shader
 from mathutils import Matrix
 
-from ...backend.messages import Look
-from ...backend.raw_frames import Frame
+from ...backend.protocol.frame import Frame
+from ...backend.protocol.requests import Look
 from ...datasets.cameras import Array
 
 PROJECT = """

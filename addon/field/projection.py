@@ -6,8 +6,8 @@ import bpy
 import numpy as np
 from mathutils import Matrix
 
-from ...backend.messages import Look
-from ...backend.settings import Device
+from ...backend.config.train import Device
+from ...backend.protocol.requests import Look
 from ...datasets.cameras import Camera, look_at
 from .objects import field_to_world, run_of, settings_of_field
 

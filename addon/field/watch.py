@@ -4,10 +4,10 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...backend.client import Client
-from ...backend.events import Failed, Finished
-from ...backend.messages import Look
-from ...backend.raw_frames import Frame
+from ...backend.protocol.client import Client
+from ...backend.protocol.frame import Frame
+from ...backend.protocol.requests import Look
+from ...backend.runtime.events import Failed, Finished
 from ...datasets.errors import UserError
 from ..activity import activity
 from ..ui.preferences import find_backend, require_backend

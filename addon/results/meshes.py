@@ -9,7 +9,7 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from ...backend.colours import LINEAR
+from ...backend.io.srgb import LINEAR
 from ...datasets.errors import UserError
 
 COLOURS = "Col"

@@ -6,7 +6,7 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from ...backend.placement import upright_in_scene
+from ...backend.render.placement import upright_in_scene
 from ...datasets.cameras import Array, Camera, focus_of, similarity_from
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError

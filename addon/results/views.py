@@ -8,7 +8,7 @@ import bpy
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...backend.frames import TRANSFORMS, frame_path
+from ...backend.io.frame_dir import TRANSFORMS, frame_path
 from ...datasets.cameras import Array, Camera
 from ...datasets.transforms import read_transforms
 from ..cameras import camera_object, match_lens, move_to

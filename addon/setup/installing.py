@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...backend.events import Job, Notice
-from ...backend.nvidia import newest_card
-from ...backend.processes import Command
-from ...backend.programs import environment_program
+from ...backend.runtime.events import Job, Notice
+from ...backend.runtime.nvidia import newest_card
+from ...backend.runtime.processes import Command, environment_program
 from ...datasets.errors import UserError
 from ...datasets.files import locked
 from .folders import bytes_of_wheels, remove_folder, replacing_folder, unpack_wheel

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 
-from ...backend.nvidia import Card
+from ...backend.runtime.nvidia import Card
 
 TORCH_INDEX = "https://download.pytorch.org/whl"
 # Where both torch and Quadrants publish wheels.

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import bpy
 
-from ...backend import nvidia
-from ...backend.programs import environment_program
+from ...backend.runtime import nvidia
+from ...backend.runtime.processes import environment_program
 from .machine import Sizes, this_machine
 from .recipe import Recipe
 from .task import setup

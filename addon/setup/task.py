@@ -9,7 +9,7 @@ from typing import Any
 
 import bpy
 
-from ...backend.workers import TASK_ID, Worker
+from ...backend.protocol.worker import TASK_ID, Worker
 from ..tasks import POLL_SECONDS, Followed, scratch_folder
 
 SCRIPT = Path(__file__).with_name("worker_script.py")

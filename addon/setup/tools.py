@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...backend.events import Job, Progress
-from ...backend.processes import Command, process_tree
+from ...backend.runtime.events import Job, Progress
+from ...backend.runtime.processes import Command, process_tree
 from ...datasets.errors import UserError
 
 POLL_SECONDS = 0.2

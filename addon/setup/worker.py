@@ -6,10 +6,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from ...backend.events import Event, Failed, Finished, Job, Progress, encode_event
-from ...backend.failures import explained_failures
-from ...backend.processes import take_stdin
-from ...backend.workers import TASK_ID
+from ...backend.protocol.worker import TASK_ID
+from ...backend.runtime.errors import explained_failures
+from ...backend.runtime.events import Event, Failed, Finished, Job, Progress, encode_event
+from ...backend.runtime.processes import take_stdin
 from ...datasets.errors import UserError
 from .installing import examine, set_up
 from .tools import Stage

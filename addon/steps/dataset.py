@@ -5,7 +5,7 @@ from typing import Any
 
 import bpy
 
-from ...backend.capture_settings import CaptureSettings
+from ...backend.config.capture import CaptureSettings
 from ...datasets.errors import UserError
 from ..activity import activity
 from ..capture.estimate import note_speed

@@ -5,9 +5,9 @@ from typing import Any
 
 import bpy
 
-from ...backend.exporting.summary import amount
-from ...backend.frames import VIDEO
-from ...backend.messages import Export, Render
+from ...backend.io.frame_dir import VIDEO
+from ...backend.protocol.requests import Export, Render
+from ...backend.protocol.results import amount
 from ...datasets.cameras import Camera
 from ...datasets.errors import UserError
 from ..activity import activity

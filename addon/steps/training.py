@@ -5,7 +5,7 @@ from typing import Any
 
 import bpy
 
-from ...backend.messages import Outline, Survey, Train, TrainFurther
+from ...backend.protocol.requests import Outline, Survey, Train, TrainFurther
 from ..activity import activity
 from ..field.dataset_cameras import SPLIT_NAMES, place_cameras
 from ..field.objects import field_of_run, place_field

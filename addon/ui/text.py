@@ -6,7 +6,7 @@ from typing import Any
 
 import bpy
 
-from ...backend.events import Progress
+from ...backend.runtime.events import Progress
 
 # In pixels at an interface scale of 1.
 CHARACTER_WIDTH, MARGINS = 5.9, 80

@@ -3,6 +3,6 @@
 torch loads only when a verb needs it, which keeps `--help` and `capture` quick.
 """
 
-from ..environment import prepare_environment
+from ..runtime.environment import prepare_environment
 
 prepare_environment()

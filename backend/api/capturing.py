@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..capture_settings import CaptureSettings
-from ..console import follow
-from ..settings import Preset
-from .paths import PathLike, optional_path
-from .running import settled
+from ..config.capture import CaptureSettings
+from ..config.train import Preset
+from ..runtime.console import follow
+from .running import PathLike, optional_path, settled
 
 
 def demo(
@@ -21,7 +20,7 @@ def demo(
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Build a scene, capture it, train on it, and save a video, a comparison sheet and a .blend in `out`."""
-    from ..demo import demo as job
+    from ..jobs.demo import demo as job
 
     return follow(job(Path(out), preset, optional_path(blender), overwrite), quiet)
 
@@ -41,8 +40,8 @@ def capture(
 
     The same call again carries on where it stopped. Of a list, the scenes that fail are named once the rest are done.
     """
-    from ..capture import capture as one
-    from ..capture import capture_many
+    from ..jobs.capture import capture as one
+    from ..jobs.capture import capture_many
 
     options = Path(out), settled(CaptureSettings, settings, changes), optional_path(blender), overwrite, shard
     if isinstance(scene, str | os.PathLike):

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from ...datasets.format_names import WritableFormat
-from ..checks import require_choice
-from ..console import follow
-from .paths import PathLike, optional_path
+from ..config.validation import require_choice
+from ..runtime.console import follow
+from .running import PathLike, optional_path
 
 
 def inspect(
@@ -18,7 +18,7 @@ def inspect(
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Describe a dataset as `train` would read it. `picture` is a PNG file to draw its cameras in."""
-    from ..inspection import inspect as job
+    from ..jobs.inspect import inspect as job
 
     return follow(job(Path(dataset), train_on_all, optional_path(picture), overwrite), quiet)
 
@@ -28,6 +28,6 @@ def convert(
 ) -> dict[str, Any]:
     """Write a dataset into the folder `out` in another format, with copies of its images."""
     require_choice("to", to, WritableFormat)
-    from ..conversion import convert as job
+    from ..jobs.convert import convert as job
 
     return follow(job(Path(dataset), to, Path(out), overwrite), quiet)

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..checks import require_choice
-from ..settings import Device
-from .paths import PathLike
+from ..config.train import Device
+from ..config.validation import require_choice
+from .running import PathLike
 
 if TYPE_CHECKING:  # NumPy and torch load only when they are needed
     from ...datasets.cameras import Camera
     from ...datasets.dataset import Dataset
-    from ..raw_frames import Frame
-    from ..renderer import Renderer
+    from ..protocol.frame import Frame
+    from ..render.renderer import Renderer
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class LoadedRun:
 
 def load_dataset(folder: PathLike, *, train_on_all: bool = False) -> "Dataset":
     """The cameras and image paths of a dataset in any format, with the splits that `train` would use."""
-    from ..reading import read_dataset
+    from ..io.dataset_loader import read_dataset
 
     return read_dataset(Path(folder), train_on_all)
 
@@ -36,9 +36,9 @@ def load_dataset(folder: PathLike, *, train_on_all: bool = False) -> "Dataset":
 def load_run(folder: PathLike, *, device: Device = "auto") -> LoadedRun:
     """A trained field, to render into memory."""
     require_choice("device", device, Device)
-    from ..devices import select_hardware
-    from ..renderer import Renderer
-    from ..runs import Run
+    from ..render.renderer import Renderer
+    from ..runs.run import Run
+    from ..runtime.devices import select_hardware
 
     run = Run.open(Path(folder))
     cameras = {split: [view.camera for view in views] for split, views in run.read_cameras().splits.items()}

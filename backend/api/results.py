@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from ..console import follow
-from ..messages import Export, Render
-from ..outcomes import Exported, RenderedViews, Scores
-from ..result_settings import EvalSettings, ExportSettings, RenderSettings
-from .paths import PathLike
-from .running import follow_together, settled
+from ..config.results import EvalSettings, ExportSettings, RenderSettings
+from ..protocol.requests import Export, Render
+from ..protocol.results import Exported, RenderedViews, Scores
+from ..runtime.console import follow
+from .running import PathLike, follow_together, settled
 
 
 def render(
@@ -23,7 +22,7 @@ def render(
 ) -> RenderedViews:
     """Render views of a run into the folder `out`. `changes` are fields of RenderSettings."""
     request = Render(Path(run), Path(out), settled(RenderSettings, settings, changes), overwrite)
-    from ..rendering import render as job
+    from ..jobs.render import render as job
 
     return follow_together(lambda team: job(request, team=team), request, torchrun, quiet)
 
@@ -39,7 +38,7 @@ def evaluate(
 ) -> Scores:
     """Score a run against the images of a split. `changes` are fields of EvalSettings."""
     request = Path(run), settled(EvalSettings, settings, changes), overwrite
-    from ..evaluation import evaluate as job
+    from ..jobs.evaluate import evaluate as job
 
     return follow_together(lambda team: job(*request, team), request, torchrun, quiet)
 
@@ -55,6 +54,6 @@ def export(
 ) -> Exported:
     """Write a mesh, points or a volume, by the suffix of `out`. `changes` are fields of ExportSettings."""
     request = Export(Path(run), Path(out), settled(ExportSettings, settings, changes), overwrite)
-    from ..exporting.job import export as job
+    from ..jobs.export.job import export as job
 
     return follow(job(request), quiet)

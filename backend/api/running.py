@@ -5,10 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
-from ..console import follow
-from ..events import Job, Result
-from ..team import ALONE, Team
-from .paths import optional_path
+from ..runtime.console import follow
+from ..runtime.events import Job, Result
+from ..runtime.process_group import ALONE, Team
 
 Settings = TypeVar("Settings")
 
@@ -21,7 +20,7 @@ def settled(kind: type[Settings], settings: Any, changes: dict[str, Any]) -> Set
 
 
 def follow_together(job: Callable[[Team], Job[Result]], request: object, torchrun: bool, quiet: bool) -> Result:
-    from ..torchrun import join_team
+    from ..runtime.torchrun import join_team
 
     team = join_team() if torchrun else ALONE
     return follow(team.doing(request, job(team)), quiet or not team.leads)
@@ -31,3 +30,10 @@ def _plain(value: Any) -> Any:
     """A sweep's values are often NumPy's, which neither torch's seeds nor JSON take. A stored centre is a tuple."""
     value = value.tolist() if hasattr(value, "tolist") else value
     return tuple(value) if isinstance(value, list) else value
+
+
+PathLike = str | Path
+
+
+def optional_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)

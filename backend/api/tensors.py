@@ -11,11 +11,11 @@ from torch.utils.data import Dataset
 
 from ...datasets.cameras import Camera
 from ...datasets.dataset import View
-from ..checks import require_choice, require_positive
-from ..images import read_mask, read_view
-from ..reading import read_dataset, scored_views
-from ..settings import Split
-from .paths import PathLike
+from ..config.train import Split
+from ..config.validation import require_choice, require_positive
+from ..io.dataset_loader import read_dataset, scored_views
+from ..io.images import read_mask, read_view
+from .running import PathLike
 
 WHITE = (1.0, 1.0, 1.0)
 

@@ -6,16 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..console import deferred_interrupt, follow
-from ..messages import Train
-from ..outcomes import Row, Trained
-from ..result_settings import EvalSettings
-from ..settings import PAPER, ImportSettings, Split, TrainSettings
-from .paths import PathLike, optional_path
-from .running import follow_together, settled
+from ..config.results import EvalSettings
+from ..config.train import PAPER, ImportSettings, Split, TrainSettings
+from ..protocol.requests import Train
+from ..protocol.results import Row, Trained
+from ..runtime.console import deferred_interrupt, follow
+from .running import PathLike, follow_together, optional_path, settled
 
 if TYPE_CHECKING:
-    from ..studies import Study
+    from ..jobs.suite import Study
 
 
 def train(
@@ -37,7 +36,7 @@ def train(
     """
     started = time.monotonic() if started is None else started
     request = Train(Path(dataset), Path(out), settled(TrainSettings, settings, changes), resume, overwrite)
-    from ..board import train_with_board
+    from ..train.tensorboard import train_with_board
 
     with deferred_interrupt() as interrupted:
         job = partial(train_with_board, request, optional_path(tensorboard), interrupted, started)
@@ -97,7 +96,7 @@ def import_run(
 ) -> dict[str, Any]:
     """Make a run from a config and checkpoint of nerf-pytorch. `changes` are fields of ImportSettings."""
     chosen = settled(ImportSettings, settings, changes)
-    from ..importing import import_run as job
+    from ..jobs.import_run import import_run as job
 
     return follow(job(Path(config), Path(out), chosen, overwrite), quiet)
 
@@ -106,6 +105,6 @@ def _study(
     out: PathLike, training: TrainSettings, split: Split, every: int, lpips: bool, tensorboard: PathLike | None
 ) -> "Study":
     scoring = EvalSettings(split, every, lpips=lpips, device=training.device)
-    from ..studies import Study
+    from ..jobs.suite import Study
 
     return Study(Path(out), training, scoring, optional_path(tensorboard))

@@ -7,7 +7,7 @@ import tyro
 from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes
 
 from ...datasets.errors import UserError
-from ..environment import TORCHRUN_MARK, place_in_torchrun, prepare_command
+from ..runtime.environment import TORCHRUN_MARK, place_in_torchrun, prepare_command
 from . import capturing, checking, datasets, results, serving, training
 
 COMMANDS = (

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from ..api import capturing
-from ..capture_settings import CaptureSettings
-from ..settings import Preset
+from ..config.capture import CaptureSettings
+from ..config.train import Preset
 
 
 def demo(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..api import checking
-from ..settings import Device
+from ..config.train import Device
 
 
 def doctor(device: Device = "auto", blender: Path | None = None, json: bool = False) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..api import results
-from ..exporting.summary import amount
-from ..result_settings import EvalSettings, ExportSettings, RenderSettings
+from ..config.results import EvalSettings, ExportSettings, RenderSettings
+from ..protocol.results import amount
 from .scores import in_words
 
 

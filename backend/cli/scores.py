@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Mapping
 from typing import Any
 
-from ..outcomes import Row
+from ..protocol.results import Row
 
 # A row's key, its heading and its format.
 COLUMNS = {

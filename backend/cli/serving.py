@@ -6,8 +6,8 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
-from ..failures import explained_failures
-from ..processes import take_stdin
+from ..runtime.errors import explained_failures
+from ..runtime.processes import take_stdin
 
 SECONDS_TO_SAVE = 300
 
@@ -18,7 +18,7 @@ def serve(events: Path = Path("nerfsmith-events.jsonl")) -> None:
     Args:
         events: The file to append events to.
     """
-    from ..server import Server
+    from ..server.server import Server
 
     with explained_failures():
         Server(events).serve(_then_a_deadline(BufferedReader(take_stdin())))

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..api import training
-from ..outcomes import Row, require_success
-from ..settings import PAPER, ImportSettings, Split, TrainSettings
+from ..config.train import PAPER, ImportSettings, Split, TrainSettings
+from ..protocol.results import Row, require_success
 from .scores import mean_row, table
 
 # Python has done nothing but compute until now, so this thread's CPU time is the age of the process.

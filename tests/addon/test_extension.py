@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nerfsmith.addon.setup.recipe import source_files
-from nerfsmith.backend.runs import Run
+from nerfsmith.backend.runs.run import Run
 
 CENTRE, HALF_SIDES = np.array([12.0, -7, 4]), np.array([3.0, 2, 1.5])
 SPOT = CENTRE + np.array([1.5, -0.7, HALF_SIDES[2]])

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import nerfsmith
-from nerfsmith.backend.runs import Run
+from nerfsmith.backend.runs.run import Run
 from nerfsmith.datasets.cameras import look_at
 
 WIDTH, HEIGHT = 64, 48

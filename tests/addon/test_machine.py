@@ -10,7 +10,7 @@ from nerfsmith.addon.setup.folders import extended_length, replacing_folder, unp
 from nerfsmith.addon.setup.machine import Machine, this_machine, torch_build
 from nerfsmith.addon.setup.recipe import Recipe
 from nerfsmith.addon.setup.tools import ToolError
-from nerfsmith.backend.nvidia import Card
+from nerfsmith.backend.runtime.nvidia import Card
 
 LINUX = Machine("linux", "x86_64", (2, 28), (3, 11), has_venv=True)
 MAC = Machine("darwin", "arm64", (14, 0), (3, 13), has_venv=True)

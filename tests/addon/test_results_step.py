@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from nerfsmith.backend.images import read_rgba
+from nerfsmith.backend.io.images import read_rgba
 
 POSE = np.array([[1.0, 0, 0, 0], [0, 0, -1, -4], [0, 1, 0, 0], [0, 0, 0, 1]])  # the scene's camera, in the dataset
 

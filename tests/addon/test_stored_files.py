@@ -9,7 +9,7 @@ import pytest
 
 import nerfsmith
 from nerfsmith.addon.capture.record import Record
-from nerfsmith.backend.images import read_rgba
+from nerfsmith.backend.io.images import read_rgba
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

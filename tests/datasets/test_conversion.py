@@ -10,8 +10,8 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import nerfsmith
-from nerfsmith.backend.images import read_mask
-from nerfsmith.backend.reading import read_dataset
+from nerfsmith.backend.io.dataset_loader import read_dataset
+from nerfsmith.backend.io.images import read_mask
 from nerfsmith.datasets.errors import UserError
 
 FORMATS = ["blender", "nerfstudio", "instant-ngp", "colmap"]

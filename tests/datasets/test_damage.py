@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nerfsmith.backend.reading import read_dataset
+from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.datasets.cameras import Camera
 from nerfsmith.datasets.colmap_records import camera_to_world_of, pose_of
 from nerfsmith.datasets.dataset import PointCloud

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nerfsmith.backend.reading import read_dataset
+from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.datasets.cameras import look_at
 from nerfsmith.datasets.errors import UserError
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nerfsmith.backend.images import read_mask
-from nerfsmith.backend.reading import read_as_trained, read_dataset, scored_views
+from nerfsmith.backend.io.dataset_loader import read_as_trained, read_dataset, scored_views
+from nerfsmith.backend.io.images import read_mask
 from nerfsmith.datasets.dataset import PointCloud
 from nerfsmith.datasets.errors import UserError
 from nerfsmith.datasets.ply import read_ply, write_ply

@@ -1,6 +1,6 @@
 """The Dataset step's menus. A .blend stores a choice by its place, so new ones go last."""
 
-from ....backend.capture_settings import LEVELS
+from ....backend.config.capture import LEVELS
 
 SUBJECTS = [
     ("scene", "Everything", "Every object that renders, except for a large floor"),

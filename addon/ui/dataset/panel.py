@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from ....backend.capture_settings import OWN_CAMERAS
+from ....backend.config.capture import OWN_CAMERAS
 from ....datasets.dataset import listed
 from ....datasets.errors import UserError
 from ...activity import activity

@@ -13,7 +13,7 @@ from bpy.props import (
     PointerProperty,
 )
 
-from ....backend.capture_settings import (
+from ....backend.config.capture import (
     LEVELS,
     MAX_FRAME,
     MAX_SAMPLES,

@@ -6,14 +6,7 @@ from typing import Any
 import bpy
 from bpy.props import EnumProperty, FloatProperty, PointerProperty
 
-from ....backend.result_settings import (
-    FACES,
-    MAX_RENDERED_VIEWS,
-    POINTS,
-    RESOLUTIONS,
-    ExportSettings,
-    RenderSettings,
-)
+from ....backend.config.results import FACES, MAX_RENDERED_VIEWS, POINTS, RESOLUTIONS, ExportSettings, RenderSettings
 from ....datasets.errors import UserError
 from ...capture.subject import set_floors_aside, subject_objects
 from ...capture.survey import survey_viewport

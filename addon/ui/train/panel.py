@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ....backend.settings import DEFAULT_SECONDS, PAPER_STEPS
+from ....backend.config.train import DEFAULT_SECONDS, PAPER_STEPS
 from ...setup.status import wants_gpu
 from ..step_panel import StepPanel
 from ..text import draw_paragraph, duration

@@ -1,6 +1,6 @@
 """The Train step's share of the scene's settings."""
 
-from ....backend.settings import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
+from ....backend.config.train import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
 from ..property_kinds import choice_property, count_property, folder_property
 
 TRAIN = TrainSettings()

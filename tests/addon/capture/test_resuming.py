@@ -10,8 +10,8 @@ import time
 
 import pytest
 
-from nerfsmith.backend.capture import start_blender
-from nerfsmith.backend.events import Progress
+from nerfsmith.backend.jobs.capture import start_blender
+from nerfsmith.backend.runtime.events import Progress
 from nerfsmith.datasets.errors import UserError
 from nerfsmith.datasets.files import locked
 from nerfsmith.datasets.synthetic import read_synthetic

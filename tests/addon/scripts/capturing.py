@@ -12,8 +12,8 @@ import capture_panel
 import scenes
 
 from nerfsmith.addon.capture import job, staging
-from nerfsmith.backend.capture_settings import CaptureSettings, Shard
-from nerfsmith.backend.events import Notice
+from nerfsmith.backend.config.capture import CaptureSettings, Shard
+from nerfsmith.backend.runtime.events import Notice
 from nerfsmith.datasets.errors import UserError
 
 

@@ -1,0 +1,108 @@
+"""What to render, score and export, defined once. Standard library only: the add-on imports this."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ...datasets.errors import UserError
+from .train import Device, Split
+from .validation import require_choice, require_positive
+
+Pass = Literal["depth", "disparity", "normal"]
+
+MAX_RENDERED_VIEWS, MAX_RENDERED_SIDE, MAX_RENDERED_PIXELS = 100_000, 16384, 8192 * 8192
+RESOLUTIONS, FACES, POINTS = (16, 768), (100, 100_000_000), (1, 10_000_000)
+FRAME_RATES = (0.1, 1000)
+FRAMES_PER_SECOND = 24
+EXPORT_SUFFIXES = (".ply", ".glb", ".obj", ".vdb")
+
+
+@dataclass(frozen=True)
+class RenderSettings:
+    split: Literal[Split, "spiral"] | None = None
+    """Render this split's cameras, or the spiral path of an LLFF dataset."""
+    cameras: Path | None = None
+    """Render the cameras of a transforms file or a nerfstudio camera path, given in the dataset's frame."""
+    orbit: int | None = None
+    """Render this many views on a circle around the subject, or on a spiral before a forward-facing one."""
+    downscale: int = 1
+    """Divide the cameras' width and height by this."""
+    passes: tuple[Pass, ...] = ()
+    """Also write these. Depth and disparity are 32-bit TIFFs in scene units, and 0 where a ray met nothing."""
+    compare: bool = False
+    """With --split, also write each view's true image and its error, and give the PSNR."""
+    video: bool = False
+    """Also write video.mp4, on white or the dataset's own backdrop."""
+    fps: float | None = None
+    """The video's frames a second. By default a camera path's own, or else 24."""
+    device: Device = "auto"
+    """auto takes CUDA where it works, else the CPU."""
+
+    def __post_init__(self) -> None:
+        if sum(choice is not None for choice in (self.split, self.cameras, self.orbit)) != 1:
+            raise UserError("Say which views to render with exactly one of --split, --cameras and --orbit.")
+        if self.compare and self.split in (None, "spiral"):
+            raise UserError("Only a split has true images to compare with. Use --split test, or leave out --compare.")
+        require_choice("device", self.device, Device)
+        for name in self.passes:
+            require_choice("a pass", name, Pass)
+        _require_within("orbit", self.orbit, (1, MAX_RENDERED_VIEWS))
+        _require_within("fps", self.fps, FRAME_RATES)
+        require_positive("downscale", self.downscale)
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    split: Split = "test"
+    """The views to score against."""
+    every: int = 1
+    """Score only every so many of them."""
+    dataset: Path | None = None
+    """Where the dataset is, if it has moved since training."""
+    lpips: bool = False
+    """Also score by LPIPS. Needs the lpips extra, and downloads VGG16 once."""
+    errors: Path | None = None
+    """A folder for images of the absolute error, amplified four times."""
+    device: Device = "auto"
+    """auto takes CUDA where it works, else the CPU."""
+
+    def __post_init__(self) -> None:
+        require_choice("split", self.split, Split)
+        require_choice("device", self.device, Device)
+        require_positive("every", self.every)
+
+
+@dataclass(frozen=True)
+class ExportSettings:
+    resolution: int = 256
+    """Density samples along the subject's longest side, from 16 to 768."""
+    threshold: float = 1.0
+    """The density of the surface, as a multiple of the one found automatically. Lower keeps more of thin parts."""
+    faces: int | None = None
+    """Simplify the mesh to at most this many triangles."""
+    points: int | None = None
+    """Write this many coloured points on the surface, in place of a mesh."""
+    closed: bool = False
+    """Keep the sides that no training camera saw, so that the mesh is watertight."""
+    device: Device = "auto"
+    """auto takes CUDA where it works, else the CPU."""
+
+    def __post_init__(self) -> None:
+        require_choice("device", self.device, Device)
+        require_positive("threshold", self.threshold)
+        _require_within("resolution", self.resolution, RESOLUTIONS)
+        _require_within("faces", self.faces, FACES)
+        _require_within("points", self.points, POINTS)
+        if self.faces and self.points:
+            raise UserError("A point cloud has no faces. Give --faces or --points, not both.")
+
+    def require_format_of(self, out: Path) -> None:
+        if out.suffix.lower() not in EXPORT_SUFFIXES:
+            raise UserError(f"{out} names no format. End it in one of: {', '.join(EXPORT_SUFFIXES)}.")
+        if out.suffix.lower() == ".vdb" and (self.faces or self.points):
+            raise UserError(f"{out} is a volume, with no faces or points. Leave that option out, or end it in .ply.")
+
+
+def _require_within(name: str, value: float | None, limits: tuple[float, float]) -> None:
+    if value is not None and not limits[0] <= value <= limits[1]:
+        raise UserError(f"{name} is {value}. Give a number from {limits[0]:,} to {limits[1]:,}.")

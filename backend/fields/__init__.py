@@ -1,0 +1,1 @@
+"""The kinds of radiance field, and the presets that choose among them."""

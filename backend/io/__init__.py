@@ -1,0 +1,1 @@
+"""Reading and writing images, datasets, videos, checkpoints and output folders."""

@@ -1,0 +1,1 @@
+"""One job for each command other than `train` and `serve`. A job is a generator of events."""

@@ -1,0 +1,100 @@
+"""Work that needs Blender, run in a background copy of it. Imports neither torch nor bpy: the panel uses this too."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ...datasets.errors import UserError
+from ..config.capture import CaptureSettings, Shard
+from ..io.output_dir import folder_names
+from ..protocol.worker import TASK_ID, Worker
+from ..runtime.events import Job, Notice
+from ..runtime.processes import installed_blender, named_blender
+
+WORKER_SCRIPT = Path(__file__).parents[2] / "addon" / "worker_script.py"
+OLDEST_BLENDER = (4, 2)
+
+
+def capture(
+    scene: Path,
+    out: Path,
+    settings: CaptureSettings,
+    blender: Path | None = None,
+    overwrite: bool = False,
+    shard: str | None = None,
+) -> Job[Path]:
+    """Render a .blend, .glb, .gltf, .obj or .fbx file to a dataset in `out`, or carry on with the one begun there."""
+    paths = {"scene": scene.absolute(), "out": out.absolute()}
+    options = {"settings": asdict(settings), "overwrite": overwrite, "shard": asdict(Shard.parse(shard))}
+    yield from run_in_blender({"task": "capture", **paths, **options}, blender)
+    return out
+
+
+def capture_many(
+    scenes: Sequence[Path],
+    out: Path,
+    settings: CaptureSettings,
+    blender: Path | None = None,
+    overwrite: bool = False,
+    shard: str | None = None,
+) -> Job[Path]:
+    """Each scene gets a folder in `out` and a Blender of its own, so that even a crash costs only that one."""
+    if not scenes:
+        raise UserError("No scene is given. Name at least one file to capture.")
+    Shard.parse(shard)  # mistakes that would fail every scene are reported once
+    blender_command(blender)
+    names, failures = folder_names(scenes, "scenes", lambda scene: scene.stem), []
+    for number, (scene, name) in enumerate(names.items(), 1):
+        yield Notice(f"Scene {number} of {len(names)}: {scene}")
+        try:
+            yield from capture(scene, out / name, settings, blender, overwrite, shard)
+        except UserError as error:
+            failures.append(f"  {scene}: {error}")
+            yield Notice(f"Failed: {error}")
+    if failures:
+        others = f" The others are in {out}." if len(failures) < len(names) else ""
+        raise UserError("\n".join([f"{len(failures)} of {len(names)} scenes failed.{others}", *failures]))
+    return out
+
+
+def run_in_blender(task: dict[str, Any], blender: Path | None) -> Job[dict[str, Any]]:
+    """Closing the generator ends the worker."""
+    with TemporaryDirectory(prefix="nerfsmith-") as folder:
+        worker = start_blender(task, blender, Path(folder))
+        try:
+            return (yield from worker.follow(TASK_ID))
+        finally:
+            worker.kill()
+
+
+def start_blender(task: dict[str, Any], blender: Path | None, folder: Path) -> Worker:
+    # Blender's own temporary files go in `folder` too, because a stopped worker cannot clear them away.
+    worker = Worker(blender_command(blender), folder, os.environ | {"TMPDIR": str(folder), "TEMP": str(folder)})
+    worker.send(json.dumps(task, default=str) + "\n")
+    return worker
+
+
+def blender_command(blender: Path | None) -> list[str | Path]:
+    """Prefer the Blender that was named, then this Python's bpy module, then an installed Blender."""
+    if blender is None and find_spec("bpy") is not None:
+        return [sys.executable, "-P", WORKER_SCRIPT]  # -P keeps the script's neighbours from shadowing other modules
+    if blender is not None:
+        program = named_blender(blender)
+        if program is None:
+            raise UserError(f"{blender} is not a program. Give the path of Blender's executable, 4.2 or later.")
+    else:
+        program = installed_blender()
+        if program is None:
+            raise UserError(
+                "This needs Blender, but there is no `blender` on the PATH and this Python has no bpy module. "
+                "Install Blender 4.2 or later and give its executable with --blender PATH, "
+                "or use Python 3.11 or 3.13 and run `pip install bpy`."
+            )
+    options = ["--background", "--factory-startup", "--disable-autoexec", "--python-exit-code", "1"]
+    return [program, *options, "--python", WORKER_SCRIPT, "--"]

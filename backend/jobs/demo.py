@@ -1,0 +1,80 @@
+"""The `demo` job: the whole loop on a built-in scene, sized to end within four minutes on two cores."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, ImageDraw, ImageFont
+
+from ...datasets.files import holds_earlier_output, replacing, write_json
+from ...datasets.synthetic import read_synthetic
+from ...datasets.transforms import read_transforms
+from ..config.capture import CaptureSettings
+from ..config.results import EvalSettings, ExportSettings, RenderSettings
+from ..config.train import Preset, TrainSettings
+from ..io.frame_dir import TRANSFORMS, VIDEO
+from ..io.image_decode import image_size
+from ..io.images import read_rgba
+from ..protocol.requests import Export, Render, Train
+from ..runtime.events import Job, Notice
+from .capture import blender_command, capture, run_in_blender
+
+RECORD = "demo.record"
+CAPTURE = CaptureSettings(views="90,0,5", resolution="400", samples=12, held_out_samples=64)
+TRAINING = TrainSettings(seconds=40)
+ORBIT = RenderSettings(orbit=72, video=True)
+MESH = ExportSettings(resolution=192)
+
+
+def demo(
+    out: Path, preset: Preset = "fast", blender: Path | None = None, overwrite: bool = False
+) -> Job[dict[str, Any]]:
+    training = replace(TRAINING, preset=preset)
+    blender_command(blender)  # a missing Blender is reported before anything is written
+    holds_earlier_output(out, RECORD, "demo", overwrite)
+    write_json(out / RECORD, {"version": 1})
+    scene, dataset, run, mesh = out / "demo.blend", out / "dataset", out / "run", out / "mesh.ply"
+    views, orbit, sheet = out / "views", out / "orbit", out / "comparison.png"
+
+    yield Notice("Building an orrery in Blender")
+    yield from run_in_blender({"task": "demo scene", "scene": scene.absolute()}, blender)
+    yield from capture(scene, dataset, CAPTURE, blender, overwrite)
+
+    from ..train.job import train
+    from .evaluate import evaluate  # these load torch, which a refused demo need not wait for
+    from .export.job import export
+    from .render import render
+
+    yield from train(Train(dataset, run, training, overwrite=overwrite))
+    scores = yield from evaluate(run, EvalSettings())
+    yield from render(Render(run, views, RenderSettings(split="test"), overwrite))
+    yield from render(Render(run, orbit, ORBIT, overwrite))
+    yield from export(Export(run, mesh, MESH, overwrite))
+
+    verdict = f"{preset}: PSNR {scores['psnr']:.2f} dB on {scores['views']} held-out views"
+    truths, results = read_synthetic(dataset).splits["test"], read_transforms(views / TRANSFORMS)[0]
+    rows = {"Blender's render, never seen in training": truths, f"nerfsmith {verdict}": results}
+    write_sheet(sheet, {caption: [view.image for view in row] for caption, row in rows.items()})
+    paths = {"scene": scene.absolute(), "views": views.absolute(), "mesh": mesh.absolute()}
+    yield from run_in_blender({"task": "demo results", "preset": preset, **paths}, blender)
+
+    outputs = {"sheet": sheet, "video": orbit / VIDEO, "blend": scene, "mesh": mesh, "dataset": dataset, "run": run}
+    yield Notice("\n".join([verdict, *(f"  {name:<8} {path}" for name, path in outputs.items() if path.exists())]))
+    return {"preset": preset, "psnr": scores["psnr"], "ssim": scores["ssim"], "views": scores["views"], **outputs}
+
+
+CAPTION_HEIGHT, FONT_SIZE, INK = 30, 16, "#333"
+
+
+def write_sheet(path: Path, rows: dict[str, list[Path]]) -> None:
+    """Each row is a caption and its RGBA images, all of one size. They are shown on white."""
+    first = next(iter(rows.values()))
+    width, height = image_size(first[0])
+    sheet = Image.new("RGBA", (width * len(first), (height + CAPTION_HEIGHT) * len(rows)), "white")
+    for row, (caption, images) in enumerate(rows.items()):
+        top = row * (height + CAPTION_HEIGHT)
+        ImageDraw.Draw(sheet).text((12, top + 10), caption, INK, ImageFont.load_default(FONT_SIZE))
+        for column, image in enumerate(images):
+            sheet.alpha_composite(Image.fromarray(read_rgba(image)), (column * width, top + CAPTION_HEIGHT))
+    with replacing(path) as draft:
+        sheet.convert("RGB").save(draft)

@@ -1,0 +1,132 @@
+"""The doctor's findings about the software, the devices and Blender."""
+
+import ctypes
+import os
+import platform
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+
+from ....datasets.errors import UserError
+from ...config.train import Device
+from ...runtime.events import Job, Progress
+from ...runtime.gpu_check import run_trial
+from ...runtime.nvidia import newest_card
+from ...runtime.processes import last_words, run_briefly
+from ..capture import OLDEST_BLENDER, blender_command
+
+# What Blender loads on Linux, with Debian's package for each. EEVEE and Workbench need the last without a screen.
+LIBRARIES = {
+    "libGL.so.1": "libgl1",
+    "libSM.so.6": "libsm6",
+    "libXfixes.so.3": "libxfixes3",
+    "libXi.so.6": "libxi6",
+    "libxkbcommon.so.0": "libxkbcommon0",
+    "libXrender.so.1": "libxrender1",
+    "libXxf86vm.so.1": "libxxf86vm1",
+    "libEGL.so.1": "libegl1",
+}
+BPY_VERSION = "import bpy, os; print('Blender', bpy.app.version_string, flush=True); os._exit(0)"
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    text: str
+    verdict: Literal["ok", "warning", "problem"] = "ok"  # a warning limits what can be done, and a problem is a fault
+
+
+def examine(device: Device, blender: Path | None) -> Job[dict[str, Any]]:
+    yield Progress("Checking", 0.0)
+    packages, findings = _packages(), [_blender(blender), *_system_libraries()]
+    yield Progress("Checking", 0.1)
+    cpu = _cpu()
+    yield Progress("Checking", 0.6)
+    findings = [_system(), packages, cpu, *([] if device == "cpu" else [_gpu(required=device == "cuda")]), *findings]
+    yield Progress("Checking", 1.0)
+    return {
+        "ok": all(finding.verdict != "problem" for finding in findings),
+        "can_train": packages.verdict == cpu.verdict == "ok",
+        "findings": [asdict(finding) for finding in findings],
+    }
+
+
+def _system() -> Finding:
+    python = f"Python {platform.python_version()} in {sys.prefix}"
+    return Finding("System", f"{platform.platform(terse=True)}, {os.cpu_count()} processors, {python}")
+
+
+def _packages() -> Finding:
+    required = (re.split(r"[^\w.-]", line)[0] for line in metadata.requires("nerfsmith") or [] if ";" not in line)
+    versions = {name: _version(name) for name in ("nerfsmith", *required)}
+    if missing := [name for name, version in versions.items() if version is None]:
+        return Finding("Packages", f"{', '.join(missing)} missing. Install nerfsmith again, or repair it.", "problem")
+    return Finding("Packages", ", ".join(f"{name} {version}" for name, version in versions.items()))
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _cpu() -> Finding:
+    outcome = run_trial("cpu")
+    if not outcome.fault:
+        return Finding("CPU", f"{outcome.hardware} trains and renders correctly")
+    advice = "Install nerfsmith again, or repair it."
+    if "DLL" in outcome.fault.upper():
+        advice = "Install Microsoft's Visual C++ Redistributable."
+    return Finding("CPU", f"The trial failed: {outcome.fault}. {advice}", "problem")
+
+
+def _gpu(required: bool) -> Finding:
+    outcome, card = run_trial("cuda"), newest_card()
+    driver = f" with driver {card.driver}" if card else ""
+    if not outcome.absent and not outcome.fault:
+        return Finding("GPU", f"{outcome.hardware}{driver} trains correctly, and renders as the CPU does")
+    if outcome.fault:
+        text = f"{outcome.hardware}{driver} failed the trial and is not used: {outcome.fault}."
+        return Finding("GPU", f"{text} Close other programs that use it, or update its driver.", "problem")
+    if card is None:
+        return Finding("GPU", "No NVIDIA GPU was found, so training uses the CPU", "problem" if required else "ok")
+    text = f"{card.name}{driver} is not used, as {outcome.absent}."
+    advice = "Update the driver and install a CUDA build of torch. In Blender, Repair does the second."
+    return Finding("GPU", f"{text} {advice}", "problem" if required else "warning")
+
+
+def _blender(named: Path | None) -> Finding:
+    try:
+        program = blender_command(named)[0]
+    except UserError as error:
+        if named:
+            return Finding("Blender", str(error), "problem")
+        return Finding("Blender", "None was found. Only the commands capture and demo need it.", "warning")
+    is_module = program == sys.executable
+    where = "the bpy module" if is_module else program
+    ended = run_briefly([program, "-P", "-c", BPY_VERSION] if is_module else [program, "--version"], 120)
+    found = re.search(r"^Blender ((\d+)\.(\d+).*)", ended.stdout, re.MULTILINE)
+    if found is None:
+        return Finding("Blender", f"Cannot run {where}: {last_words(ended)}.", "problem")
+    if (int(found[2]), int(found[3])) < OLDEST_BLENDER:
+        return Finding("Blender", f"{found[1]}, {where}, is too old. Use 4.2 or later.", "problem")
+    return Finding("Blender", f"{found[1]}, {where}")
+
+
+def _system_libraries() -> Iterator[Finding]:
+    if sys.platform == "linux" and (missing := [name for name in LIBRARIES if not _loads(name)]):
+        command = f"sudo apt-get install {' '.join(LIBRARIES[name] for name in missing)}"
+        yield Finding("Libraries", f"Blender lacks {', '.join(missing)}. On Debian or Ubuntu: {command}", "warning")
+
+
+def _loads(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True

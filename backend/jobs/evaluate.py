@@ -1,0 +1,95 @@
+"""The `eval` job: scores of a run's 8-bit renders against a split's images, both on the run's background."""
+
+import statistics
+from contextlib import ExitStack
+from pathlib import Path
+
+from ...datasets.dataset import View, listed
+from ...datasets.errors import UserError
+from ..config.results import EvalSettings
+from ..core.lpips import SMALLEST_SIDE, Lpips
+from ..core.metrics import psnr, ssim
+from ..core.scene_space import Vector
+from ..io.dataset_loader import scored_views
+from ..io.frame_dir import claimed_frames
+from ..io.images import Pixels, write_png
+from ..protocol.results import Scores, ViewScores
+from ..render.comparison import Comparison, dataset_of, true_image
+from ..render.renderer import Renderer
+from ..runs.run import Run
+from ..runtime.devices import select_hardware
+from ..runtime.events import Job, Notice, Tally
+from ..runtime.process_group import ALONE, Team
+from ..runtime.thread_pool import backlog
+
+
+def evaluate(run: Path, settings: EvalSettings, overwrite: bool = False, team: Team = ALONE) -> Job[Scores]:
+    """At the size that the run's `downscale` gives, even if `fast` trained on smaller images."""
+    opened = Run.open(run)
+    trained, background = opened.config.settings, opened.config.space.background
+    split, views, missing = yield from _views(opened, settings)
+    cameras = [view.camera.downscaled(trained.downscale) for view in views]
+    if min(min(camera.width, camera.height) for camera in cameras) < SMALLEST_SIDE:
+        raise UserError(f"At the size of {run}, images are under {SMALLEST_SIDE} pixels a side, too small to score.")
+    renderer = Renderer.of(opened, select_hardware(settings.device))
+    lpips = Lpips.load(renderer.hardware.device) if settings.lpips else None
+    own, scores = team.share(range(len(views))), dict[int, ViewScores]()
+
+    def score(number: int, picture: Pixels) -> None:
+        pair = Comparison.of(picture, *true_image(views[number], trained.downscale), background)
+        compared = pair.image, pair.truth, pair.mask
+        scores[number] = ViewScores(image=views[number].image.name, psnr=psnr(*compared), ssim=ssim(*compared))
+        if lpips:
+            scores[number]["lpips"] = lpips(pair.image, pair.truth)
+        if frames:
+            write_png(frames["error"][number], pair.error_image())
+
+    with ExitStack() as stack:
+        errors = settings.errors
+        frames = errors and stack.enter_context(claimed_frames(errors, ["error"], len(views), [], overwrite, team))
+        yield Notice(f"Scoring {trained.preset} on {renderer.hardware.description}")
+        with backlog(cameras) as submit:
+            tally = Tally("Scoring", len(own))
+            for number in own:
+                if lpips:  # it takes every core, and too much memory to run twice at once
+                    score(number, renderer.picture(cameras[number]))
+                else:
+                    submit(score, number, renderer.picture(cameras[number]))
+                yield tally.advance()
+        per_view = team.pooled([scores[number] for number in own])
+    result = Scores(
+        psnr=statistics.fmean(each["psnr"] for each in per_view),
+        ssim=statistics.fmean(each["ssim"] for each in per_view),
+        views=len(views),
+        preset=trained.preset,
+        split=split,
+        size=[cameras[0].width, cameras[0].height],
+        background=_colour_name(background),
+        missing=missing,
+        per_view=per_view,
+    )
+    if lpips:
+        result["lpips"] = statistics.fmean(each["lpips"] for each in per_view)
+    return result
+
+
+def _views(run: Run, settings: EvalSettings) -> Job[tuple[str, list[View], list[str]]]:
+    """The split that is scored, its views to score, and the names of the images that it lacks."""
+    folder = settings.dataset or run.config.dataset
+    if settings.dataset is None and not folder.exists():
+        raise UserError(f"The dataset of {run.folder} is no longer at {folder}. Give its new place with --dataset.")
+    dataset = dataset_of(run, folder)
+    if run.config.settings.train_on_all and list(dataset.splits) == ["train"] and settings.split != "train":
+        raise UserError(f"{run.folder} was trained on every view, so none is held out. Use --split train.")
+    split, views = scored_views(dataset, settings.split, folder)
+    if split != settings.split:
+        yield Notice(f"{folder} has no {settings.split} images, so its {split} views are scored.")
+    missing = [view.image.name for view in dataset.splits[split] if not view.image.is_file()]
+    if missing:
+        yield Notice(f"{len(missing)} {split} images are missing and are not scored: {listed(missing)}.")
+    return split, views[:: settings.every], missing
+
+
+def _colour_name(colour: Vector) -> str:
+    code = "#" + bytes(round(255 * channel) for channel in colour).hex()
+    return {"#ffffff": "white", "#000000": "black"}.get(code, code)

@@ -1,0 +1,85 @@
+"""The `import` job: an ordinary run from a config and checkpoint of nerf-pytorch."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ...datasets.dataset import Dataset
+from ...datasets.errors import UserError
+from ..config.train import ImportSettings, TrainSettings
+from ..fields.nerf import nerf_pytorch
+from ..fields.nerf.baking import bake_guide
+from ..fields.nerf.field import NerfField
+from ..fields.nerf.model import CoarseAndFine
+from ..fields.presets import is_mixed, recipe_for, released_space
+from ..io.dataset_loader import read_dataset
+from ..runs.run import Position, Run, RunConfig, claimed
+from ..runtime.devices import select_hardware
+from ..runtime.events import Job, Notice
+
+GUIDED_SAMPLES = 16, 24  # coarse and fine
+
+
+def import_run(config_path: Path, out: Path, settings: ImportSettings, overwrite: bool = False) -> Job[dict[str, Any]]:
+    with claimed(out, overwrite):
+        return (yield from _import(config_path, out, settings))
+
+
+def _import(config_path: Path, out: Path, settings: ImportSettings) -> Job[dict[str, Any]]:
+    config = nerf_pytorch.read_config(config_path)
+    folder = settings.dataset or Path(config["datadir"])
+    if not folder.is_dir():
+        raise UserError(f"The dataset of {config_path} is not at {folder}. Give its place with --dataset.")
+    if (scene := folder / "train" / config["shape"]).is_dir():  # DeepVoxels keeps its four scenes together
+        folder = scene
+    dataset = read_dataset(folder)
+    if dataset.family != nerf_pytorch.FAMILIES[config["dataset_type"]]:
+        raise UserError(f"{config_path} is for {config['dataset_type']} data, but {folder} is {dataset.family}.")
+    path = settings.checkpoint or nerf_pytorch.latest_checkpoint(config_path, config)
+    checkpoint = nerf_pytorch.Checkpoint.read(path) if path else None
+    if checkpoint is None and settings.preset == "nerf":
+        raise UserError(f"No checkpoint was found for {config_path}, and nerf needs one. Give it with --checkpoint.")
+
+    hardware = select_hardware(settings.device)
+    method, downscale = nerf_pytorch.method_of(config), _downscale(config, dataset, folder)
+    training = TrainSettings("paper", steps=nerf_pytorch.STEPS, downscale=downscale, method=method)
+    recipe = replace(recipe_for(training, dataset, hardware), white_background=config["white_bkgd"], epsilon=1e-8)
+    cameras = [view.camera.downscaled(downscale) for view in dataset.splits["train"]]
+    space = replace(released_space(recipe, dataset, cameras, hardware), pixel_shift=0.5)
+    if settings.preset == "nerf":
+        coarse, fine = GUIDED_SAMPLES
+        recipe = replace(recipe, guided=True, disparity_sampling=False, coarse_samples=coarse)
+        recipe = (
+            replace(recipe, fine_samples=fine) if recipe.fine_samples else replace(recipe, coarse_samples=coarse + fine)
+        )
+        training = replace(training, preset="nerf")
+    field = NerfField(
+        CoarseAndFine(recipe, is_mixed(training, hardware), torch.Generator(hardware.device)), None, hardware
+    )
+    if checkpoint:
+        try:
+            field.model.load_state_dict(checkpoint.weights)
+            field.optimiser.load(field.optimiser.state() | checkpoint.adam)
+        except RuntimeError as error:
+            raise UserError(f"{path} has other networks than {config_path} describes. Give its own config.") from error
+    yield Notice(f"Importing {path} on {hardware.description}" if path else "No checkpoint found: the run is untrained")
+    if recipe.guided:
+        field.guide = yield from bake_guide(field.model, space, hardware.device)
+
+    step = checkpoint.step if checkpoint else 0
+    run = Run.begin(out, RunConfig(folder.resolve(), training, space), dataset)
+    run.write_checkpoint(field, {}, Position(step, 0.0, min(step / nerf_pytorch.STEPS, 1.0), 0.0))
+    return {"run": out, "preset": training.preset, "steps": step}
+
+
+def _downscale(config: dict[str, Any], dataset: Dataset, folder: Path) -> int:
+    if dataset.family != "llff":
+        return 2 if config["half_res"] and dataset.family == "synthetic" else 1
+    if config["factor"] % dataset.reduction:
+        raise UserError(
+            f"The config has factor {config['factor']}, but {folder} is read at 1/{dataset.reduction} size. "
+            f"Use a multiple of {dataset.reduction}."
+        )
+    return int(config["factor"] // dataset.reduction)

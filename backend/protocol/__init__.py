@@ -1,0 +1,1 @@
+"""What passes between the add-on and its worker processes. Nothing here imports torch."""

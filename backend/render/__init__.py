@@ -1,0 +1,1 @@
+"""Frames of a trained field, for files and for Blender's viewport."""

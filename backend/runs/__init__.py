@@ -1,0 +1,1 @@
+"""The run folder that training writes, in today's format and in older ones."""

@@ -1,0 +1,1 @@
+"""What every job runs on: events, devices, kernels, threads and other processes."""

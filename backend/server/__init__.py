@@ -1,0 +1,1 @@
+"""`nerfsmith serve`, the process that trains and renders for the add-on."""

@@ -1,0 +1,1 @@
+"""The training loop, its time budget and its monitoring."""

@@ -1,0 +1,77 @@
+"""Each preset, trained and rendered on every architecture."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from nerfsmith.backend.config.train import TrainSettings
+from nerfsmith.backend.core.metrics import psnr
+from nerfsmith.backend.data.training_images import load_training_set
+from nerfsmith.backend.fields import presets
+from nerfsmith.backend.fields.nerf import recipes
+from nerfsmith.backend.io.dataset_loader import read_dataset
+from nerfsmith.backend.io.images import on_background, read_rgba
+from nerfsmith.backend.render.renderer import Renderer
+from nerfsmith.backend.runtime.console import follow
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    """The real recipes on fewer rays, so that two CPU cores can run them."""
+    monkeypatch.setitem(recipes.RELEASED, "synthetic", recipes.Recipe(rays=32, coarse_samples=16, fine_samples=16))
+    monkeypatch.setattr(presets, "GUIDED_CPU", replace(recipes.GUIDED_CPU, rays=128, guide_share=0.4))
+    monkeypatch.setattr(presets, "GUIDED_GPU", replace(recipes.GUIDED_GPU, guide_share=0.4))
+
+
+def fit(hardware, folder, steps, **options):
+    settings, generator = TrainSettings(**options), torch.Generator(hardware.device).manual_seed(0)
+    dataset = read_dataset(folder)
+    views = follow(load_training_set(dataset.splits["train"], 1, hardware.device), quiet=True)
+    field, space = presets.create_field(settings, dataset, views, hardware, generator)
+    sampler = presets.create_sampler(field, views, space, {})
+    for step in range(steps):
+        generator.manual_seed(step)
+        batch = sampler.draw(min(field.batch_size(step / steps), 1024), step, generator)
+        sampler.report(field.fit(batch, step / steps, generator))
+    return Renderer(field, space, hardware), dataset.splits["test"][0], settings
+
+
+def score(renderer, view):
+    return psnr(on_background(renderer.picture(view.camera)), on_background(read_rgba(view.image)))
+
+
+@pytest.mark.parametrize(("preset", "steps", "floor"), [("fast", 400, 30), ("nerf", 500, 25)])
+def test_learns_colour_and_depth_at_any_scale_and_place(hardware, balls, tmp_path, preset, steps, floor):
+    shift = np.array([300.0, -50.0, 20.0])
+    renderer, view, _ = fit(hardware, balls.write(tmp_path, (96, 96), scale=100.0, shift=shift), steps, preset=preset)
+    assert score(renderer, view) > floor
+
+    pose = view.camera.camera_to_world.copy()
+    pose[:3, 3] = (pose[:3, 3] - shift) / 100
+    truth, depth = balls.trace(pose, 96, 96)
+    rendered = renderer.field.render(renderer.rays(view.camera))
+    error = rendered.depth.cpu().numpy() / renderer.space.scale / 100 - depth.ravel()
+    assert np.median(np.abs(error[truth[..., 3].ravel() > 0])) < 0.1  # the larger ball's radius is 0.6
+    assert rendered.depth.isfinite().all()
+
+
+def test_paper_learns(hardware, balls_dataset):
+    if hardware.arch == "vulkan":
+        pytest.skip("paper runs no kernel but the one that casts rays")
+    assert score(*fit(hardware, balls_dataset, 400, preset="paper")[:2]) > 15
+
+
+@pytest.mark.parametrize("preset", ["fast", "nerf", "paper"])
+def test_no_tensor_is_made_without_its_device(hardware, balls_dataset, preset):
+    """A tensor that takes the default device would be on the wrong one for a GPU. Here it has no data, and fails."""
+    with torch.device("meta"):
+        renderer, view, settings = fit(hardware, balls_dataset, 12, preset=preset)
+        camera = view.camera.downscaled(3)
+        picture = renderer.picture(camera)
+        for resumable in (False, True):
+            state = {name: value.cpu() for name, value in renderer.field.state(resumable).items()}
+            restored = Renderer(presets.restore_field(settings, state, hardware), renderer.space, hardware)
+            assert psnr(on_background(restored.picture(camera)), on_background(picture)) > 45
+        assert restored.field.density(torch.zeros(4, 3, device=hardware.device)).isfinite().all()

@@ -1,0 +1,60 @@
+import shutil
+
+import pytest
+from pydantic import TypeAdapter
+from safetensors.torch import load_file
+
+import nerfsmith
+from nerfsmith.backend.cli import training as cli
+from nerfsmith.backend.fields.nerf.recipes import Recipe
+from nerfsmith.backend.train import job as training
+
+
+def test_all_nine_rows_train_their_own_networks_and_are_not_trained_twice(balls_dataset, tmp_path, monkeypatch):
+    counts, load = [], training.load_training_set
+    monkeypatch.setattr(
+        training, "load_training_set", lambda views, *rest: counts.append(len(views)) or load(views, *rest)
+    )
+    options = {"steps": 2, "downscale": 3, "every": 3, "method": nerfsmith.Method(width=16, rays=16), "quiet": True}
+    rows = nerfsmith.ablate(balls_dataset, tmp_path, **options)
+    assert [row["paper_lego_psnr"] for row in rows] == [26.38, 27.75, 29.93, 31.42, 27.97, 31.53, 30.77, 32.5, 32.54]
+    assert counts == [30, 30, 30, 30, 25, 30, 30, 30, 30]
+    found = []
+    for row in rows:
+        state = load_file(tmp_path / row["ablation"] / "field.safetensors")
+        recipe = TypeAdapter(Recipe).validate_json(state["recipe"].numpy().tobytes())
+        direction = state["model.coarse.view.weight"].shape[1] - 16 if "model.coarse.view.weight" in state else 0
+        position = state["model.coarse.trunk.0.weight"].shape[1]
+        found.append((position, direction, recipe.coarse_samples, "model.fine.colour.bias" in state))
+    complete = (63, 27, 64, True)
+    assert found[:4] == [(3, 0, 256, False), (3, 3, 64, True), (63, 0, 64, True), (63, 27, 256, False)]
+    assert found[4:] == [complete, complete, (33, 15, 64, True), (93, 39, 64, True), complete]
+    assert [row["psnr"] for row in nerfsmith.ablate(balls_dataset, tmp_path, **options)] == [
+        row["psnr"] for row in rows
+    ]
+    assert len(counts) == 9
+
+
+def test_a_suite_prints_its_scores_beside_the_papers_and_names_what_failed(balls_dataset, tmp_path, capsys):
+    folders = [shutil.copytree(balls_dataset, tmp_path / name) for name in ("a/lego", "b/Ship", "b/lego.v2")]
+    out, settings = tmp_path / "out", nerfsmith.TrainSettings(steps=40, downscale=2)
+    cli.suite(tuple(folders[:2]), out, settings)
+    scores = [nerfsmith.evaluate(out / name, quiet=True)["psnr"] for name in ("lego", "Ship")]
+    _, lego, ship, mean = (line.split() for line in capsys.readouterr().out.splitlines()[:4])
+    assert lego[:4] + lego[5:6] + lego[7:] == ["lego", "3", "24×24", "40", f"{scores[0]:.2f}", "32.54", "0.961"]
+    assert ship[-2:] == ["28.65", "0.856"]
+    assert (float(mean[2]), float(mean[4])) == pytest.approx((sum(scores) / 2, 30.595), abs=0.006)
+
+    trained = (out / "lego" / "field.safetensors").read_bytes()
+    (folders[2] / "transforms_train.json").write_text("{")
+    with pytest.raises(nerfsmith.UserError, match=r"1 of 3 rows failed.\n  lego.v2: .*not valid JSON"):
+        cli.suite(tuple(folders), out, settings)
+    assert "Mean" not in capsys.readouterr().out and (out / "lego" / "field.safetensors").read_bytes() == trained
+    with pytest.raises(nerfsmith.UserError, match="trained with --preset fast"):
+        nerfsmith.suite(folders[:1], out, preset="nerf")
+
+
+def test_a_mistyped_dataset_is_refused_before_any_is_trained(balls_dataset, tmp_path):
+    with pytest.raises(nerfsmith.UserError, match="nowhere is not a folder"):
+        nerfsmith.suite([balls_dataset, tmp_path / "nowhere"], tmp_path / "out")
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,32 @@
+"""Faults in kernels that running them here would not show."""
+
+import ast
+import re
+from importlib import import_module
+from importlib.util import resolve_name
+from pathlib import Path
+
+from nerfsmith.backend.runtime.kernels import PACKAGE, kernel_sources
+
+SOURCES = {path: path.read_text("utf-8") for path in (PACKAGE / "backend").rglob("*.py")}
+
+
+def test_no_kernel_asks_for_more_threads_a_block_than_cuda_can_give():
+    """A software Vulkan device would let it pass."""
+    sizes = [int(size) for source in SOURCES.values() for size in re.findall(r"block_dim=(\w+)", source)]
+    assert len(sizes) > 10 and max(sizes) <= 512  # of CUDA's 1024, which would leave a thread only 64 registers
+
+
+def test_the_cache_is_named_after_every_file_whose_constants_a_kernel_reads():
+    needed = set()
+    for path, source in SOURCES.items():
+        nodes = list(ast.walk(ast.parse(source)))
+        functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
+        kernels = [each for each in functions if any("qd." in ast.unparse(mark) for mark in each.decorator_list)]
+        read = {node.id for kernel in kernels for node in ast.walk(kernel) if isinstance(node, ast.Name)}
+        package = ".".join(("nerfsmith", *path.parent.relative_to(PACKAGE).parts))
+        needed |= {path} if kernels else set()
+        for node in nodes:
+            if isinstance(node, ast.ImportFrom) and any(a.name.isupper() and a.name in read for a in node.names):
+                needed.add(Path(import_module(resolve_name("." * node.level + node.module, package)).__file__))
+    assert len(needed) > 12 and needed <= set(kernel_sources())

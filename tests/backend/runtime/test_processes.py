@@ -1,0 +1,70 @@
+"""Finding, starting and ending other programs."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from nerfsmith.backend.runtime import nvidia, processes
+from nerfsmith.backend.runtime.processes import last_words, process_tree, run_briefly
+
+
+def program_at(path):
+    path.parent.mkdir(parents=True)
+    path.touch(0o755)
+    return path
+
+
+def test_leaving_a_process_tree_ends_the_grandchild_too():
+    child = "print('up', flush=True); import time; time.sleep(60); print('survived')"
+    parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
+    with process_tree([sys.executable, "-c", parent], stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline().strip() == b"up"
+        pipe, process.stdout = process.stdout, None
+    with pipe:
+        assert pipe.read() == b""  # the pipe ends only when both have gone
+
+
+def test_taken_stdin_is_for_its_taker_alone():
+    code = (
+        "from nerfsmith.backend.runtime.processes import *; own = take_stdin(); print([sys.stdin.read(), own.read()])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], input="hi", text=True).strip() == "['', b'hi']"
+
+
+def test_a_program_that_is_missing_or_hangs_has_failed(tmp_path):
+    assert "Cannot start" in last_words(run_briefly([tmp_path / "missing"], 60))
+    assert "no answer" in last_words(run_briefly([sys.executable, "-c", "import time; time.sleep(600)"], 0.1))
+
+
+def test_the_newest_installed_blender_is_found_off_the_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("PROGRAMFILES", str(tmp_path))
+    found = [program_at(tmp_path / f"Blender Foundation/Blender {v}/blender.exe") for v in ("9.5", "9.10", "3.6")]
+    assert Path(processes.installed_blender()) == found[1]
+
+
+def test_blender_may_be_named_by_its_folder(tmp_path):
+    program = program_at(tmp_path / "Blender 4.5" / "blender.exe")
+    assert Path(processes.named_blender(program.parent)) == Path(processes.named_blender(program)) == program
+    assert processes.named_blender(tmp_path) is None
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="where a program needs a suffix")
+def test_blender_may_be_named_by_its_app(tmp_path):
+    program = program_at(tmp_path / "Blender.app/Contents/MacOS/Blender")
+    assert processes.named_blender(tmp_path / "Blender.app") == str(program)
+
+
+@pytest.mark.parametrize(
+    ("answer", "card"),
+    [
+        ("GTX 1080, 6.1, 560.94\nRTX A, B, 8.6, 560.94\n", nvidia.Card("RTX A, B", 8.6, "560.94")),
+        ('Field "compute_cap" is not a valid field to query.\n', None),
+        ("", None),
+    ],
+)
+def test_the_drivers_answer_gives_the_newest_card(monkeypatch, answer, card):
+    monkeypatch.setattr(nvidia, "run_briefly", lambda command, _: subprocess.CompletedProcess(command, 0, answer))
+    assert nvidia.newest_card() == card
