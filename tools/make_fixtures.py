@@ -1,4 +1,4 @@
-"""Store what this version writes, for later versions to open: a dataset, a run of each preset and a .blend.
+"""Store what this version writes, for later versions to open: datasets, runs and a .blend.
 
     python tools/make_fixtures.py FOLDER
 
@@ -8,6 +8,7 @@ tests/fixtures. Use the bpy module of the oldest supported Blender, so that ever
 
 import json
 import os
+import shutil
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -44,7 +45,30 @@ def write_runs(folder: Path, scene: Path) -> None:
         nerfsmith.train(dataset, folder / preset, preset=preset, device="cpu", **settings)
         with TemporaryDirectory() as views:
             nerfsmith.render(folder / preset, views, split="val", device="cpu")
-            (folder / f"{preset}.png").write_bytes(Path(views, "rgb", "0000.png").read_bytes())
+            shutil.copyfile(Path(views, "rgb", "0000.png"), folder / f"{preset}.png")
+
+
+def write_warped_runs(folder: Path, scene: Path) -> None:
+    """A `fast` run in each space that warps the scene, with its own dataset and a view's colour and depth."""
+    for space, layout in (("unbounded", "hemisphere"), ("forward-facing", "forward")):
+        place = folder / space
+        options: dict[str, Any] = {"views": "16,1,1", "resolution": "20", "samples": 8, "background": "opaque"}
+        dataset = nerfsmith.capture(scene, place / "dataset", layout=layout, **options)
+        nerfsmith.train(dataset, place / "fast", space=space, steps=150, device="cpu")
+        with TemporaryDirectory() as views:
+            nerfsmith.render(place / "fast", views, split="val", passes=("depth",), device="cpu")
+            shutil.copyfile(Path(views, "rgb", "0000.png"), place / "fast.png")
+            shutil.copyfile(Path(views, "depth", "0000.tiff"), place / "fast.tiff")
+
+
+def save_scene(bpy: Any, path: Path) -> Any:
+    """A red cube, which is returned, under a sky of blurred colours."""
+    cube, sky = bpy.data.objects["Cube"], bpy.context.scene.world.node_tree
+    cube.location = (3, 0, 1)
+    cube.active_material.node_tree.nodes["Principled BSDF"].inputs["Base Color"].default_value = (0.6, 0.05, 0.02, 1)
+    sky.links.new(sky.nodes.new("ShaderNodeTexNoise").outputs["Color"], sky.nodes["Background"].inputs["Color"])
+    bpy.ops.wm.save_as_mainfile(filepath=str(path), copy=True)
+    return cube
 
 
 def change_everything(settings: Any) -> dict[str, Any]:
@@ -71,11 +95,9 @@ def main(folder: Path, scratch: Path) -> None:
     os.environ["BLENDER_USER_RESOURCES"] = str(scratch)
     bpy = import_module("bpy")
     folder.mkdir()
-    cube = bpy.data.objects["Cube"]
-    cube.location = (3, 0, 1)
-    cube.active_material.node_tree.nodes["Principled BSDF"].inputs["Base Color"].default_value = (0.6, 0.05, 0.02, 1)
-    bpy.ops.wm.save_as_mainfile(filepath=str(scratch / "cube.blend"), copy=True)
+    cube = save_scene(bpy, scratch / "cube.blend")
     write_runs(folder, scratch / "cube.blend")
+    write_warped_runs(folder, scratch / "cube.blend")
 
     bpy.ops.extensions.package_install_files(filepath=str(build_zip(scratch)), repo="user_default")
     bpy.context.preferences.addons[EXTENSION].preferences.environment = sys.prefix
