@@ -13,7 +13,7 @@ import bpy
 from ..backend.protocol.worker import Worker
 from ..backend.runtime.events import Event, Failed, Finished, Notice, Progress
 from ..datasets.errors import UserError
-from .wording import for_the_panel
+from .hints import for_the_panel
 
 POLL_SECONDS = 0.1
 
@@ -77,7 +77,7 @@ class Task(Followed):
         if self.stopping:
             self.notices.clear()  # the backend's advice on resuming is for the command line
         with self._changing_scene():
-            self.notices.append(for_the_panel(self.conclude(scene, result)))
+            self.notices.append(self.conclude(scene, result))
             if self.then and not self.stopping:
                 self.then(scene)
 
@@ -86,7 +86,9 @@ class Task(Followed):
         """One undo step, whose failure becomes the task's error."""
         try:
             yield
-        except (UserError, RuntimeError) as error:  # bpy raises the second for a file that it cannot load
+        except UserError as error:
+            self.error = for_the_panel(error.message)
+        except RuntimeError as error:  # bpy raises this for a file that it cannot load
             self.error = str(error)
         except Exception as error:  # it would end the timer, which may be following training too
             traceback.print_exc()

@@ -7,9 +7,8 @@ from typing import Any
 
 from ..backend.protocol.client import Client
 from ..backend.protocol.frame import Frame
-from ..backend.runtime.events import Event, Glimpse, Progress
+from ..backend.runtime.events import Event, Preview, Progress
 from .tasks import Conclusion, Task
-from .wording import UNSAVED
 
 MOST_POINTS = 512
 
@@ -32,7 +31,7 @@ class Curve:
 class TrainingTask(Task):
     worker: Client = field(kw_only=False)
     run: Path
-    on_first_glimpse: Conclusion  # is given the field's outline
+    on_first_preview: Conclusion  # is given the field's outline
     paused: bool = False
     preview: Frame | None = None
     preview_is_held_out: bool = False
@@ -52,17 +51,17 @@ class TrainingTask(Task):
         if isinstance(event, Progress) and event.psnr is not None:
             self.training_curve.add(event.fraction, event.psnr)
             self.held_out_curve.add(event.fraction, event.held_out_psnr)
-        if isinstance(event, Glimpse):
+        if isinstance(event, Preview):
             first = self.preview is None
             with suppress(OSError):  # a lost preview is soon followed by another
                 self.preview, self.preview_is_held_out = Frame.take(Path(event.frame)), event.held_out
             if first and self.preview is not None and (scene := self.scene):
                 with self._changing_scene():
-                    self.notices += self.on_first_glimpse(scene, event.outline).splitlines()
+                    self.notices += self.on_first_preview(scene, event.description).splitlines()
         super().take(event)
 
     def _finish(self, result: dict[str, Any]) -> None:
-        if self.notices and self.notices[-1].startswith(UNSAVED):
-            self.error = self.notices.pop()
-        else:
+        if result["saved"]:
             super()._finish(result)
+        else:  # the last notice says why
+            self.error = self.notices.pop()

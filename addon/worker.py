@@ -43,7 +43,7 @@ def main(events: Path) -> NoReturn:
     except StopIteration as done:
         end(Finished(done.value))
     except UserError as error:
-        end(Failed(str(error)))
+        end(Failed(error.message))
     except Exception as error:  # Blender's own last words would bury it
         traceback.print_exc()
         end(Failed(f"Blender {bpy.app.version_string} met an error that nerfsmith did not expect: {error!r}."))

@@ -35,7 +35,7 @@ def main(folder: Path, /) -> None:
     import torch
 
     from nerfsmith.backend.core.rays import Rays
-    from nerfsmith.backend.data.training_images import load_training_set
+    from nerfsmith.backend.data.training_images import load_training_images
     from nerfsmith.backend.fields.grid.engine import TAPE_LENGTH
     from nerfsmith.backend.fields.grid.field import GridField
     from nerfsmith.backend.fields.grid.marching import Tape, trace
@@ -50,7 +50,7 @@ def main(folder: Path, /) -> None:
     (field, _), space = run.read_training(hardware), run.config.space
     assert isinstance(field, GridField)
     views = read_dataset(run.config.dataset).splits["train"]
-    images = follow(load_training_set(views, run.config.settings.downscale, hardware.device), quiet=True)
+    images = follow(load_training_images(views, run.config.settings.downscale, hardware.device), quiet=True)
     sampler, batches = create_sampler(field, images, space, {}), []
     for step in range(SORTING_BATCHES + BATCHES):
         batches.append(sampler.draw(field.batch_size(1), step, generator))

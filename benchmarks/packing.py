@@ -13,7 +13,7 @@ import tyro
 from nerfsmith.backend.config.train import Split, TrainSettings
 from nerfsmith.backend.protocol.requests import Train
 from nerfsmith.backend.runtime.environment import prepare_environment
-from nerfsmith.backend.runtime.events import outcome_of
+from nerfsmith.backend.runtime.events import run_to_end
 
 
 def main(dataset: Path, /, seconds: float = 60, split: Split = "test") -> None:
@@ -34,7 +34,7 @@ def main(dataset: Path, /, seconds: float = 60, split: Split = "test") -> None:
         return 0.0
 
     with TemporaryDirectory() as folder:
-        outcome_of(train(Train(dataset, Path(folder), TrainSettings(seconds=seconds)), attend=keep))
+        run_to_end(train(Train(dataset, Path(folder), TrainSettings(seconds=seconds)), on_step=keep))
         run, hardware = Run.open(Path(folder)), select_hardware("auto")
         fields["psnr_as_stored"] = run.read_field(hardware)
         report: dict[str, float] = {"field_bytes": (run.folder / FIELD).stat().st_size}

@@ -131,7 +131,7 @@ def similarity_from(scale: float, offset: Array) -> Array:
     return matrix
 
 
-def focus_of(cameras: list[Camera]) -> Array:
+def focus_point(cameras: list[Camera]) -> Array:
     """The point nearest to all the optical axes."""
     across = np.array([np.eye(3) - np.outer(camera.forward, camera.forward) for camera in cameras])
     positions = np.array([camera.position for camera in cameras])

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import colmap_binary, colmap_text
 from .cameras import Array
-from .colmap_records import Shot, camera_of, camera_to_world_of, lens_of, pose_of
+from .colmap_records import ColmapImage, camera_of, camera_to_world_of, lens_of, pose_of
 from .dataset import SPLITS, Dataset, View, listed
 from .errors import UserError
 from .files import read_json, write_json
@@ -31,7 +31,7 @@ def find_models(folder: Path) -> list[Path]:
 
 def read_colmap(folder: Path) -> Dataset:
     """The model with most photos, in its own coordinates, with the views in the order of their names."""
-    models = {path: _encoding(path).read_shots(_beside(path, "images")) for path in find_models(folder)}
+    models = {path: _encoding(path).read_images(_beside(path, "images")) for path in find_models(folder)}
     cameras_file = max(models, key=lambda path: len(models[path]))
     shots, model = sorted(models[cameras_file]), cameras_file.parent
     if not shots:
@@ -58,14 +58,14 @@ def write_colmap(folder: Path, dataset: Dataset) -> list[Path]:
     root = folder / "images" if all(view.image.is_relative_to(folder / "images") for view in views) else folder
     names = {view: view.image.relative_to(root).as_posix() for view in views}
     numbers = {lens: number for number, lens in enumerate(dict.fromkeys(lens_of(view.camera) for view in views), 1)}
-    shots = [Shot(names[view], numbers[lens_of(view.camera)], pose_of(view.camera)) for view in views]
+    shots = [ColmapImage(names[view], numbers[lens_of(view.camera)], pose_of(view.camera)) for view in views]
     splits = {split: [names[view] for view in dataset.splits[split]] for split in SPLITS if split in dataset.splits}
     write_json(model / EXTRAS, {"dataset_to_scene": dataset.dataset_to_scene.tolist(), "splits": splits})
     return [
         model / EXTRAS,
         colmap_binary.write_points(model / "points3D.bin", dataset.points),
-        colmap_binary.write_shots(model / "images.bin", shots),
-        colmap_binary.write_lenses(model / "cameras.bin", {number: lens for lens, number in numbers.items()}),
+        colmap_binary.write_images(model / "images.bin", shots),
+        colmap_binary.write_cameras(model / "cameras.bin", {number: lens for lens, number in numbers.items()}),
     ]
 
 
@@ -86,8 +86,8 @@ def _project_of(model: Path) -> Path:
     return next((place for place in (model, *model.resolve().parents[:2]) if image_folders(place)), model)
 
 
-def _views(cameras_file: Path, shots: list[Shot], project: Path) -> dict[str, View]:
-    lenses = _encoding(cameras_file).read_lenses(_beside(cameras_file, "cameras"))
+def _views(cameras_file: Path, shots: list[ColmapImage], project: Path) -> dict[str, View]:
+    lenses = _encoding(cameras_file).read_cameras(_beside(cameras_file, "cameras"))
     places = [Finder(place) for _, place in sorted(image_folders(project).items())] + [beside := Finder(project)]
     photos = next((place for place in places if any(place.file(shot.name) for shot in shots)), places[0])
     views, shots_file = {}, _beside(cameras_file, "images")

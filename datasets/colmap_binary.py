@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .colmap_records import MODELS, Lens, Shot, parameter_count
+from .colmap_records import MODELS, ColmapCamera, ColmapImage, parameter_count
 from .dataset import PointCloud
 from .errors import UserError
 from .files import replacing
@@ -23,7 +23,7 @@ POINT = np.dtype([("id", "<u8"), ("position", "<f8", 3), ("colour", "u1", 3), ("
 FEATURE_BYTES, TRACK_BYTES = 24, 8
 
 
-def read_lenses(path: Path) -> dict[int, Lens]:
+def read_cameras(path: Path) -> dict[int, ColmapCamera]:
     lenses, at = {}, COUNT.size
     with _records(path, "cameras", MOST_VIEWS) as (data, count):
         for _ in range(count):
@@ -32,13 +32,13 @@ def read_lenses(path: Path) -> dict[int, Lens]:
                 raise ValueError(f"camera {number} has the unknown model {model_id}")
             model = list(MODELS)[model_id]
             parameters = struct.Struct(f"<{parameter_count(model)}d")
-            lenses[number] = Lens(model, width, height, parameters.unpack_from(data, at + LENS.size))
+            lenses[number] = ColmapCamera(model, width, height, parameters.unpack_from(data, at + LENS.size))
             at += LENS.size + parameters.size
         _require_end(data, at)
     return lenses
 
 
-def read_shots(path: Path) -> list[Shot]:
+def read_images(path: Path) -> list[ColmapImage]:
     shots, at = [], COUNT.size
     with _records(path, "images", MOST_VIEWS) as (data, count):
         for _ in range(count):
@@ -46,7 +46,7 @@ def read_shots(path: Path) -> list[Shot]:
             start = at + SHOT.size
             if (end := data.find(b"\0", start, start + 4096)) < 0:
                 raise ValueError("it ends within an image's name")
-            shots.append(Shot(data[start:end].decode("utf-8", "surrogateescape"), lens, tuple(pose)))
+            shots.append(ColmapImage(data[start:end].decode("utf-8", "surrogateescape"), lens, tuple(pose)))
             at = end + 1 + COUNT.size + COUNT.unpack_from(data, end + 1)[0] * FEATURE_BYTES
         _require_end(data, at)
     return shots
@@ -64,7 +64,7 @@ def read_points(path: Path) -> PointCloud | None:
     return point_cloud(points["position"], points["colour"])
 
 
-def write_lenses(path: Path, lenses: dict[int, Lens]) -> Path:
+def write_cameras(path: Path, lenses: dict[int, ColmapCamera]) -> Path:
     records = [
         LENS.pack(number, list(MODELS).index(lens.model), lens.width, lens.height)
         + struct.pack(f"<{len(lens.parameters)}d", *lens.parameters)
@@ -73,7 +73,7 @@ def write_lenses(path: Path, lenses: dict[int, Lens]) -> Path:
     return _write(path, len(records), b"".join(records))
 
 
-def write_shots(path: Path, shots: list[Shot]) -> Path:
+def write_images(path: Path, shots: list[ColmapImage]) -> Path:
     records = [
         SHOT.pack(number, *shot.pose, shot.lens) + shot.name.encode("utf-8", "surrogateescape") + b"\0" + COUNT.pack(0)
         for number, shot in enumerate(shots, 1)

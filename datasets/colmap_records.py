@@ -30,7 +30,7 @@ MODELS: dict[str, str | int] = {
 }
 
 
-class Lens(NamedTuple):
+class ColmapCamera(NamedTuple):
     """What COLMAP calls a camera."""
 
     model: str
@@ -39,7 +39,7 @@ class Lens(NamedTuple):
     parameters: tuple[float, ...]
 
 
-class Shot(NamedTuple):
+class ColmapImage(NamedTuple):
     """What COLMAP calls an image."""
 
     name: str
@@ -52,7 +52,7 @@ def parameter_count(model: str) -> int:
     return names if isinstance(names, int) else len(names.split())
 
 
-def camera_of(lens: Lens) -> Camera:
+def camera_of(lens: ColmapCamera) -> Camera:
     """At the origin. Raises ValueError."""
     names = MODELS.get(lens.model)
     values = dict(zip(names.split(), lens.parameters, strict=False)) if isinstance(names, str) else {}
@@ -68,10 +68,10 @@ def camera_of(lens: Lens) -> Camera:
     return checked(Camera(np.eye(4), lens.width, lens.height, *focals, values["cx"], values["cy"], (k1, k2, p1, p2)))
 
 
-def lens_of(camera: Camera) -> Lens:
+def lens_of(camera: Camera) -> ColmapCamera:
     pinhole = camera.focal_x, camera.focal_y, camera.centre_x, camera.centre_y
     model, parameters = ("OPENCV", pinhole + camera.distortion) if any(camera.distortion) else ("PINHOLE", pinhole)
-    return Lens(model, camera.width, camera.height, parameters)
+    return ColmapCamera(model, camera.width, camera.height, parameters)
 
 
 def camera_to_world_of(pose: tuple[float, ...]) -> Array:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .colmap_records import Lens, Shot
+from .colmap_records import ColmapCamera, ColmapImage
 from .dataset import PointCloud
 from .errors import UserError
 from .limits import MOST_POINTS, MOST_VIEWS, require_count
@@ -18,20 +18,20 @@ from .validation import whole_number
 LONGEST_LINE = 2**24  # a quarter of a million features
 
 
-def read_lenses(path: Path) -> dict[int, Lens]:
+def read_cameras(path: Path) -> dict[int, ColmapCamera]:
     lenses = {}
 
     def take(line: str) -> int:
         number, model, width, height, *parameters = _fields(line, "CAMERA_ID MODEL WIDTH HEIGHT PARAMS", -1)
         size = whole_number(width), whole_number(height)
-        lenses[whole_number(number)] = Lens(model.upper(), *size, tuple(map(float, parameters)))
+        lenses[whole_number(number)] = ColmapCamera(model.upper(), *size, tuple(map(float, parameters)))
         return len(lenses)
 
     _parse(path, "cameras", MOST_VIEWS, take)
     return lenses
 
 
-def read_shots(path: Path) -> list[Shot]:
+def read_images(path: Path) -> list[ColmapImage]:
     shots = []
     expects_features = False
 
@@ -44,7 +44,7 @@ def read_shots(path: Path) -> list[Shot]:
             expects_features = False
         else:
             _, *pose, lens, name = _fields(line, "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME", 9)
-            shots.append(Shot(name, whole_number(lens), tuple(map(float, pose))))
+            shots.append(ColmapImage(name, whole_number(lens), tuple(map(float, pose))))
             expects_features = True
         return len(shots)
 

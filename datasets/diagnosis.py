@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .cameras import OPENCV_TO_OPENGL, Array, Camera, focus_of
+from .cameras import OPENCV_TO_OPENGL, Array, Camera, focus_point
 from .dataset import Dataset, View, listed
 
 FEW_VIEWS = 8
@@ -13,7 +13,7 @@ STRAY_DISTANCE = 10  # times the typical distance from the middle of the cameras
 AIMED = 0.9  # the cosine within which a camera counts as looking at a point
 
 
-def problems_of(dataset: Dataset) -> list[str]:
+def find_problems(dataset: Dataset) -> list[str]:
     views = dataset.splits["train"]
     problems = _folding_lenses(views) + _repeated_poses(dataset)
     if len(views) < FEW_VIEWS:
@@ -24,7 +24,7 @@ def problems_of(dataset: Dataset) -> list[str]:
     return problems
 
 
-def spread_of(cameras: list[Camera]) -> tuple[Array, Array]:
+def camera_spread(cameras: list[Camera]) -> tuple[Array, Array]:
     """The middle of the cameras, and each one's distance from it."""
     positions = np.array([camera.position for camera in cameras])
     middle = np.median(positions, 0)
@@ -33,7 +33,7 @@ def spread_of(cameras: list[Camera]) -> tuple[Array, Array]:
 
 def _aim(cameras: list[Camera]) -> Array:
     """For each camera, the cosine between its axis and the way to the point nearest to all the axes."""
-    ways = focus_of(cameras) - np.array([camera.position for camera in cameras])
+    ways = focus_point(cameras) - np.array([camera.position for camera in cameras])
     lengths = np.linalg.norm(ways, axis=1)
     cosines = np.einsum("ni,ni->n", ways, [camera.forward for camera in cameras]) / np.maximum(lengths, 1e-12)
     return np.where(lengths > 1e-6 * np.abs(cameras[0].position).max(), cosines, 0)
@@ -69,7 +69,7 @@ def _wrong_convention(dataset: Dataset) -> list[str]:
         surrounds = points is not None or np.linalg.norm(others[:, :3, 2].mean(0)) < 0.97
         if surrounds and _on_subject(guessed, points) > 0.8:
             return [advice]
-    if spread_of(cameras)[1].max() <= 1e-6 * np.abs(poses[:, :3, 3]).max():
+    if camera_spread(cameras)[1].max() <= 1e-6 * np.abs(poses[:, :3, 3]).max():
         return ["All the cameras are at one place, so nothing shows depth. Move the camera between views."]
     return []
 
@@ -87,7 +87,7 @@ def _facing_away(dataset: Dataset) -> list[str]:
 def _isolated(views: list[View]) -> list[str]:
     """Views of which no other camera sees any part, at any likely depth."""
     cameras = [view.camera for view in views]
-    depths = (np.median(spread_of(cameras)[1]) or 1.0) * np.array([0.25, 0.5, 1, 2, 4, 16, 256])
+    depths = (np.median(camera_spread(cameras)[1]) or 1.0) * np.array([0.25, 0.5, 1, 2, 4, 16, 256])
     corners = np.array([[camera.corners(depth) for depth in depths] for camera in cameras])
     probes = np.concatenate([corners, corners.mean(2, keepdims=True)], 2).reshape(len(views), -1, 3)
     alone = np.arange(len(views))
@@ -97,7 +97,7 @@ def _isolated(views: list[View]) -> list[str]:
 
 
 def _strays(views: list[View]) -> list[str]:
-    _, distances = spread_of([view.camera for view in views])
+    _, distances = camera_spread([view.camera for view in views])
     typical = np.percentile(distances, 75)
     far = [view for view, distance in zip(views, distances, strict=True) if distance > STRAY_DISTANCE * typical > 0]
     return _naming(far, "are far from all the others", "Check their poses, or remove them")

@@ -46,7 +46,7 @@ def replacing(target: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-def remove_drafts(folder: Path, of: Collection[str] | None = None) -> None:
+def remove_temp_files(folder: Path, of: Collection[str] | None = None) -> None:
     """Clear what killed processes left of `replacing` in this one folder: for all files, or for those named.
 
     A live process's drafts look the same, so hold the lock that covers these files.
@@ -117,17 +117,3 @@ def read_json(path: Path) -> Any:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (RecursionError, ValueError) as error:
         raise UserError(f"{path} is not valid JSON ({error}). Repair it or export it again.") from error
-
-
-def holds_earlier_output(folder: Path, record: str, kind: str, overwrite: bool) -> bool:
-    """False for a vacant folder, and True for one with an earlier `kind` that may be replaced. Refuses the rest.
-
-    A command knows its own output by the file `record`. File managers' hidden files do not count.
-    """
-    if not folder.exists() or (folder.is_dir() and all(entry.name.startswith(".") for entry in folder.iterdir())):
-        return False
-    if not (folder / record).is_file():
-        raise UserError(f"{folder} holds files that are not a {kind}. Choose a new or empty folder.")
-    if not overwrite:
-        raise UserError(f"{folder} already holds a {kind}. Choose another folder, or replace it with --overwrite.")
-    return True

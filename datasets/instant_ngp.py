@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .cameras import focus_of
+from .cameras import focus_point
 from .dataset import SPLITS, Dataset, View, listed
 from .files import write_json
 from .finding import Finder
@@ -86,6 +86,6 @@ def _with_mask(view: View) -> View:
 def _placement(views: list[View]) -> Keys:
     """Where instant-ngp's own converter would have moved the cameras: about the middle of its cube, 4 × 0.33 away."""
     cameras = [view.camera for view in views]
-    focus = focus_of(cameras)
+    focus = focus_point(cameras)
     scale = 4 * 0.33 / (float(np.mean([np.linalg.norm(camera.position - focus) for camera in cameras])) or 4)
     return {"aabb_scale": AABB_SCALE, "scale": scale, "offset": (0.5 - scale * focus).tolist()}

@@ -12,7 +12,7 @@ NOTE = (
 )
 
 
-def caught_up(file: TransformsFile) -> TransformsFile:
+def fix_pose_lag(file: TransformsFile) -> TransformsFile:
     """The file itself, unless the positions that its frames also state prove the lag."""
     try:
         stated = np.array([frame["position"] for frame in file.frames], float)

@@ -1,12 +1,12 @@
 """The LLFF format of forward-facing photos: poses_bounds.npy beside `images`, or beside reductions like `images_4`."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 
 import numpy as np
 
+from .arrangement import LLFF_CONE, faces_forward
 from .cameras import Array, Camera, look_at, mean_pose, similarity_from
 from .dataset import SPIRAL, Dataset, View
 from .errors import UserError
@@ -19,15 +19,13 @@ POSES = "poses_bounds.npy"
 RELEASED_REDUCTION = 4
 NEAREST_DEPTH = 1 / 0.75  # a little beyond the near plane of normalised device coordinates, which is at 1
 SPIRAL_VIEWS = 120
-WIDEST_TURN = math.radians(45)  # from the mean direction, of cameras that count as facing one way
 
 
 def suits_llff(folder: Path) -> bool:
     """Whether there is a pose for each photo, and all face one way. If not, a COLMAP model beside them is better."""
     table = _read_table(Finder(folder).expected(POSES))
     backs = table[:, :15].reshape(-1, 3, 5)[:, :, 2]
-    forward_facing = (backs @ backs.sum(0) > math.cos(WIDEST_TURN) * np.linalg.norm(backs.sum(0))).all()
-    return bool(forward_facing) and len(photos_in(_images_folder(folder))) == len(table)
+    return faces_forward(-backs, LLFF_CONE) and len(photos_in(_images_folder(folder))) == len(table)
 
 
 def read_llff(folder: Path, size_of: SizeLookup) -> Dataset:

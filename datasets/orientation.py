@@ -9,7 +9,7 @@ from .cameras import Array, Camera
 SNAP = math.radians(4)  # this near to an axis, the dataset was made with that axis up
 
 
-def up_of(cameras: list[Camera]) -> Array:
+def up_vector(cameras: list[Camera]) -> Array:
     """The unit direction about which the cameras have least roll."""
     rights, ups = (np.array([camera.camera_to_world[:3, axis] for camera in cameras]) for axis in (0, 1))
     # The small term decides for cameras that all face one way, whose right vectors leave a whole plane open.
@@ -22,7 +22,7 @@ def up_of(cameras: list[Camera]) -> Array:
 
 def upright(cameras: list[Camera]) -> Array:
     """The rotation [4, 4] about the origin that turns their up to +z. The identity if it is already."""
-    up = up_of(cameras)
+    up = up_vector(cameras)
     right = np.eye(3)[np.abs(up[:2]).argmin()]
     right = right - up * (right @ up)
     right /= np.linalg.norm(right)

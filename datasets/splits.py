@@ -5,17 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from .dataset import SPLITS, Dataset, View, listed
-from .errors import UserError
+from .errors import Hint, Message, UserError
 
 HOLD_OUT_EVERY = 8
-OPTING_OUT = " --train-on-all trains on them too."
 
 
 def with_images(views: list[View]) -> list[View]:
     return [view for view in views if view.image.is_file()]
 
 
-def with_twins_merged(dataset: Dataset) -> Dataset:
+def with_duplicates_merged(dataset: Dataset) -> Dataset:
     """Validation and test files often list the same frames. Each becomes one view in both splits."""
     known: dict[object, View] = {}
 
@@ -58,7 +57,9 @@ def with_held_out(dataset: Dataset) -> Dataset:
     training, held_out = [view for number, view in enumerate(views) if number % HOLD_OUT_EVERY], views[::HOLD_OUT_EVERY]
     splits = dataset.splits | {"train": training} | dict.fromkeys(names, held_out)
     ordered = {split: splits[split] for split in SPLITS if split in splits} | splits
-    return replace(dataset, splits=ordered).noting(
+    note = Message(
         f"There are no test images, so every {HOLD_OUT_EVERY}th view is held out as {names[-1]}: {len(held_out)} of "
-        f"{len(views)}.{OPTING_OUT}"
+        f"{len(views)}.",
+        Hint("{train_on_all} trains on them too."),
     )
+    return replace(dataset, splits=ordered).noting(note)

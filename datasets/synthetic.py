@@ -5,7 +5,7 @@ from pathlib import Path
 from .dataset import SPIRAL, SPLITS, Dataset
 from .errors import UserError
 from .finding import Finder
-from .lagging import NOTE, caught_up
+from .lagging import NOTE, fix_pose_lag
 from .ply import POINTS, read_points_in, write_ply
 from .transforms import SizeLookup, TransformsFile, write_transforms
 
@@ -36,7 +36,7 @@ def read_synthetic(folder: Path, size_of: SizeLookup | None = None) -> Dataset:
     if not paths["train"]:
         raise UserError(f"{transforms_path(folder, 'train')} is missing. Restore it.")
     given = {split: TransformsFile.read(path) for split, path in paths.items() if path}
-    files = {split: caught_up(file) for split, file in given.items()}
+    files = {split: fix_pose_lag(file) for split, file in given.items()}
     splits = {split: views for split, file in files.items() if (views := file.views(size_of))}
     notes = ["The dataset has no validation split of its own."] if "test" in splits and "val" not in splits else []
     if late := [file.path.name for split, file in files.items() if file is not given[split]]:

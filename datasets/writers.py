@@ -24,11 +24,11 @@ TOLERANCE = 1e-3  # pixels
 
 def write_dataset(folder: Path, dataset: Dataset, format: WritableFormat) -> list[Path]:
     """Write the camera files and the points, and return their paths. The images are the caller's, below `folder`."""
-    require_holdable(dataset, format)
+    require_writable_as(dataset, format)
     return WRITERS[format](folder, dataset)
 
 
-def require_holdable(dataset: Dataset, format: WritableFormat) -> None:
+def require_writable_as(dataset: Dataset, format: WritableFormat) -> None:
     """Refuse cameras that the format's own tools would misread."""
     if format not in WRITERS:
         raise UserError(f"{format!r} is not a format that can be written. Choose one of: {', '.join(WRITERS)}.")

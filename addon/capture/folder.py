@@ -7,9 +7,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ...backend.config.capture import Shard
+from ...backend.io.output_dir import OVERWRITE_HINTS
 from ...datasets.errors import UserError
-from ...datasets.files import holds_earlier_output, locked, remove_drafts, writing_to
-from .record import RECORD, Record
+from ...datasets.files import locked, remove_temp_files, writing_to
+from .record import RECORD, Record, capture_dir
 
 WAIT_SECONDS = 0.1
 
@@ -17,7 +18,7 @@ WAIT_SECONDS = 0.1
 def earlier_record(out: Path) -> Record | None:
     """Refuses a folder that holds anything but a capture."""
     with writing_to(out):
-        return Record.read(out) if holds_earlier_output(out, RECORD, "capture", overwrite=True) else None
+        return Record.read(out) if capture_dir(out).holds_output() else None
 
 
 @contextmanager
@@ -48,18 +49,14 @@ def claim(out: Path, record: Record, shard: Shard, overwrite: bool) -> None:
         earlier = earlier_record(out)
         difference = record.difference_from(earlier) if earlier else ""
         if difference and not overwrite:
-            raise UserError(
-                f"{out} already holds a capture {difference}. Choose another folder, or replace it with --overwrite."
-            )
+            raise UserError(f"{out} already holds a capture {difference}.", *OVERWRITE_HINTS)
         # Every shard of a farm gets the same options, and must not erase what the others have begun.
         replacing = earlier is not None and overwrite and (bool(difference) or shard.count == 1)
         _refuse_rivals(out, shard, alone=replacing)
-        record.require_inside(out)
+        capture_dir(out).require_inside(record.paths(out))
         owned = earlier.files if earlier else []
         added = sorted(set(record.files) - set(owned))
-        for path in (out / name for name in added):
-            if path.exists():
-                raise UserError(f"{path} is in the way, and no capture wrote it. Move it or choose another folder.")
+        capture_dir(out).require_free(sorted(record.paths(out)), earlier.paths(out) if earlier else ())
         if replacing:
             _remove(out, owned)
         elif earlier:
@@ -76,7 +73,7 @@ def clear_drafts(paths: Iterable[Path]) -> None:
     for path in paths:
         names[path.parent].add(path.name)
     for folder in names:
-        remove_drafts(folder, names[folder])
+        remove_temp_files(folder, names[folder])
 
 
 def _part(shard: Shard) -> str:

@@ -9,7 +9,7 @@ import bpy
 import numpy as np
 
 from ...backend.config.capture import CaptureSettings, Shard
-from ...backend.runtime.events import Job, Notice, Progress, Tally
+from ...backend.runtime.events import Job, Notice, Progress, ProgressCounter
 from ...datasets.dataset import SPLITS
 from ...datasets.errors import UserError
 from .border import set_border
@@ -100,12 +100,12 @@ def _samples(shot: Shot, settings: CaptureSettings) -> int:
 
 def _render_passes(stage: Stage, shots: list[Shot]) -> Job[None]:
     waiting = [shot for shot in shots if not all(map(is_whole_png, shot.passes.values()))]
-    tally = Tally("Rendering passes", len(waiting))
+    counter = ProgressCounter("Rendering passes", len(waiting))
     for shot in waiting:
         surfaces = render_surfaces(stage.scene, shot.camera, stage.dataset_to_scene)
         for name, path in shot.passes.items():
             write_pass(path, name, surfaces)
-        yield tally.advance()
+        yield counter.advance()
 
 
 def _finish(stage: Stage, outputs: Outputs, settings: CaptureSettings) -> Job[bool]:

@@ -6,7 +6,7 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ...backend.runtime.events import Job, Tally
+from ...backend.runtime.events import Job, ProgressCounter
 from ...datasets.dataset import Dataset, PointCloud
 from .passes import render_surfaces
 
@@ -16,7 +16,7 @@ MOST_POINTS, MOST_VIEWS = 100_000, 32
 def gather_points(scene: bpy.types.Scene, dataset: Dataset, seed: int) -> Job[PointCloud]:
     """Positions come from depth, and colours from the images. The scene is prepared for passes."""
     views = dataset.splits["train"][:: -(-len(dataset.splits["train"]) // MOST_VIEWS)]
-    random, tally = np.random.default_rng(seed), Tally("Gathering points", len(views))
+    random, counter = np.random.default_rng(seed), ProgressCounter("Gathering points", len(views))
     positions, colours = [], []
     for view in views:
         depth = render_surfaces(scene, view.camera, dataset.dataset_to_scene).depth
@@ -25,7 +25,7 @@ def gather_points(scene: bpy.types.Scene, dataset: Dataset, seed: int) -> Job[Po
         rows, columns = random.permutation(solid)[: MOST_POINTS // len(views)].T
         positions.append(view.camera.unproject(np.column_stack([columns, rows]) + 0.5, depth[rows, columns]))
         colours.append(rgba[rows, columns, :3])
-        yield tally.advance()
+        yield counter.advance()
     return PointCloud(np.concatenate(positions), np.concatenate(colours))
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...backend.config.capture import CaptureSettings
+from ...backend.io.output_dir import OutputDir
 from ...datasets.errors import UserError
 from ...datasets.files import read_json, write_json
 from ...datasets.synthetic import image_path, transforms_path
@@ -41,15 +42,13 @@ class Record:
                 content["files"] = _files_of_format_1(CaptureSettings(views=content["settings"]["views"]).counts)
             record = cls(**content)
             record.settings = dict(record.settings)
-            record.require_inside(folder)
+            capture_dir(folder).require_inside(record.paths(folder))
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{path} is damaged. Choose another folder.") from error
         return record
 
-    def require_inside(self, folder: Path) -> None:
-        for place in {(folder / name).parent for name in self.files}:
-            if not place.resolve().is_relative_to(folder.resolve()):
-                raise UserError(f"{folder / RECORD} would lead out of its folder, by {place}. Choose another folder.")
+    def paths(self, folder: Path) -> set[Path]:
+        return {folder / name for name in self.files}
 
     def write(self, folder: Path) -> None:
         content = asdict(self)
@@ -72,6 +71,10 @@ class Record:
         if earlier.blender.split(".")[:2] != self.blender.split(".")[:2]:
             return f"made with Blender {earlier.blender}"
         return ""
+
+
+def capture_dir(folder: Path) -> OutputDir:
+    return OutputDir(folder, RECORD, "capture")
 
 
 def recorded_settings(settings: CaptureSettings) -> dict[str, Any]:

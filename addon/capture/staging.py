@@ -10,7 +10,7 @@ from ...backend.config.capture import OWN_CAMERAS, CaptureSettings
 from ...backend.runtime.events import Job, Notice
 from ...datasets.cameras import Array, Camera, scale_of
 from ...datasets.dataset import SPLITS, listed
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, Message, UserError
 from ...datasets.framing import framing, framing_for
 from ...datasets.rigs import rig
 from ..results.placing import is_result
@@ -92,20 +92,20 @@ def _freeze(scene: bpy.types.Scene, settings: CaptureSettings, snapshot: Snapsho
 
 
 def _keep_scripts_off(scene: bpy.types.Scene, from_panel: bool) -> Job[None]:
-    advice = "If you trust the file, " + ("switch on Auto Run Python Scripts." if from_panel else "add --run-scripts.")
+    hint = Hint("If you trust the file, switch on {run_scripts}.")
     if bpy.app.autoexec_fail and not from_panel:  # a snapshot holds its drivers' values
-        yield Notice(f"The scene's scripts and Python drivers did not run. {advice}")
+        yield Notice(Message("The scene's scripts and Python drivers did not run.", hint))
     # Blender runs these with every render, whatever it was told about scripts.
     if scene.render.use_freestyle and bpy.context.view_layer.freestyle_settings.mode == "SCRIPT":
         scene.render.use_freestyle = False
-        yield Notice(f"Freestyle's lines are left out, as scripts draw them. {advice}")
+        yield Notice(Message("Freestyle's lines are left out, as scripts draw them.", hint))
 
 
 def _check_sources(scene: bpy.types.Scene, survey: Survey, settings: CaptureSettings) -> Job[None]:
     if missing := missing_files(scene, survey):
         problem = f"Missing textures or libraries, which would render pink or not at all: {listed(missing)}."
         if not settings.allow_missing:
-            raise UserError(f"{problem} Find them, or allow missing files (--allow-missing).")
+            raise UserError(problem, Hint("Find them, or switch on {allow_missing}."))
         yield Notice(problem)
 
 

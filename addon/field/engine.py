@@ -9,7 +9,7 @@ import bpy
 import numpy as np
 
 from ...backend.protocol.frame import Frame
-from ...backend.protocol.requests import Look
+from ...backend.protocol.requests import RenderViewport
 from ...backend.runtime.events import Failed, Finished, Progress
 from ...datasets.cameras import Camera
 from ...datasets.errors import UserError
@@ -75,7 +75,7 @@ class Engine(bpy.types.RenderEngine):
                 layers.append(Layer(frame, field_to_world(item)))
         return layers
 
-    def _wait_for(self, look: Look) -> Frame | None:
+    def _wait_for(self, look: RenderViewport) -> Frame | None:
         """None if the user cancels."""
         backend = activity.backend_at(require_backend())
         request_id = backend.ask(replace(look, out=backend.folder / look.out))

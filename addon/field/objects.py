@@ -92,20 +92,20 @@ def scene_to_world(item: bpy.types.Object) -> Array:
     return field_to_world(item) @ np.linalg.inv(np.reshape(settings_of_field(item).to_scene, (4, 4)))
 
 
-def place_field(scene: bpy.types.Scene, run: Path, outline: dict[str, Any]) -> bpy.types.Object:
+def place_field(scene: bpy.types.Scene, run: Path, description: dict[str, Any]) -> bpy.types.Object:
     """On its source, in place of the preset's earlier field."""
-    preset, half = outline["preset"], np.array(outline["half_size"])
+    preset, half = description["preset"], np.array(description["half_size"])
     remove_results(scene, preset, FIELD)
     mesh = bpy.data.meshes.new(f"NeRF {preset} field")
     settings = mesh.nerfsmith_field
-    settings.run, settings.half_size, settings.to_scene = str(run), half, np.ravel(outline["to_scene"])
-    settings.viewpoint = np.ravel(outline["viewpoint"])
+    settings.run, settings.half_size, settings.to_scene = str(run), half, np.ravel(description["to_scene"])
+    settings.viewpoint = np.ravel(description["viewpoint"])
     tripod = np.vstack([np.zeros(3), _tripod_length(settings) * np.eye(3)])
     mesh.from_pydata(tripod.tolist() + [(0, 0, 0)] * 8, EDGES, [])
     settings.crop_low, settings.crop_high = -half, half
     item = bpy.data.objects.new(mesh.name, mesh)
-    item.matrix_basis = Matrix(outline["to_scene"])
-    place_results(scene, [item], preset, FIELD, outline["upright"])
+    item.matrix_basis = Matrix(description["to_scene"])
+    place_results(scene, [item], preset, FIELD, description["upright"])
     return item
 
 

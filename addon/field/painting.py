@@ -13,7 +13,7 @@ from gpu_extras.batch import batch_for_shader
 from mathutils import Matrix
 
 from ...backend.protocol.frame import Frame
-from ...backend.protocol.requests import Look
+from ...backend.protocol.requests import RenderViewport
 from ...datasets.cameras import Array
 
 PROJECT = """
@@ -61,7 +61,7 @@ void main() {
 class Picture:
     """A frame on the GPU."""
 
-    def __init__(self, look: Look, frame: Frame) -> None:
+    def __init__(self, look: RenderViewport, frame: Frame) -> None:
         self.frame, self.look = frame, look
         # Blender uploads only floats. Two bytes in each halve the work.
         self.colours = _texture(frame.rgba.view("<u2").astype(np.float32), "RG32F")

@@ -7,7 +7,7 @@ import numpy as np
 from mathutils import Matrix
 
 from ...backend.config.train import Device
-from ...backend.protocol.requests import Look
+from ...backend.protocol.requests import RenderViewport
 from ...datasets.cameras import Camera, look_at
 from .objects import field_to_world, run_of, settings_of_field
 
@@ -33,12 +33,12 @@ def go_to_viewpoint(view: bpy.types.RegionView3D, item: bpy.types.Object) -> Non
     view.view_location = (eye + view.view_distance * forward).tolist()
 
 
-def look_at_field(item: bpy.types.Object, camera: Camera, out: Path, device: Device) -> Look | None:
+def look_at_field(item: bpy.types.Object, camera: Camera, out: Path, device: Device) -> RenderViewport | None:
     """For a camera in world coordinates. None if the object is scaled flat."""
     to_world = field_to_world(item)
     if not np.isfinite(to_world).all() or np.linalg.matrix_rank(to_world[:3, :3]) < 3:
         return None
-    return Look(
+    return RenderViewport(
         run_of(item),
         out,
         (np.linalg.inv(to_world) @ camera.camera_to_world).tolist(),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...backend.protocol.client import Client
 from ...backend.protocol.frame import Frame
-from ...backend.protocol.requests import Look
+from ...backend.protocol.requests import RenderViewport
 from ...backend.runtime.events import Failed, Finished
 from ...datasets.errors import UserError
 from ..activity import activity
@@ -21,7 +21,7 @@ TRAINING_SHARE = 0.1  # of the time, at most, goes on showing how training has c
 
 @dataclass(frozen=True)
 class Asked:
-    look: Look
+    look: RenderViewport
     seconds: float
     revision: object
     backend: Client
@@ -43,7 +43,7 @@ class Fault:
 
 
 class Watch:
-    def __init__(self, look: Look) -> None:
+    def __init__(self, look: RenderViewport) -> None:
         self.look, self.changed_at = look, time.monotonic()
         self.asked: Asked | None = None
         self.shown: Shown | None = None
@@ -61,7 +61,7 @@ class Watch:
         shown = self.shown
         return shown is not None and shown.asked.look == self.look and shown.frame.depth.shape[::-1] == self.look.size
 
-    def aim(self, look: Look) -> None:
+    def aim(self, look: RenderViewport) -> None:
         if look.run != self.look.run:
             self.drop()
             self.shown = self.fault = None

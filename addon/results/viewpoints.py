@@ -7,7 +7,7 @@ import bpy
 import numpy as np
 
 from ...backend.render.placement import upright_in_scene
-from ...datasets.cameras import Array, Camera, focus_of, similarity_from
+from ...datasets.cameras import Array, Camera, focus_point, similarity_from
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError
 from ...datasets.synthetic import transforms_path
@@ -49,7 +49,7 @@ def write_viewpoints(path: Path, scene: bpy.types.Scene, run: Path, cameras: lis
         to_world = _evenly_scaled(field)
     else:
         to_world = offset @ upright_in_scene(Dataset({"train": training}, dataset_to_scene))
-    to_dataset, target = np.linalg.inv(to_world @ dataset_to_scene), focus_of([view.camera for view in training])
+    to_dataset, target = np.linalg.inv(to_world @ dataset_to_scene), focus_point([view.camera for view in training])
     distance = max(float(np.linalg.norm(view.camera.position - target)) for view in training)
     placed = [_backed_off(camera.transformed(to_dataset), target, distance) for camera in cameras]
     write_transforms(path, [View(camera, path.parent / "view") for camera in placed], dataset_to_scene)

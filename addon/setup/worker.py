@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...backend.protocol.worker import TASK_ID
-from ...backend.runtime.errors import explained_failures
+from ...backend.runtime.errors import system_error_context
 from ...backend.runtime.events import Event, Failed, Finished, Job, Progress, encode_event
 from ...backend.runtime.processes import take_stdin
 from ...datasets.errors import UserError
@@ -26,7 +26,7 @@ def main(events: Path) -> None:
     wanted.start()
     reached = 0.0
     try:
-        with explained_failures(), closing(_job(task, events.parent)) as job:
+        with system_error_context(), closing(_job(task, events.parent)) as job:
             while wanted.is_alive():
                 event = next(job)
                 if isinstance(event, Progress):
@@ -37,7 +37,7 @@ def main(events: Path) -> None:
     except StopIteration as done:
         emit(Finished(done.value))
     except UserError as error:
-        emit(Failed(str(error)))
+        emit(Failed(error.message))
 
 
 def _job(task: dict[str, Any], folder: Path) -> Job[dict[str, Any]]:

@@ -7,7 +7,7 @@ import bpy
 
 from ...backend.io.frame_dir import VIDEO
 from ...backend.protocol.requests import Export, Render
-from ...backend.protocol.results import amount
+from ...backend.protocol.results import export_summary
 from ...datasets.cameras import Camera
 from ...datasets.errors import UserError
 from ..activity import activity
@@ -67,7 +67,7 @@ def _add_geometry(
         added = bring_in(scene, out, result["preset"], result["upright"])
         settings_of(scene).reveal_results()
         advice = "" if kind == MESH else " Material Preview shows its colours."
-        return f"Added {added.name}, with {amount(result)}.{advice}"
+        return f"Added {added.name}, with {export_summary(result)}.{advice}"
 
     activity.run_in_backend(
         "results", Export(run, out, chosen.for_geometry(kind)), require_backend(), scene, conclude, then

@@ -5,7 +5,7 @@ from typing import Any
 
 import bpy
 
-from ...backend.protocol.requests import Outline, Survey, Train, TrainFurther
+from ...backend.protocol.requests import DescribeCameras, DescribeField, Train, TrainFurther
 from ..activity import activity
 from ..field.dataset_cameras import SPLIT_NAMES, place_cameras
 from ..field.objects import field_of_run, place_field
@@ -31,10 +31,10 @@ def train_further(scene: bpy.types.Scene) -> None:
 def add_field(scene: bpy.types.Scene) -> None:
     run = absolute(settings_of(scene).run)
 
-    def conclude(scene: bpy.types.Scene, outline: dict[str, Any]) -> str:
-        return _show_field(scene, run, outline)
+    def conclude(scene: bpy.types.Scene, description: dict[str, Any]) -> str:
+        return _show_field(scene, run, description)
 
-    activity.run_in_backend("field", Outline(run), require_backend(), scene, conclude)
+    activity.run_in_backend("field", DescribeField(run), require_backend(), scene, conclude)
 
 
 def show_cameras(scene: bpy.types.Scene) -> None:
@@ -43,14 +43,14 @@ def show_cameras(scene: bpy.types.Scene) -> None:
         counts = ", ".join(f"{len(cameras)} {SPLIT_NAMES[split]}" for split, cameras in survey["splits"].items())
         return "\n".join([f"Cameras: {counts}.", *survey["notes"]])
 
-    request = Survey(absolute(settings_of(scene).dataset))
+    request = DescribeCameras(absolute(settings_of(scene).dataset))
     activity.run_in_backend("train", request, require_backend(), scene, conclude)
 
 
 def _follow_training(scene: bpy.types.Scene, request: Train | TrainFurther, run: Path, then: Then = None) -> None:
-    def begin(scene: bpy.types.Scene, outline: dict[str, Any]) -> str:
+    def begin(scene: bpy.types.Scene, description: dict[str, Any]) -> str:
         settings_of(scene).run = str(run)
-        return "" if field_of_run(scene, run) else _show_field(scene, run, outline)
+        return "" if field_of_run(scene, run) else _show_field(scene, run, description)
 
     def conclude(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
         settings_of(scene).run = str(run)  # again, as an undo may have taken it back
@@ -61,13 +61,13 @@ def _follow_training(scene: bpy.types.Scene, request: Train | TrainFurther, run:
 
     backend = activity.backend_at(require_backend())
     request_id, uid = backend.ask(request), scene.session_uid
-    activity.follow(TrainingTask("train", backend, request_id, uid, conclude, then, run=run, on_first_glimpse=begin))
+    activity.follow(TrainingTask("train", backend, request_id, uid, conclude, then, run=run, on_first_preview=begin))
 
 
-def _show_field(scene: bpy.types.Scene, run: Path, outline: dict[str, Any]) -> str:
-    item, settings = place_field(scene, run, outline), settings_of(scene)
+def _show_field(scene: bpy.types.Scene, run: Path, description: dict[str, Any]) -> str:
+    item, settings = place_field(scene, run, description), settings_of(scene)
     settings.reveal_results()
-    if outline["captured"] and settings.showing != "side_by_side":
+    if description["captured"] and settings.showing != "side_by_side":
         settings.showing = "result"
         return f"Added {item.name} in place of its source. The switch is under Results."
     return f"Added {item.name}."

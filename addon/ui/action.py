@@ -6,6 +6,7 @@ import bpy
 
 from ...datasets.errors import UserError
 from ..activity import activity
+from ..hints import for_the_panel
 from .preferences import find_backend, missing_backend_advice
 from .properties import settings_of
 
@@ -27,7 +28,7 @@ class Action(bpy.types.Operator):
         try:
             self.act(context)
         except UserError as error:
-            self.report({"ERROR"}, str(error))
+            self.report({"ERROR"}, for_the_panel(error.message))
             return {"CANCELLED"}
         return {"FINISHED"}
 

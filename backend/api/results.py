@@ -24,7 +24,7 @@ def render(
     request = Render(Path(run), Path(out), settled(RenderSettings, settings, changes), overwrite)
     from ..jobs.render import render as job
 
-    return follow_together(lambda team: job(request, team=team), request, torchrun, quiet)
+    return follow_together(lambda group: job(request, group=group), request, torchrun, quiet)
 
 
 def evaluate(
@@ -40,7 +40,7 @@ def evaluate(
     request = Path(run), settled(EvalSettings, settings, changes), overwrite
     from ..jobs.evaluate import evaluate as job
 
-    return follow_together(lambda team: job(*request, team), request, torchrun, quiet)
+    return follow_together(lambda group: job(*request, group), request, torchrun, quiet)
 
 
 def export(

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 
 from ..runtime.console import follow
 from ..runtime.events import Job, Result
-from ..runtime.process_group import ALONE, Team
+from ..runtime.process_group import SINGLE_PROCESS, ProcessGroup
 
 Settings = TypeVar("Settings")
 
@@ -19,11 +19,11 @@ def settled(kind: type[Settings], settings: Any, changes: dict[str, Any]) -> Set
     return kind(**plain) if settings is None else replace(settings, **plain)
 
 
-def follow_together(job: Callable[[Team], Job[Result]], request: object, torchrun: bool, quiet: bool) -> Result:
-    from ..runtime.torchrun import join_team
+def follow_together(job: Callable[[ProcessGroup], Job[Result]], request: object, torchrun: bool, quiet: bool) -> Result:
+    from ..runtime.torchrun import join_process_group
 
-    team = join_team() if torchrun else ALONE
-    return follow(team.doing(request, job(team)), quiet or not team.leads)
+    group = join_process_group() if torchrun else SINGLE_PROCESS
+    return follow(group.run_together(request, job(group)), quiet or not group.is_main)
 
 
 def _plain(value: Any) -> Any:

@@ -36,10 +36,10 @@ def train(
     """
     started = time.monotonic() if started is None else started
     request = Train(Path(dataset), Path(out), settled(TrainSettings, settings, changes), resume, overwrite)
-    from ..train.tensorboard import train_with_board
+    from ..train.tensorboard import train_with_tensorboard
 
     with deferred_interrupt() as interrupted:
-        job = partial(train_with_board, request, optional_path(tensorboard), interrupted, started)
+        job = partial(train_with_tensorboard, request, optional_path(tensorboard), interrupted, started)
         trained = follow_together(job, request, torchrun, quiet)
     if trained is None:  # stopped by a signal to another process, or by one that this process has outlived
         raise KeyboardInterrupt

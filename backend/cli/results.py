@@ -6,7 +6,7 @@ from typing import Any
 
 from ..api import results
 from ..config.results import EvalSettings, ExportSettings, RenderSettings
-from ..protocol.results import amount
+from ..protocol.results import export_summary
 from .scores import in_words
 
 
@@ -45,7 +45,7 @@ def export(run: Path, /, out: Path, settings: ExportSettings, overwrite: bool = 
         overwrite: Replace the file if it exists.
     """
     result = results.export(run, out, settings, overwrite=overwrite)
-    print(f"{amount(result)} saved in {out}")
+    print(f"{export_summary(result)} saved in {out}")
 
 
 COMMANDS: dict[str, Any] = {"render": render, "eval": evaluate, "export": export}

@@ -6,7 +6,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
-from ..runtime.errors import explained_failures
+from ..runtime.errors import system_error_context
 from ..runtime.processes import take_stdin
 
 SECONDS_TO_SAVE = 300
@@ -20,7 +20,7 @@ def serve(events: Path = Path("nerfsmith-events.jsonl")) -> None:
     """
     from ..server.server import Server
 
-    with explained_failures():
+    with system_error_context():
         Server(events).serve(_then_a_deadline(BufferedReader(take_stdin())))
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from ...datasets.errors import UserError
-from .validation import require_choice
+from .validation import require_choice, require_range
 
 Quality = Literal["draft", "standard", "paper"]
 Layout = Literal["hemisphere", "sphere", "spiral", "forward", "cameras", "path"]
@@ -161,8 +161,7 @@ class CaptureSettings:
             "frame": (-MAX_FRAME, MAX_FRAME),
         }
         for name, (low, high) in ranges.items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise UserError(f"{name} is {value}. Give a number from {low} to {high}.")
+            require_range(name, getattr(self, name), low, high)
         if self.seed < 0:
             raise UserError(f"seed is {self.seed}. Give zero or more.")
 

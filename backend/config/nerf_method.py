@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from ...datasets.errors import UserError
-from .validation import require_choice
+from .validation import require_choice, require_range
 
 Encoding = Literal["released", "paper"]
 Strata = Literal["midpoints", "bins", "fixed"]
@@ -56,8 +55,7 @@ class Method:
             if getattr(self, name) is not None:
                 require_choice(name, getattr(self, name), choices)
         for name, (low, high) in LIMITS.items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise UserError(f"{name} is {value}. Give a number from {low} to {high}.")
+            require_range(name, getattr(self, name), low, high)
 
     def changes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ...datasets.errors import UserError
 from .train import Device, Split
-from .validation import require_choice, require_positive
+from .validation import require_choice, require_positive, require_range
 
 Pass = Literal["depth", "disparity", "normal"]
 
@@ -46,8 +46,8 @@ class RenderSettings:
         require_choice("device", self.device, Device)
         for name in self.passes:
             require_choice("a pass", name, Pass)
-        _require_within("orbit", self.orbit, (1, MAX_RENDERED_VIEWS))
-        _require_within("fps", self.fps, FRAME_RATES)
+        require_range("orbit", self.orbit, 1, MAX_RENDERED_VIEWS)
+        require_range("fps", self.fps, *FRAME_RATES)
         require_positive("downscale", self.downscale)
 
 
@@ -90,9 +90,9 @@ class ExportSettings:
     def __post_init__(self) -> None:
         require_choice("device", self.device, Device)
         require_positive("threshold", self.threshold)
-        _require_within("resolution", self.resolution, RESOLUTIONS)
-        _require_within("faces", self.faces, FACES)
-        _require_within("points", self.points, POINTS)
+        require_range("resolution", self.resolution, *RESOLUTIONS)
+        require_range("faces", self.faces, *FACES)
+        require_range("points", self.points, *POINTS)
         if self.faces and self.points:
             raise UserError("A point cloud has no faces. Give --faces or --points, not both.")
 
@@ -101,8 +101,3 @@ class ExportSettings:
             raise UserError(f"{out} names no format. End it in one of: {', '.join(EXPORT_SUFFIXES)}.")
         if out.suffix.lower() == ".vdb" and (self.faces or self.points):
             raise UserError(f"{out} is a volume, with no faces or points. Leave that option out, or end it in .ply.")
-
-
-def _require_within(name: str, value: float | None, limits: tuple[float, float]) -> None:
-    if value is not None and not limits[0] <= value <= limits[1]:
-        raise UserError(f"{name} is {value}. Give a number from {limits[0]:,} to {limits[1]:,}.")

@@ -8,7 +8,7 @@ from torch import Tensor
 EAGER_CALLS = 3  # libraries allocate and tune on first use, which a graph cannot record
 
 
-class Replay:
+class CudaGraphRunner:
     def __init__(self, device: torch.device) -> None:
         # Graphs captured on one stream share a cuBLAS workspace, which is freed with the first of them.
         self.stream = torch.cuda.Stream() if device.type == "cuda" else None

@@ -26,7 +26,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Rendered:
+class RenderOutput:
     colour: Tensor  # [rays, 3], premultiplied by opacity
     opacity: Tensor  # [rays]
     depth: Tensor  # [rays]: the mean t of what the ray met, or 0 where it met nothing
@@ -45,7 +45,7 @@ class Field(Protocol):
     def fit(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
         """Take one step. Returns each ray's mean squared colour error, valid until the next step."""
 
-    def render(self, rays: Rays) -> Rendered: ...
+    def render(self, rays: Rays) -> RenderOutput: ...
 
     def density(self, points: Tensor) -> Tensor:
         """Extinction per unit length [points] at [points, 3]."""
@@ -56,7 +56,7 @@ class Field(Protocol):
     def is_finite(self) -> bool:
         """Whether every weight is a number."""
 
-    def economise(self) -> str | None:
+    def reduce_memory(self) -> str | None:
         """Make the next steps need less memory and say how, or return None if nothing is left to give up."""
 
     def checkpoint_bytes(self) -> int:

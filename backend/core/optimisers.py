@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from .cuda_graph import Replay
+from .cuda_graph import CudaGraphRunner
 from .field import State
 
 
@@ -93,16 +93,16 @@ class NetworkOptimiser:
         self.network = network
         by_muon = set(muon_matrices)
         device = next(network.parameters()).device
-        self.replay, self.rate = Replay(device), torch.zeros((), device=device)
+        self.graph_runner, self.rate = CudaGraphRunner(device), torch.zeros((), device=device)
         self.muon = Muon(muon_matrices, self.rate, torch.bfloat16 if mixed else torch.float32)
         self.adam = Adam(
             {name: value for name, value in network.named_parameters() if value not in by_muon}, beta2, epsilon
         )
 
     def step(self, backward: Backward, rate: float, *inputs: Tensor) -> tuple[Tensor, ...]:
-        """`backward` and its outputs are as `Replay` has them."""
+        """`backward` and its outputs are as `CudaGraphRunner` has them."""
         self.rate.fill_(rate)
-        return self.replay(partial(self._step, backward), *inputs)
+        return self.graph_runner(partial(self._step, backward), *inputs)
 
     def state(self) -> State:
         momenta = {f"momentum.{number}": momentum for number, momentum in enumerate(self.muon.momenta)}

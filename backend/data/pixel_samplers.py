@@ -13,7 +13,7 @@ from ..core.field import Batch, State
 from ..core.rays import SIZE, pixel_rays
 from ..core.scene_space import SceneSpace
 from ..runtime.kernels import Floats, Floats2, Ints, Ints2
-from .training_images import TILE, TrainingSet
+from .training_images import TILE, TrainingImages
 
 NEIGHBOURS = 256  # how many rays in a row a coherent batch takes from one place
 SWEEP_SCALE = 1 << 23
@@ -32,7 +32,7 @@ class Sampler(Protocol):
 class UniformSampler:
     """The released recipes: distinct pixels, of one image or of all, and of one image at first only from its middle."""
 
-    def __init__(self, views: TrainingSet, space: SceneSpace, one_image: bool, crop_steps: int) -> None:
+    def __init__(self, views: TrainingImages, space: SceneSpace, one_image: bool, crop_steps: int) -> None:
         self.views, self.space, self.one_image, self.crop_steps = views, space, one_image, crop_steps
         self.sizes = np.array([(camera.width, camera.height) for camera in views.cameras])
 
@@ -80,7 +80,7 @@ class ErrorSampler:
     """
 
     def __init__(
-        self, views: TrainingSet, space: SceneSpace, margin: float | None, coherent: bool, state: State
+        self, views: TrainingImages, space: SceneSpace, margin: float | None, coherent: bool, state: State
     ) -> None:
         """`margin` is how many pixels the hull may reach beyond the subject's outline, or None if there is no hull."""
         self.views, self.space, self.coherent = views, space, coherent

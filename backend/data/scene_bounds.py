@@ -7,18 +7,18 @@ from functools import partial
 
 import numpy as np
 
-from ...datasets.cameras import Array, Camera, focus_of, mean_pose
+from ...datasets.arrangement import CERTAIN_CONE, converge, faces_forward, stand_side_by_side, viewing_directions
+from ...datasets.cameras import Array, Camera, focus_point, mean_pose
 from ...datasets.dataset import Dataset
 from ...datasets.errors import UserError
 from ...datasets.llff import NEAREST_DEPTH
 from ..config.train import SpaceKind, TrainSettings
 from ..core.scene_space import SceneSpace, vector_from
 from .background_key import border_pixels
-from .training_images import TILE, TrainingSet
+from .training_images import TILE, TrainingImages
 from .unbounded_init import find_ground, open_space, solidity
-from .visual_hull import FINAL_CELLS, Voxels, carve_hull, cube_side
+from .visual_hull import FINAL_CELLS, VoxelMask, carve_hull, cube_side
 
-FORWARD_CONE, WIDEST_CONE = math.radians(25), math.radians(50)  # about the mean direction: inferred, and allowed
 OVERFLOW = 0.35  # with more of the images' borders covered, there is more than a subject in them
 SUBJECT_SHARE = 0.33  # half the side of the uncontracted cube, over the cameras' distance
 ENOUGH_VIEWS = 64
@@ -28,14 +28,14 @@ PLANES_A_PIXEL = 1.5  # of disparity between the cameras that are farthest apart
 @dataclass(frozen=True)
 class Scene:
     space: SceneSpace
-    start: Voxels  # where there can be anything. This and the sizes are in the grid's units
+    start: VoxelMask  # where there can be anything. This and the sizes are in the grid's units
     footprint: float  # the width of a pixel at the subject
     outline_area: float  # the subject's area in a typical view
     has_hull: bool
     solidity: Callable[[Array], Array] | None = None  # from 0 to 1, how opaque each point of `start` begins
 
 
-def survey(settings: TrainSettings, dataset: Dataset, views: TrainingSet) -> Scene:
+def survey(settings: TrainSettings, dataset: Dataset, views: TrainingImages) -> Scene:
     cameras = views.cameras
     positions = np.array([camera.position for camera in cameras])
     if np.ptp(positions, axis=0).max() < 1e-9 * (1 + np.abs(positions).max()):
@@ -56,7 +56,7 @@ def survey(settings: TrainSettings, dataset: Dataset, views: TrainingSet) -> Sce
     return replace(scene, space=replace(scene.space, background=background, opaque=opaque))
 
 
-def _kind(settings: TrainSettings, dataset: Dataset, views: TrainingSet) -> SpaceKind:
+def _kind(settings: TrainSettings, dataset: Dataset, views: TrainingImages) -> SpaceKind:
     if settings.space != "auto":
         return settings.space
     if settings.method.ndc is False:
@@ -64,15 +64,19 @@ def _kind(settings: TrainSettings, dataset: Dataset, views: TrainingSet) -> Spac
     cameras = views.cameras
     overflows = float((border_pixels(views.pixels, cameras)[:, 3] > 0).float().mean()) > OVERFLOW
     if dataset.family == "llff":
-        forward = _cone(cameras) <= WIDEST_CONE
+        forward = faces_forward(viewing_directions(cameras))
     else:
-        forward = _cone(cameras) < FORWARD_CONE and _abreast(cameras) and (overflows or not _converge(cameras))
+        forward = (
+            faces_forward(viewing_directions(cameras), CERTAIN_CONE)
+            and stand_side_by_side(cameras)
+            and (overflows or not converge(cameras))
+        )
     if forward and settings.radius is None and not any(camera.orthographic for camera in cameras):
         return "forward-facing"
     return "unbounded" if overflows and settings.preset == "fast" else "bounded"
 
 
-def _bounded(views: TrainingSet, given: tuple[Array, float] | None) -> Scene:
+def _bounded(views: TrainingImages, given: tuple[Array, float] | None) -> Scene:
     hull = carve_hull(views, given)
     space = SceneSpace.around(hull.low, hull.high)
     footprint = views.footprint_at(np.array(space.centre)) * space.scale
@@ -81,7 +85,7 @@ def _bounded(views: TrainingSet, given: tuple[Array, float] | None) -> Scene:
     )
 
 
-def _unbounded(views: TrainingSet, points: Array | None, centre: Array, radius: float) -> Scene:
+def _unbounded(views: TrainingImages, points: Array | None, centre: Array, radius: float) -> Scene:
     space = SceneSpace(vector_from(centre), 1 / radius, (-1.0, -1.0, -1.0), (1.0, 1.0, 1.0), unbounded=True)
     placed = [space.place(camera) for camera in views.cameras]
     ground = None if points is None else find_ground(placed, (points - centre) / radius)
@@ -90,10 +94,10 @@ def _unbounded(views: TrainingSet, points: Array | None, centre: Array, radius: 
     return Scene(space, start, footprint, _outline(views, footprint), False, partial(solidity, ground))
 
 
-def _forward_facing(views: TrainingSet, points: Array | None, placed: bool) -> Scene:
+def _forward_facing(views: TrainingImages, points: Array | None, placed: bool) -> Scene:
     """`placed` says that the dataset's frame is already the one that normalised device coordinates need."""
     cameras, device, first = views.cameras, views.pixels.device, views.cameras[0]
-    if _cone(cameras) > WIDEST_CONE or any(camera.orthographic for camera in cameras):
+    if not faces_forward(viewing_directions(cameras)) or any(camera.orthographic for camera in cameras):
         raise UserError("The scene is not forward-facing, as its cameras look different ways. Choose another --space.")
     space = SceneSpace() if placed else _behind_near_plane(cameras, points)
     footprint = 2 / min(first.width, first.height)
@@ -102,7 +106,7 @@ def _forward_facing(views: TrainingSet, points: Array | None, placed: bool) -> S
         cameras, device, np.clip(PLANES_A_PIXEL * baseline * first.focal_x * footprint, 0.4, 2)
     )
     low, high = np.array(space.low), np.array(space.high)
-    box = Voxels.filling(low, high, cube_side(low, high) / FINAL_CELLS, device)
+    box = VoxelMask.filling(low, high, cube_side(low, high) / FINAL_CELLS, device)
     return Scene(space, box, footprint, _outline(views, footprint), has_hull=False)
 
 
@@ -112,8 +116,8 @@ def _behind_near_plane(cameras: list[Camera], points: Array | None) -> SceneSpac
     depths = np.empty(0) if points is None else (centre - points) @ rotation[2]
     if (depths > 0).any():
         nearest = float(np.percentile(depths[depths > 0], 0.5))
-    elif _converge(cameras):
-        nearest = 0.5 * float(np.linalg.norm(focus_of(cameras) - centre))
+    elif converge(cameras):
+        nearest = 0.5 * float(np.linalg.norm(focus_point(cameras) - centre))
     else:  # with anything nearer, the views would hardly overlap
         nearest = float(np.ptp([camera.position for camera in cameras], axis=0).max())
     x, y, z = map(vector_from, rotation)
@@ -123,8 +127,8 @@ def _behind_near_plane(cameras: list[Camera], points: Array | None) -> SceneSpac
 def _subject(cameras: list[Camera], points: Array | None) -> tuple[Array, float]:
     """The centre and radius of what the cameras circle or, if they look outward, of the room that they stand in."""
     positions = np.array([camera.position for camera in cameras])
-    if _converge(cameras):
-        centre = focus_of(cameras)
+    if converge(cameras):
+        centre = focus_point(cameras)
         return centre, SUBJECT_SHARE * float(np.median(np.linalg.norm(positions - centre, axis=1)))
     centre = positions.mean(0)
     spread = float(np.linalg.norm(positions - centre, axis=1).max())
@@ -132,30 +136,11 @@ def _subject(cameras: list[Camera], points: Array | None) -> tuple[Array, float]
     return centre, max(spread, nearby)
 
 
-def _converge(cameras: list[Camera]) -> bool:
-    """Whether most cameras look towards one point."""
-    focus = focus_of(cameras)
-    offsets = [(focus - camera.position, camera.forward) for camera in cameras]
-    return bool(np.mean([offset @ forward > 0.8 * np.linalg.norm(offset) for offset, forward in offsets]) > 0.7)
-
-
-def _abreast(cameras: list[Camera]) -> bool:
-    """Whether they stand side by side, unlike those of a walk forward."""
-    across, up, along = np.ptp(np.array([camera.position for camera in cameras]) @ mean_pose(cameras)[:3, :3], axis=0)
-    return bool(along < 0.5 * max(across, up))
-
-
-def _cone(cameras: list[Camera]) -> float:
-    forwards = np.array([camera.forward for camera in cameras])
-    mean = forwards.mean(0)
-    return float(np.arccos(np.clip((forwards @ mean).min() / max(np.linalg.norm(mean), 1e-9), -1, 1)))
-
-
-def _outline(views: TrainingSet, footprint: float) -> float:
+def _outline(views: TrainingImages, footprint: float) -> float:
     return views.subject_pixels / len(views.cameras) * footprint**2
 
 
-def _mean_colour(views: TrainingSet) -> tuple[float, float, float]:
+def _mean_colour(views: TrainingImages) -> tuple[float, float, float]:
     """Behind an opaque scene, so that a hole shows least."""
     some = views.pixels[:, :: TILE * 2, :: TILE * 2].flatten(0, 2).float()
     return vector_from((some[:, :3].sum(0) / some[:, 3].sum()).cpu().numpy())

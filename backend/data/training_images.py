@@ -16,7 +16,7 @@ from ...datasets.errors import UserError
 from ..core.rays import camera_table
 from ..core.scene_space import Vector
 from ..io.images import read_mask, read_view
-from ..runtime.events import Job, Notice, Tally
+from ..runtime.events import Job, Notice, ProgressCounter
 from ..runtime.kernels import Floats, Ints
 from .background_key import find_backdrop, key_out
 
@@ -24,7 +24,7 @@ TILE = 4  # pixels a side of the squares in which coverage and error are tracked
 
 
 @dataclass(frozen=True)
-class TrainingSet:
+class TrainingImages:
     cameras: list[Camera]
     pixels: Tensor  # [views, height, width, 4] bytes, padded with zeros to whole tiles of the largest view
     covered: Tensor  # [views, height / TILE, width / TILE] bool: the tile shows some of the subject
@@ -67,7 +67,7 @@ def _composite(words: Ints, red: float, green: float, blue: float, keyed: int, t
         targets[4 * ray + 3] = qd.select(keyed and 0.1 < alpha < 0.9, -1.0, alpha)
 
 
-def load_training_set(views: list[View], downscale: int, device: torch.device) -> Job[TrainingSet]:
+def load_training_images(views: list[View], downscale: int, device: torch.device) -> Job[TrainingImages]:
     cameras = [view.camera.downscaled(downscale) for view in views]
     if (smallest := min(min(camera.width, camera.height) for camera in cameras)) < TILE:
         raise UserError(f"At 1/{downscale} of their size, images are {smallest} pixels a side. Give at least {TILE}.")
@@ -88,11 +88,11 @@ def load_training_set(views: list[View], downscale: int, device: torch.device) -
             masked[number] = _any_in_tile(hidden)
         return not shown[: image.shape[0], : image.shape[1]].all()
 
-    has_alpha, tally = False, Tally("Loading images", len(views))
+    has_alpha, counter = False, ProgressCounter("Loading images", len(views))
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         for transparent in pool.map(load, range(len(views))):
             has_alpha |= transparent
-            yield tally.advance()
+            yield counter.advance()
 
     # A blank frame is nearly always a failed render, and would carve the whole subject away.
     shown = covered.any((1, 2))
@@ -110,7 +110,7 @@ def load_training_set(views: list[View], downscale: int, device: torch.device) -
         key_out(pixels, backdrop, tiles)
     # The subject may be behind a mask, so the hull must take it as covered.
     usable = ~hidden if masked.any() else None
-    return TrainingSet(cameras, pixels, tiles | hidden, has_alpha or backdrop is not None, usable, backdrop)
+    return TrainingImages(cameras, pixels, tiles | hidden, has_alpha or backdrop is not None, usable, backdrop)
 
 
 def _any_in_tile(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from ...datasets.cameras import Array, Camera
-from ...datasets.orientation import up_of
+from ...datasets.orientation import up_vector
 from ..core.contraction import REACH
-from .visual_hull import Voxels
+from .visual_hull import VoxelMask
 
 CELLS, MOST_CAMERAS = 48, 100
 CELL = 2 * REACH / CELLS
@@ -17,7 +17,7 @@ ELBOW_ROOM = 0.3  # around each camera, over its distance from the subject
 FAR = 1.5  # over the cameras' distance. Beyond it, one camera's word is taken
 
 
-def open_space(cameras: list[Camera], ground: Array | None, device: torch.device) -> Voxels:
+def open_space(cameras: list[Camera], ground: Array | None, device: torch.device) -> VoxelMask:
     """For placed cameras, in the contracted space."""
     centres = (np.indices((CELLS,) * 3).reshape(3, -1).T + 0.5) * CELL - REACH
     cross = (np.abs(centres) > 1 + CELL).sum(1) <= 1  # the cube and its six slabs, with a margin for their seams
@@ -31,7 +31,7 @@ def open_space(cameras: list[Camera], ground: Array | None, device: torch.device
     far = np.linalg.norm(points, axis=1) > FAR * np.median([np.linalg.norm(camera.position) for camera in cameras])
     is_open = (far | (strongest < max(DOMINANCE, 3 / len(cameras)) * total)) & ~crowded
     cross[cross] = is_open if ground is None else is_open | (_cells_above(ground, centres[cross]) < 1)
-    return Voxels(torch.from_numpy(cross).view((CELLS,) * 3).to(device), np.full(3, -REACH), CELL)
+    return VoxelMask(torch.from_numpy(cross).view((CELLS,) * 3).to(device), np.full(3, -REACH), CELL)
 
 
 def solidity(ground: Array | None, points: Array) -> Array:
@@ -62,7 +62,7 @@ def find_ground(cameras: list[Camera], points: Array) -> Array | None:
 
     Cameras and points are placed, so that the subject has a radius of 1.
     """
-    random, up = np.random.default_rng(0), up_of(cameras)
+    random, up = np.random.default_rng(0), up_vector(cameras)
     points = random.permutation(points)[:MOST_POINTS]
     lowest = points[np.argsort(points @ up)[: max(len(points) // 3, 3)]]
     first, second, third = lowest[random.integers(len(lowest), size=(3, TRIALS))]

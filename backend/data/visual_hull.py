@@ -10,18 +10,18 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ...datasets.cameras import Array, focus_of, scale_of
+from ...datasets.cameras import Array, focus_point, scale_of
 from ...datasets.errors import UserError
 from ..core.rays import CENTRE, FOCAL, ORTHOGRAPHIC, SIZE, distort
 from ..runtime.kernels import Floats, Floats2, Ints3
-from .training_images import TILE, TrainingSet
+from .training_images import TILE, TrainingImages
 
 SEARCH_CELLS, FINAL_CELLS = 32, 80  # along the side of a cube of the box's volume
 DOUBTED_VIEWS = 0.1  # the share in which part of a subject may pass for its backdrop
 
 
 @dataclass(frozen=True)
-class Voxels:
+class VoxelMask:
     occupied: Tensor  # [x, y, z] bool
     low: Array  # the corner of the first cell
     cell: float
@@ -63,9 +63,9 @@ def cube_side(low: ArrayLike, high: ArrayLike) -> float:
     return float(np.cbrt(np.prod(np.subtract(high, low))))
 
 
-def carve_hull(views: TrainingSet, cube: tuple[Array, float] | None = None) -> Voxels:
+def carve_hull(views: TrainingImages, cube: tuple[Array, float] | None = None) -> VoxelMask:
     """Search a cube, by default all the space among the cameras, closing in until the subject's box stops shrinking."""
-    focus = focus_of(views.cameras)
+    focus = focus_point(views.cameras)
     focus, reach = cube or (focus, max(float(np.linalg.norm(camera.position - focus)) for camera in views.cameras))
     sums = torch.nn.functional.pad(
         views.covered.cumsum(1, dtype=torch.int32).cumsum(2, dtype=torch.int32), (1, 0, 1, 0)
@@ -81,7 +81,7 @@ def carve_hull(views: TrainingSet, cube: tuple[Array, float] | None = None) -> V
     return hull
 
 
-def _carve_box(views: TrainingSet, sums: Tensor, low: Array, high: Array, cells: int) -> Voxels:
+def _carve_box(views: TrainingImages, sums: Tensor, low: Array, high: Array, cells: int) -> VoxelMask:
     cell = cube_side(low, high) / cells
     witnesses = sums.new_empty(np.ceil((high - low) / cell - 1e-6).astype(int).tolist())
     corner = views.table.new_tensor(low)
@@ -95,7 +95,7 @@ def _carve_box(views: TrainingSet, sums: Tensor, low: Array, high: Array, cells:
             "The training images' outlines agree on no solid object. Check that each transform_matrix is "
             "camera-to-world with OpenGL axes, and belongs to its image."
         )
-    return Voxels(occupied, low, cell).trimmed()
+    return VoxelMask(occupied, low, cell).trimmed()
 
 
 @qd.kernel(fastcache=True)

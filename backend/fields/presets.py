@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ...datasets.cameras import Camera, focus_of
+from ...datasets.cameras import Camera, focus_point
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError
 from ..config.train import TrainSettings
@@ -13,7 +13,7 @@ from ..core.field import Field, State
 from ..core.scene_space import SceneSpace
 from ..data.pixel_samplers import ErrorSampler, Sampler, UniformSampler
 from ..data.scene_bounds import survey
-from ..data.training_images import TILE, TrainingSet
+from ..data.training_images import TILE, TrainingImages
 from ..data.visual_hull import FINAL_CELLS, cube_side
 from ..runtime.devices import Hardware
 from .grid.field import GridField
@@ -34,7 +34,7 @@ def useful_downscale(settings: TrainSettings, views: list[View], hardware: Hardw
 
 
 def create_field(
-    settings: TrainSettings, dataset: Dataset, views: TrainingSet, hardware: Hardware, generator: torch.Generator
+    settings: TrainSettings, dataset: Dataset, views: TrainingImages, hardware: Hardware, generator: torch.Generator
 ) -> tuple[Field, SceneSpace]:
     """An untrained field and its space. `views` are in the dataset's frame."""
     recipe, mixed, grid = recipe_for(settings, dataset, hardware), is_mixed(settings, hardware), None
@@ -60,7 +60,7 @@ def restore_field(settings: TrainSettings, state: State, hardware: Hardware) -> 
     return kind.restore(state, hardware, is_mixed(settings, hardware))
 
 
-def create_sampler(field: Field, views: TrainingSet, space: SceneSpace, state: State) -> Sampler:
+def create_sampler(field: Field, views: TrainingImages, space: SceneSpace, state: State) -> Sampler:
     views = replace(views, cameras=[space.place(camera) for camera in views.cameras])
     if isinstance(field, NerfField) and field.recipe.rays_from != "error":
         return UniformSampler(views, space, field.recipe.rays_from == "one-image", field.recipe.crop_steps)
@@ -88,7 +88,7 @@ def released_space(recipe: Recipe, dataset: Dataset, cameras: list[Camera], hard
     if recipe.ndc:
         return SceneSpace().facing_forward(cameras, hardware.device)
     if dataset.format in ("colmap", "instant-ngp", "nerfstudio"):  # at any scale, so 2 and 6 are taken in proportion
-        focus = focus_of(cameras)
+        focus = focus_point(cameras)
         distances = [float(np.linalg.norm(camera.position - focus)) for camera in cameras]
         return SceneSpace(near=0.5 * min(distances), far=1.5 * max(distances))
     return SceneSpace(near=dataset.bounds[0], far=dataset.bounds[1])

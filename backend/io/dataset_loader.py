@@ -8,7 +8,7 @@ from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError
 from ...datasets.formats import read_any_format
 from ...datasets.limits import MOST_VIEWS, require_count
-from ...datasets.splits import with_held_out, with_images, with_twins_merged, without_missing
+from ...datasets.splits import with_duplicates_merged, with_held_out, with_images, without_missing
 from ...datasets.transforms import SizeLookup
 from .image_decode import image_size, require_whole
 from .images import mismatch, size_as_seen
@@ -26,7 +26,7 @@ def read_dataset(folder: Path, train_on_all: bool = False) -> Dataset:
         return latest
 
     try:
-        dataset = with_twins_merged(read_any_format(folder, size_of))
+        dataset = with_duplicates_merged(read_any_format(folder, size_of))
         require_count(folder, len(dataset.views), "views", MOST_VIEWS)
         dataset = _fitted(without_missing(dataset, folder), stored_size)
     except OSError as error:

@@ -34,7 +34,7 @@ logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of colo
 def image_size(path: Path) -> tuple[int, int]:
     """From the header alone."""
     if _is_exr(path):
-        with _blaming(path):
+        with _error_context(path):
             return exr_size(path)
     with _opened(path) as image:
         return image.size
@@ -58,7 +58,7 @@ def quarter_turn(path: Path) -> Image.Transpose | None:
 
 def require_whole(path: Path) -> None:
     """Refuse a file that was cut short. A PNG or JPEG that ends as it should need not be decoded for that."""
-    with _blaming(path), path.open("rb") as file:
+    with _error_context(path), path.open("rb") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - 8, 0))
         ends_well = file.read().endswith(ENDINGS)
     if not ends_well:
@@ -68,7 +68,7 @@ def require_whole(path: Path) -> None:
 def decode(path: Path, downscale: int = 1) -> np.ndarray:
     """[height, width, 3 or 4]. A JPEG comes smaller by as much of `downscale` as its decoder can do exactly."""
     if _is_exr(path):
-        with _blaming(path):
+        with _error_context(path):
             return read_exr(path)
     with _opened(path) as image:
         if image.format == "PNG" and image.mode in ("RGB", "RGBA"):
@@ -96,13 +96,13 @@ def _is_exr(path: Path) -> bool:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    with _blaming(path), Image.open(path, formats=FORMATS) as image:
+    with _error_context(path), Image.open(path, formats=FORMATS) as image:
         check_image_size(*image.size)
         yield image
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _error_context(path: Path) -> Iterator[None]:
     if not path.is_file():
         raise UserError(f"The image {path} is missing. Restore it, or remove its frame from the dataset.")
     if path.stat().st_size == 0:

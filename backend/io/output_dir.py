@@ -1,41 +1,98 @@
-"""An output folder of many files. A record in it says which are nerfsmith's own, and no others are touched."""
+"""Who owns an output folder. Every command that fills one decides here what it may write and remove.
+
+A command knows its own earlier output by a record file in the folder. It never replaces any other file, and never
+follows a link out of the folder. Standard library only: the add-on imports this.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from ...datasets.errors import UserError
-from ...datasets.files import holds_earlier_output, read_json, remove_drafts, write_json
+from ...datasets.errors import Hint, UserError
+from ...datasets.files import locked, read_json, remove_temp_files, write_json
+from ..runtime.process_group import ProcessGroup
 
-VERSION = 1
-
-
-def claim(record: Path, kind: str, planned: list[Path], overwrite: bool, inputs: Collection[Path] = ()) -> None:
-    """Clear an earlier `kind` out of the record's folder, which must be locked, and record `planned`."""
-    out = record.parent
-    earlier = _recorded(record) if holds_earlier_output(out, record.name, kind, overwrite) else set()
-    if {path.resolve() for path in inputs} & {path.resolve() for path in (out, *earlier)}:
-        raise UserError(f"{out} holds the files that are to be read. Choose another folder.")
-    for path in planned:
-        if path.exists() and path not in earlier:
-            raise UserError(f"{path} was not written by nerfsmith. Move it, or choose another folder.")
-    folders = {out, *(path.parent for path in (*earlier, *planned))}
-    if links := [folder for folder in folders if not folder.resolve().is_relative_to(out.resolve())]:
-        raise UserError(f"{links[0]} is a link that leads out of {out}. Remove it, or choose another folder.")
-    for path in earlier:
-        path.unlink()
-    for folder in folders:
-        remove_drafts(folder)
-    write_json(record, {"version": VERSION, "files": [path.relative_to(out).as_posix() for path in planned]})
+FILE_LIST_VERSION = 1
+OVERWRITE_HINTS = "Choose another folder.", Hint("Or replace it with {overwrite}.")
 
 
-def _recorded(record: Path) -> set[Path]:
-    out = record.parent
-    match read_json(record):
-        case {"files": list(names), **rest} if rest.get("version", VERSION) == VERSION:
-            known = set(map(str, names))  # matched against what is there, so that no name can lead out of the folder
-            return {path for path in out.rglob("*") if path.is_file() and path.relative_to(out).as_posix() in known}
-    raise UserError(f"{record} is damaged or from a newer nerfsmith. Choose another folder.")
+@dataclass(frozen=True)
+class OutputDir:
+    path: Path
+    record_name: str
+    kind: str  # what the command writes, for messages: "run", "render"
+
+    @property
+    def record(self) -> Path:
+        return self.path / self.record_name
+
+    def holds_output(self) -> bool:
+        """Whether an earlier output is there. Refuses a folder of other files, but ignores hidden ones."""
+        path = self.path
+        if not path.exists() or (path.is_dir() and all(entry.name.startswith(".") for entry in path.iterdir())):
+            return False
+        if not self.record.is_file():
+            raise UserError(f"{path} holds files that are not a {self.kind}.", "Choose a new or empty folder.")
+        return True
+
+    def require_replaceable(self, overwrite: bool) -> None:
+        if self.holds_output() and not overwrite:
+            raise UserError(f"{self.path} already holds a {self.kind}.", *OVERWRITE_HINTS)
+
+    def require_free(self, planned: Iterable[Path], owned: Collection[Path]) -> None:
+        """Refuse to write where there is a file that the earlier output does not own."""
+        for path in planned:
+            if path not in owned and path.exists():
+                raise UserError(
+                    f"{path} is in the way, and was not written by nerfsmith.", "Move it, or choose another folder."
+                )
+
+    def require_inside(self, files: Iterable[Path]) -> None:
+        """Refuse files that a link or a `..` would put outside the folder."""
+        for parent in {path.parent for path in files}:
+            if not parent.resolve().is_relative_to(self.path.resolve()):
+                raise UserError(
+                    f"{self.record} lists files that lead out of the folder, by way of {parent}.",
+                    "Remove the link, or choose another folder.",
+                )
+
+    def claim(self, planned: list[Path], overwrite: bool, inputs: Collection[Path] = ()) -> None:
+        """Remove the earlier output, and record the `planned` files as the new one. The caller holds the lock.
+
+        This is for commands whose record is only a list of files. `inputs` are files that must not be removed.
+        """
+        self.require_replaceable(overwrite)
+        owned = self._listed_files() if self.record.is_file() else set()
+        if {path.resolve() for path in inputs} & {path.resolve() for path in (self.path, *owned)}:
+            raise UserError(f"{self.path} holds the files that are to be read.", "Choose another folder.")
+        self.require_free(planned, owned)
+        self.require_inside([*owned, *planned])
+        for path in owned:
+            path.unlink()
+        for folder in {self.path, *(path.parent for path in (*owned, *planned))}:
+            remove_temp_files(folder)
+        names = [path.relative_to(self.path).as_posix() for path in planned]
+        write_json(self.record, {"version": FILE_LIST_VERSION, "files": names})
+
+    @contextmanager
+    def locked_for(self, group: ProcessGroup, prepare: Callable[[], None]) -> Iterator[None]:
+        """The main process takes the lock and calls `prepare`. The others wait for that, and then all may write."""
+        with ExitStack() as stack:
+            if group.is_main:
+                stack.enter_context(locked(self.path))
+                prepare()
+            group.gather()
+            yield
+
+    def _listed_files(self) -> set[Path]:
+        match read_json(self.record):
+            case {"files": list(names), **rest} if rest.get("version", FILE_LIST_VERSION) == FILE_LIST_VERSION:
+                # Names are matched against the files that exist, so that none can lead out of the folder.
+                listed, existing = set(map(str, names)), filter(Path.is_file, self.path.rglob("*"))
+                return {path for path in existing if path.relative_to(self.path).as_posix() in listed}
+        raise UserError(f"{self.record} is damaged or from a newer nerfsmith.", "Choose another folder.")
 
 
 def folder_names(inputs: Sequence[Path], kind: str, short_name: Callable[[Path], str]) -> dict[Path, str]:

@@ -9,7 +9,7 @@ from PIL import Image
 from ...datasets.errors import UserError
 from ...datasets.files import replacing
 from ..core.scene_space import Vector
-from ..runtime.events import Job, Notice, Tally
+from ..runtime.events import Job, Notice, ProgressCounter
 from .image_decode import image_size
 from .images import read_rgba
 
@@ -20,7 +20,7 @@ def write_video(path: Path, frames: list[Path], fps: float, background: Vector) 
     if other_sizes:
         yield Notice(f"{path} was not written, as the frames differ in size.")
         return
-    tally = Tally("Encoding video", len(frames))
+    counter = ProgressCounter("Encoding video", len(frames))
     try:
         with replacing(path.resolve()) as draft:
             options = {"quality": 7, "macro_block_size": 2, "ffmpeg_log_level": "error"}
@@ -30,7 +30,7 @@ def write_video(path: Path, frames: list[Path], fps: float, background: Vector) 
                     encoder.send(None)
                     for frame in frames:
                         encoder.send(_flattened(frame, background))
-                        yield tally.advance()
+                        yield counter.advance()
             except OSError as error:
                 raise RuntimeError("ffmpeg stopped early. It needs H.264, and space on the disk.") from error
             if not draft.is_file() or not draft.stat().st_size:  # a few small frames fit in the pipe to a dead encoder

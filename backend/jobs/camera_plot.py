@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ...datasets.cameras import Array, Camera
 from ...datasets.dataset import SPLITS, Dataset
-from ...datasets.diagnosis import spread_of
+from ...datasets.diagnosis import camera_spread
 from ...datasets.orientation import upright
 from ..io.images import Pixels
 
@@ -21,7 +21,7 @@ def draw_cameras(dataset: Dataset) -> Pixels:
     """Each camera is a pyramid that opens toward what it sees, with a peak on the top edge of its image."""
     cameras = [view.camera for view in dataset.views]
     turn = upright([view.camera for view in dataset.splits["train"]])[:3, :3]
-    depth = 0.12 * (float(np.percentile(spread_of(cameras)[1], 75)) or 1.0)
+    depth = 0.12 * (float(np.percentile(camera_spread(cameras)[1], 75)) or 1.0)
     outlines = {
         split: np.array([_outline(view.camera, depth) for view in dataset.splits[split]]) @ turn.T
         for split in SPLITS

@@ -12,17 +12,18 @@ from typing import Any
 import numpy as np
 
 from ...datasets.dataset import SPLITS, Dataset, View
+from ...datasets.errors import Message
 from ...datasets.files import locked, replacing
 from ...datasets.finding import IMAGE_SUFFIXES, folded
 from ...datasets.format_names import WritableFormat
 from ...datasets.instant_ngp import MASK_PREFIX, dynamic_mask_path
-from ...datasets.splits import OPTING_OUT, with_images
-from ...datasets.writers import require_holdable, write_dataset
+from ...datasets.splits import with_images
+from ...datasets.writers import require_writable_as, write_dataset
 from ..io.dataset_loader import read_dataset
 from ..io.image_decode import encoding_of, image_size, require_whole
 from ..io.images import read_mask, read_view, write_png
-from ..io.output_dir import claim
-from ..runtime.events import Job, Notice, Tally
+from ..io.output_dir import OutputDir
+from ..runtime.events import Job, Notice, ProgressCounter
 
 RECORD = "convert.record"
 LONGEST_STEM = 50  # characters, which take up to 4 of a file name's 255 bytes each
@@ -32,9 +33,9 @@ UNPORTABLE = re.compile(r'[\\/:*?"<>|\x00-\x1f\ud800-\udfff]')
 def convert(folder: Path, to: WritableFormat, out: Path, overwrite: bool) -> Job[dict[str, Any]]:
     # The paper's loaders need a test split. The other formats' tools hold views out themselves.
     dataset = _adapted(read_dataset(folder, train_on_all=to != "blender"), to)
-    require_holdable(dataset, to)
+    require_writable_as(dataset, to)
     for note in dataset.notes:
-        yield Notice(note.removesuffix(OPTING_OUT))
+        yield Notice(note.cause if isinstance(note, Message) else note)  # the hints name options of `train`
     # The camera files are made apart and moved in last, so that an unfinished folder is not taken for a dataset.
     with TemporaryDirectory() as temporary, locked(out):
         stage = Path(temporary)
@@ -43,13 +44,13 @@ def convert(folder: Path, to: WritableFormat, out: Path, overwrite: bool) -> Job
         camera_files = [path.relative_to(stage) for path in write_dataset(stage, replace(dataset, splits=splits), to)]
         files = [path.relative_to(stage) for view in staged.values() for path in view.files] + camera_files
         inputs = [folder, *(path for view in staged for path in view.files)]
-        claim(out / RECORD, "converted dataset", [out / name for name in files], overwrite, inputs)
+        OutputDir(out, RECORD, "converted dataset").claim([out / name for name in files], overwrite, inputs)
 
         views, targets = with_images(dataset.views), _placed(dataset, to, out)
-        tally = Tally("Copying images", len(views))
+        counter = ProgressCounter("Copying images", len(views))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for _ in pool.map(lambda view: _copy_view(view, targets[view], to), views):
-                yield tally.advance()
+                yield counter.advance()
         for name in sorted(camera_files, key=lambda name: name.stem in ("transforms", "transforms_train", "cameras")):
             _copy(stage / name, out / name)
     return {"out": out, "format": to, "splits": {split: len(views) for split, views in dataset.splits.items()}}

@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from ...datasets.files import holds_earlier_output, replacing, write_json
+from ...datasets.files import replacing, write_json
 from ...datasets.synthetic import read_synthetic
 from ...datasets.transforms import read_transforms
 from ..config.capture import CaptureSettings
@@ -15,6 +15,7 @@ from ..config.train import Preset, TrainSettings
 from ..io.frame_dir import TRANSFORMS, VIDEO
 from ..io.image_decode import image_size
 from ..io.images import read_rgba
+from ..io.output_dir import OutputDir
 from ..protocol.requests import Export, Render, Train
 from ..runtime.events import Job, Notice
 from .capture import blender_command, capture, run_in_blender
@@ -31,7 +32,7 @@ def demo(
 ) -> Job[dict[str, Any]]:
     training = replace(TRAINING, preset=preset)
     blender_command(blender)  # a missing Blender is reported before anything is written
-    holds_earlier_output(out, RECORD, "demo", overwrite)
+    OutputDir(out, RECORD, "demo").require_replaceable(overwrite)
     write_json(out / RECORD, {"version": 1})
     scene, dataset, run, mesh = out / "demo.blend", out / "dataset", out / "run", out / "mesh.ply"
     views, orbit, sheet = out / "views", out / "orbit", out / "comparison.png"

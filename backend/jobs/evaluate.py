@@ -11,19 +11,21 @@ from ..core.lpips import SMALLEST_SIDE, Lpips
 from ..core.metrics import psnr, ssim
 from ..core.scene_space import Vector
 from ..io.dataset_loader import scored_views
-from ..io.frame_dir import claimed_frames
+from ..io.frame_dir import open_frame_dir
 from ..io.images import Pixels, write_png
 from ..protocol.results import Scores, ViewScores
 from ..render.comparison import Comparison, dataset_of, true_image
 from ..render.renderer import Renderer
 from ..runs.run import Run
 from ..runtime.devices import select_hardware
-from ..runtime.events import Job, Notice, Tally
-from ..runtime.process_group import ALONE, Team
-from ..runtime.thread_pool import backlog
+from ..runtime.events import Job, Notice, ProgressCounter
+from ..runtime.process_group import SINGLE_PROCESS, ProcessGroup
+from ..runtime.thread_pool import frame_pool
 
 
-def evaluate(run: Path, settings: EvalSettings, overwrite: bool = False, team: Team = ALONE) -> Job[Scores]:
+def evaluate(
+    run: Path, settings: EvalSettings, overwrite: bool = False, group: ProcessGroup = SINGLE_PROCESS
+) -> Job[Scores]:
     """At the size that the run's `downscale` gives, even if `fast` trained on smaller images."""
     opened = Run.open(run)
     trained, background = opened.config.settings, opened.config.space.background
@@ -33,7 +35,7 @@ def evaluate(run: Path, settings: EvalSettings, overwrite: bool = False, team: T
         raise UserError(f"At the size of {run}, images are under {SMALLEST_SIDE} pixels a side, too small to score.")
     renderer = Renderer.of(opened, select_hardware(settings.device))
     lpips = Lpips.load(renderer.hardware.device) if settings.lpips else None
-    own, scores = team.share(range(len(views))), dict[int, ViewScores]()
+    own, scores = group.shard(range(len(views))), dict[int, ViewScores]()
 
     def score(number: int, picture: Pixels) -> None:
         pair = Comparison.of(picture, *true_image(views[number], trained.downscale), background)
@@ -46,17 +48,17 @@ def evaluate(run: Path, settings: EvalSettings, overwrite: bool = False, team: T
 
     with ExitStack() as stack:
         errors = settings.errors
-        frames = errors and stack.enter_context(claimed_frames(errors, ["error"], len(views), [], overwrite, team))
+        frames = errors and stack.enter_context(open_frame_dir(errors, ["error"], len(views), [], overwrite, group))
         yield Notice(f"Scoring {trained.preset} on {renderer.hardware.description}")
-        with backlog(cameras) as submit:
-            tally = Tally("Scoring", len(own))
+        with frame_pool(cameras) as submit:
+            counter = ProgressCounter("Scoring", len(own))
             for number in own:
                 if lpips:  # it takes every core, and too much memory to run twice at once
                     score(number, renderer.picture(cameras[number]))
                 else:
                     submit(score, number, renderer.picture(cameras[number]))
-                yield tally.advance()
-        per_view = team.pooled([scores[number] for number in own])
+                yield counter.advance()
+        per_view = group.gather_sharded([scores[number] for number in own])
     result = Scores(
         psnr=statistics.fmean(each["psnr"] for each in per_view),
         ssim=statistics.fmean(each["ssim"] for each in per_view),

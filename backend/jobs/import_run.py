@@ -15,7 +15,7 @@ from ..fields.nerf.field import NerfField
 from ..fields.nerf.model import CoarseAndFine
 from ..fields.presets import is_mixed, recipe_for, released_space
 from ..io.dataset_loader import read_dataset
-from ..runs.run import Position, Run, RunConfig, claimed
+from ..runs.run import Run, RunConfig, TrainingPosition, claimed
 from ..runtime.devices import select_hardware
 from ..runtime.events import Job, Notice
 
@@ -70,7 +70,7 @@ def _import(config_path: Path, out: Path, settings: ImportSettings) -> Job[dict[
 
     step = checkpoint.step if checkpoint else 0
     run = Run.begin(out, RunConfig(folder.resolve(), training, space), dataset)
-    run.write_checkpoint(field, {}, Position(step, 0.0, min(step / nerf_pytorch.STEPS, 1.0), 0.0))
+    run.write_checkpoint(field, {}, TrainingPosition(step, 0.0, min(step / nerf_pytorch.STEPS, 1.0), 0.0))
     return {"run": out, "preset": training.preset, "steps": step}
 
 

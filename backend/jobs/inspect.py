@@ -11,14 +11,14 @@ import numpy as np
 
 from ...datasets.cameras import Camera
 from ...datasets.dataset import SPLITS, View, listed
-from ...datasets.diagnosis import problems_of
+from ...datasets.diagnosis import find_problems
 from ...datasets.errors import UserError
-from ...datasets.orientation import up_of
+from ...datasets.orientation import up_vector
 from ...datasets.splits import with_images
 from ..io.dataset_loader import read_dataset
 from ..io.image_decode import decode, encoding_of
 from ..io.images import read_mask, write_png
-from ..runtime.events import Job, Tally
+from ..runtime.events import Job, ProgressCounter
 from .camera_plot import draw_cameras
 
 ALPHA = "alpha"
@@ -39,12 +39,12 @@ def inspect(folder: Path, train_on_all: bool, picture: Path | None, overwrite: b
     views, traits = with_images(dataset.views), []
     if picture and picture.resolve() in {path.resolve() for view in views for path in view.files}:
         raise UserError(f"{picture} is one of the dataset's images. Choose another name.")
-    tally = Tally("Checking images", len(views))
+    counter = ProgressCounter("Checking images", len(views))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for found in pool.map(_traits, views):
             traits.append(found)
-            yield tally.advance()
-    problems = problems_of(dataset)
+            yield counter.advance()
+    problems = find_problems(dataset)
     for fault, heading in FAULTS.items():
         if names := [view.image.name for view, found in zip(views, traits, strict=True) if fault in found]:
             problems.append(f"{heading} ({len(names)}): {listed(names)}. Make them again, or remove them.")
@@ -60,7 +60,7 @@ def inspect(folder: Path, train_on_all: bool, picture: Path | None, overwrite: b
         "image_types": dict(Counter(encoding_of(view.image)[0] for view in views).most_common()),
         "lenses": dict(Counter(map(_lens, cameras)).most_common()),
         "field_of_view": [min(angles), max(angles)] if angles else None,
-        "up": (up_of([view.camera for view in dataset.splits["train"]]) + 0).tolist(),
+        "up": (up_vector([view.camera for view in dataset.splits["train"]]) + 0).tolist(),
         "alpha": any(ALPHA in found for found in traits),
         "masks": sum(view.mask is not None for view in views),
         "depths": sum(view.depth is not None for view in views),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...datasets.cameras import Array, Camera, focus_of, scale_of
+from ...datasets.cameras import Array, Camera, focus_point, scale_of
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError
 from ...datasets.transforms import write_transforms
@@ -18,7 +18,7 @@ from ..config.results import (
 )
 from ..core.metrics import psnr
 from ..io.dataset_loader import split_views
-from ..io.frame_dir import TRANSFORMS, VIDEO, claimed_frames
+from ..io.frame_dir import TRANSFORMS, VIDEO, open_frame_dir
 from ..io.images import write_png, write_tiff
 from ..io.video import write_video
 from ..protocol.requests import Render
@@ -29,13 +29,13 @@ from ..render.placement import upright_in_scene
 from ..render.renderer import Frame, Renderer
 from ..runs.run import Run
 from ..runtime.devices import select_hardware
-from ..runtime.events import Job, Notice, Tally
-from ..runtime.process_group import ALONE, Team
-from ..runtime.thread_pool import backlog
+from ..runtime.events import Job, Notice, ProgressCounter
+from ..runtime.process_group import SINGLE_PROCESS, ProcessGroup
+from ..runtime.thread_pool import frame_pool
 
 
 def render(
-    request: Render, renderer: Renderer | None = None, crop: Array | None = None, team: Team = ALONE
+    request: Render, renderer: Renderer | None = None, crop: Array | None = None, group: ProcessGroup = SINGLE_PROCESS
 ) -> Job[RenderedViews]:
     """`renderer` stands in for the run's saved field, as during training. `crop` is as in its `bands`."""
     run, settings, out = Run.open(request.run), request.settings, request.out
@@ -64,21 +64,21 @@ def render(
 
     passes = ["rgb", *settings.passes, *(("truth", "error") if truths else ())]
     others = [TRANSFORMS, VIDEO] if settings.video else [TRANSFORMS]
-    training, own = [view.camera for view in dataset.splits["train"]], team.share(list(enumerate(cameras)))
-    with claimed_frames(out, passes, len(cameras), others, request.overwrite, team) as frames:
-        if team.leads:
+    training, own = [view.camera for view in dataset.splits["train"]], group.shard(list(enumerate(cameras)))
+    with open_frame_dir(out, passes, len(cameras), others, request.overwrite, group) as frames:
+        if group.is_main:
             write_transforms(out / TRANSFORMS, list(map(View, cameras, frames["rgb"])), dataset.dataset_to_scene)
-        with backlog(cameras) as submit:
-            tally = Tally("Rendering", len(own))
+        with frame_pool(cameras) as submit:
+            counter = ProgressCounter("Rendering", len(own))
             for number, camera in own:
                 suited = renderer.following(camera, training) if settings.cameras else renderer
                 submit(save, number, suited.frame(camera, normals="normal" in settings.passes, crop=crop))
-                yield tally.advance()
-        everyones = team.pooled(scores)
-        if settings.video and team.leads:
+                yield counter.advance()
+        everyones = group.gather_sharded(scores)
+        if settings.video and group.is_main:
             fps = settings.fps or path.fps or FRAMES_PER_SECOND
             yield from write_video(out / VIDEO, frames["rgb"], fps, background)
-    upright, focus = upright_in_scene(dataset).tolist(), focus_of(training).tolist()
+    upright, focus = upright_in_scene(dataset).tolist(), focus_point(training).tolist()
     result = RenderedViews(folder=out, views=len(cameras), preset=preset, upright=upright, focus=focus)
     if everyones:
         result["psnr"] = statistics.fmean(everyones)

@@ -57,10 +57,10 @@ class Export:
 
 
 @dataclass(frozen=True)
-class Look:
+class RenderViewport:
     """One frame of a field, as a raw file. A newer look with the same `out` replaces this one.
 
-    Places are in the field's own frame, which `Outline` describes. Depth is z of the camera as given.
+    Places are in the field's own frame, which `DescribeField` describes. Depth is z of the camera as given.
     """
 
     run: Path
@@ -76,14 +76,14 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Outline:
+class DescribeField:
     """Where a run's field stands in the scene, and its size."""
 
     run: Path
 
 
 @dataclass(frozen=True)
-class Survey:
+class DescribeCameras:
     """Where a dataset's cameras stand in the scene."""
 
     dataset: Path
@@ -104,9 +104,24 @@ class Stop:
     target: int
 
 
-Request = Hello | Train | TrainFurther | Render | Export | Look | Outline | Survey | Pause | Stop
+Request = (
+    Hello | Train | TrainFurther | Render | Export | RenderViewport | DescribeField | DescribeCameras | Pause | Stop
+)
+# The name of each request in JSON. Other programs send these, so they stay when a class is renamed.
+WIRE_NAMES: dict[type, str] = {
+    Hello: "Hello",
+    Train: "Train",
+    TrainFurther: "TrainFurther",
+    Render: "Render",
+    Export: "Export",
+    RenderViewport: "Look",
+    DescribeField: "Outline",
+    DescribeCameras: "Survey",
+    Pause: "Pause",
+    Stop: "Stop",
+}
 
 
 def encode_request(request_id: int, request: Request) -> str:
-    envelope = {"version": PROTOCOL_VERSION, "id": request_id, "request": type(request).__name__}
+    envelope = {"version": PROTOCOL_VERSION, "id": request_id, "request": WIRE_NAMES[type(request)]}
     return json.dumps(envelope | {"arguments": asdict(request)}, default=str) + "\n"

@@ -17,6 +17,7 @@ class Trained(TypedDict):
     steps: int
     seconds: float
     finished: bool
+    saved: bool  # false if training was stopped while the field was worse than its last checkpoint
     psnr: float | None  # on the last training rays
     held_out_psnr: float | None  # a quick estimate, made only for the panel and for TensorBoard
 
@@ -65,7 +66,7 @@ def require_success(rows: list[Row], name: str) -> None:
         raise UserError("\n".join([f"{len(failures)} of {len(rows)} rows failed.", *failures]))
 
 
-def amount(exported: Mapping[str, Any]) -> str:
+def export_summary(exported: Mapping[str, Any]) -> str:
     if "voxels" in exported:
         return f"{exported['voxels']:,} voxels"
     return f"{exported['faces']:,} faces" if exported["faces"] else f"{exported['vertices']:,} points"

@@ -18,7 +18,7 @@ from ..runtime.processes import NO_WINDOW
 
 TASK_ID = 0  # of the request of a worker that does one task and exits
 POLL_SECONDS = 0.05
-LAST_WORDS_BYTES = 1000
+LOG_TAIL_BYTES = 1000
 KILLED = -9
 
 
@@ -60,7 +60,7 @@ class Worker:
         alive = self.alive  # asked first, so that whatever it wrote before it died is read below
         events = self._events_of(request_id)
         if not alive and not any(isinstance(event, Finished | Failed) for event in events):
-            events.append(Failed(self._obituary()))
+            events.append(Failed(self._crash_message()))
         return events
 
     def follow(self, request_id: int) -> Job[dict[str, Any]]:
@@ -99,10 +99,10 @@ class Worker:
                     events.append(decode_event(line))
         return events
 
-    def _obituary(self) -> str:
+    def _crash_message(self) -> str:
         last_lines = []
         with suppress(FileNotFoundError), self.log.open("rb") as log:
-            log.seek(max(0, self.log.stat().st_size - LAST_WORDS_BYTES))
+            log.seek(max(0, self.log.stat().st_size - LOG_TAIL_BYTES))
             last_lines = log.read().decode(errors="replace").strip().splitlines()[-3:]
         said = " It last said:\n" + "\n".join(last_lines) if last_lines else ""
         code = self.process.returncode

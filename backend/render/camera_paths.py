@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ...datasets.cameras import Array, Camera, focus_of, look_at
+from ...datasets.arrangement import faces_forward, form_ring, viewing_directions
+from ...datasets.cameras import Array, Camera, focus_point, look_at
 from ...datasets.dataset import SPIRAL, Dataset
 from ...datasets.errors import UserError
 from ...datasets.files import read_json
-from ...datasets.orientation import up_of, upright
+from ...datasets.orientation import up_vector, upright
 from ...datasets.transforms import read_transforms
 from ...datasets.validation import checked, rigid_pose
 from ..config.results import FRAME_RATES
 
 ELEVATION = math.radians(30)  # of an orbit, if the middle half of the training cameras reaches it
-FORWARD_FACING = math.cos(math.radians(50))  # cameras all within this of one direction have seen only one side
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,10 @@ def orbit_cameras(dataset: Dataset, count: int) -> list[Camera]:
     """A closed loop with the training cameras' lens."""
     training = [view.camera for view in dataset.splits["train"]]
     angles = np.linspace(0, 2 * math.pi, count, endpoint=False)
-    forwards = np.array([camera.forward for camera in training])
-    ahead = forwards.mean(0)
     if SPIRAL in dataset.splits:  # its cameras all look at the depth that the dataset's bounds suggest
-        poses = _spiral(training, focus_of([view.camera for view in dataset.splits[SPIRAL]]), angles)
-    elif (forwards @ ahead).min() > FORWARD_FACING * np.linalg.norm(ahead) and not _is_ring(training):
-        poses = _spiral(training, focus_of(training), angles)
+        poses = _spiral(training, focus_point([view.camera for view in dataset.splits[SPIRAL]]), angles)
+    elif faces_forward(viewing_directions(training)) and not form_ring(training):
+        poses = _spiral(training, focus_point(training), angles)
     else:
         poses = _circle(training, angles)
     return [replace(training[0].pinhole, camera_to_world=pose) for pose in poses]
@@ -81,14 +79,9 @@ def _nerfstudio_path(path: Path, content: dict[str, Any]) -> CameraPath:
     return CameraPath(cameras, fps if FRAME_RATES[0] <= fps <= FRAME_RATES[1] else None, doubt)
 
 
-def _is_ring(training: list[Camera]) -> bool:
-    """Cameras that circle high above a subject face much the same way too, but they are turned every way about it."""
-    return bool(np.linalg.norm(np.mean([camera.camera_to_world[:3, 0] for camera in training], 0)) < 0.5)
-
-
 def _circle(training: list[Camera], angles: Array) -> list[Array]:
     """About the cameras' up through their focus, at their distance."""
-    target, axes = focus_of(training), upright(training)[:3, :3]
+    target, axes = focus_point(training), upright(training)[:3, :3]
     offsets = np.array([camera.position - target for camera in training])
     distance = float(np.median(np.linalg.norm(offsets, axis=1)))
     outward = np.median([camera.forward @ offset for camera, offset in zip(training, offsets, strict=True)]) > 0
@@ -102,7 +95,7 @@ def _circle(training: list[Camera], angles: Array) -> list[Array]:
 
 def _spiral(training: list[Camera], focus: Array, angles: Array) -> list[Array]:
     """Two turns among the cameras while easing forth and back, so that no view strays from what they saw."""
-    positions, up = np.array([camera.position for camera in training]), up_of(training)
+    positions, up = np.array([camera.position for camera in training]), up_vector(training)
     middle, ahead = positions.mean(0), np.mean([camera.forward for camera in training], 0)
     axes = look_at(middle, middle + ahead, up)[:3, :3]
     radii = np.quantile(np.abs((positions - middle) @ axes), 0.6, axis=0)

@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...datasets.cameras import Array, focus_of, similarity_from
+from ...datasets.cameras import Array, focus_point, similarity_from
 from ...datasets.dataset import SPLITS, Dataset
+from ...datasets.errors import Message
 from ..core.scene_space import SceneSpace
 from ..io.dataset_loader import read_dataset
 from .placement import is_capture, upright_in_scene
@@ -17,7 +18,7 @@ FORWARD_REACH = 4.0  # a forward-facing space has no end, so its box ends this m
 
 
 @dataclass(frozen=True, eq=False)
-class FieldFrame:
+class FieldTransform:
     """A field's own frame: upright, in scene units, and centred on the subject."""
 
     to_scene: Array  # [4, 4], rigid
@@ -38,12 +39,12 @@ class FieldFrame:
         viewpoint = dataset.splits["train"][0].camera.transformed(np.linalg.inv(to_dataset)).camera_to_world
         return cls(to_scene, to_dataset, upright, (high - low) / 2, viewpoint, is_capture(dataset))
 
-    def outline(self, preset: str) -> dict[str, Any]:
+    def description(self, preset: str) -> dict[str, Any]:
         arrays = {name: getattr(self, name) for name in ("to_scene", "upright", "half_size", "viewpoint")}
         return {"preset": preset, "captured": self.captured} | {name: array.tolist() for name, array in arrays.items()}
 
 
-def survey(folder: Path) -> dict[str, Any]:
+def describe_cameras(folder: Path) -> dict[str, Any]:
     """Each camera as five points in the scene: its position, and the corners of its image from the top left."""
     dataset = read_dataset(folder)
     cameras = {
@@ -51,13 +52,14 @@ def survey(folder: Path) -> dict[str, Any]:
         for split in SPLITS
         if split in dataset.splits
     }
-    focus = focus_of(cameras["train"])
+    focus = focus_point(cameras["train"])
     depth = 0.08 * (float(np.median([np.linalg.norm(camera.position - focus) for camera in cameras["train"]])) or 1)
     splits = {
         split: [np.vstack([one.position, one.corners(depth)]).tolist() for one in each]
         for split, each in cameras.items()
     }
-    return {"splits": splits, "upright": upright_in_scene(dataset).tolist(), "notes": dataset.notes}
+    notes = [note.cause if isinstance(note, Message) else note for note in dataset.notes]  # hints are about training
+    return {"splits": splits, "upright": upright_in_scene(dataset).tolist(), "notes": notes}
 
 
 def _corners(space: SceneSpace) -> Array:

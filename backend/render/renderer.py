@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, normalize
 
-from ...datasets.cameras import Array, Camera, focus_of
-from ..core.field import Field, Rendered
+from ...datasets.cameras import Array, Camera, focus_point
+from ..core.field import Field, RenderOutput
 from ..core.rays import Rays, image_rays
 from ..core.scene_space import UNLIMITED, SceneSpace, Vector
 from ..io.images import Pixels
@@ -40,7 +40,7 @@ class Renderer:
         space = self.space
         if space.ndc or space.unbounded or space.far >= UNLIMITED:
             return self
-        focus = focus_of(training)
+        focus = focus_point(training)
         usual = [float((focus - each.position) @ each.forward) for each in training]
         depth = -float(np.linalg.solve(camera.camera_to_world, [*focus, 1])[2])  # a viewport's may be sheared
         shift = (depth - min(max(depth, 0.9 * min(usual)), 1.1 * max(usual))) * space.scale
@@ -79,7 +79,7 @@ class Renderer:
         )
         return normals_from_points(points, sight, depth > 0).cpu().numpy()
 
-    def _cropped(self, rays: Rays, crop: Array) -> Rendered:
+    def _cropped(self, rays: Rays, crop: Array) -> RenderOutput:
         to_cube = rays.packed.new_tensor(crop @ np.linalg.inv(self.space.dataset_to_field))[:3]
         origins, directions = rays.origins @ to_cube[:, :3].T + to_cube[:, 3], rays.directions @ to_cube[:, :3].T
         slowness = 1 / directions.where(directions != 0, 1e-20)
@@ -91,18 +91,18 @@ class Renderer:
         if len(hits):
             inside = self.field.render(self.space.warp(rays[hits]))
             whole[hits] = torch.column_stack([inside.colour, inside.opacity, inside.depth])
-        return Rendered(whole[:, :3], whole[:, 3], whole[:, 4])
+        return RenderOutput(whole[:, :3], whole[:, 3], whole[:, 4])
 
 
-def straight_rgba(rendered: Rendered) -> Tensor:
+def straight_rgba(rendered: RenderOutput) -> Tensor:
     """[rays, 4] bytes."""
     opacity = rendered.opacity[:, None]
     return torch.cat([rendered.colour / opacity.clamp_min(1e-6), opacity], 1).clamp_(0, 1).mul_(255).round_().byte()
 
 
-def _filled(rendered: Rendered, background: Vector) -> Rendered:
+def _filled(rendered: RenderOutput, background: Vector) -> RenderOutput:
     colour = rendered.colour + (1 - rendered.opacity[:, None]) * rendered.colour.new_tensor(background)
-    return Rendered(colour, torch.ones_like(rendered.opacity), rendered.depth)
+    return RenderOutput(colour, torch.ones_like(rendered.opacity), rendered.depth)
 
 
 def _image(values: Tensor, width: int, strip: int) -> NDArray:

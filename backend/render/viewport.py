@@ -11,25 +11,25 @@ import numpy as np
 from ...datasets.cameras import Array, Camera, scale_of, similarity_from
 from ...datasets.dataset import Dataset
 from ..protocol.frame import Frame
-from ..protocol.requests import Look, Vector
+from ..protocol.requests import RenderViewport, Vector
 from ..runs.run import Run
-from ..runtime.events import Job, Progress, outcome_of
-from .field_transform import FieldFrame
+from ..runtime.events import Job, Progress, run_to_end
+from .field_transform import FieldTransform
 from .renderer import RAYS_AT_ONCE, Renderer
 
 FEWEST_RAYS = 256
 BAND_SECONDS = 0.02  # a newer request waits no longer than this
 
 
-class Viewer:
+class ViewportRenderer:
     def __init__(self, run: Run, renderer: Renderer) -> None:
         self.run, self.renderer = run, renderer
         self.dataset: Dataset = run.read_cameras()
-        self.frame = FieldFrame.of(run.config.space, self.dataset)
+        self.frame = FieldTransform.of(run.config.space, self.dataset)
         self._training = [view.camera for view in self.dataset.splits["train"]]
         self.rays_per_second = 0.0  # presets and devices differ a hundred thousandfold
 
-    def look(self, look: Look) -> Job[dict[str, Any]]:
+    def look(self, look: RenderViewport) -> Job[dict[str, Any]]:
         to_dataset = self.frame.to_dataset @ np.array(look.camera_to_field)
         scale = abs(scale_of(to_dataset))  # so that the camera's z stays a length of about the dataset's units
         to_dataset[:3, :3] /= scale
@@ -91,7 +91,7 @@ SIDE, SECONDS = 256, 0.3  # at most
 SHARE = 0.03  # of the time
 
 
-class Glimpses:
+class PreviewTimer:
     def __init__(self, interval: float) -> None:
         self.interval, self._next = interval, 0.0
 
@@ -99,13 +99,13 @@ class Glimpses:
     def due(self) -> bool:
         return time.monotonic() >= self._next
 
-    def take(self, viewer: Viewer) -> tuple[Frame, str]:
+    def take(self, viewer: ViewportRenderer) -> tuple[Frame, str]:
         """Of a view that training never sees, if there is one. Also returns the view's split."""
         started, splits = time.monotonic(), viewer.dataset.splits
         split = next(split for split in ("val", "test", "train") if split in splits)
         camera = splits[split][0].camera
         camera = camera.downscaled(math.ceil(max(camera.width, camera.height) / SIDE))
-        frame = outcome_of(viewer.render(camera, SECONDS))
+        frame = run_to_end(viewer.render(camera, SECONDS))
         # The first also compiles kernels, which says nothing of what the next will cost.
         cost = time.monotonic() - started if self._next else 0
         self._next = time.monotonic() + max(self.interval, cost / SHARE)

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from ...datasets.cameras import Array
 from ...datasets.dataset import SPIRAL, SPLITS, Dataset, View
 from ...datasets.errors import UserError
-from ...datasets.files import holds_earlier_output, locked, read_json, remove_drafts
+from ...datasets.files import locked, read_json, remove_temp_files
 from ...datasets.synthetic import image_path, read_synthetic, transforms_path, write_synthetic
 from ..config.train import TrainSettings
 from ..core.field import Field, State, prefixed, section
@@ -30,6 +30,7 @@ from ..io.checkpoint_files import (
     replacing_together,
     write_tensors,
 )
+from ..io.output_dir import OutputDir
 from ..runtime.devices import Hardware
 
 FORMAT, FORMAT_VERSION = "nerfsmith-run", 2
@@ -48,7 +49,7 @@ class RunConfig:
 CONFIG_JSON = TypeAdapter(RunConfig)
 
 
-class Position(NamedTuple):
+class TrainingPosition(NamedTuple):
     """How far training has come."""
 
     step: int
@@ -64,10 +65,10 @@ def claimed(folder: Path, overwrite: bool) -> Iterator[bool]:
         occupied = Run.exists(folder)
         if occupied and not overwrite:
             raise UserError(f"{folder} already holds a run. Use `train --resume` to carry on, or --overwrite.")
-        if holds_earlier_output(folder, CONFIG, "run", overwrite=True):
+        if OutputDir(folder, CONFIG, "run").holds_output():
             _read_config(folder)  # other programs write a config.json too
         discard_draft(folder)
-        remove_drafts(folder)
+        remove_temp_files(folder)
         yield occupied
 
 
@@ -128,10 +129,10 @@ class Run:
             rest = {name: tensor.clone() for name, tensor in state.items() if not name.startswith("field.")}
             return restore_field(self.config.settings, section("field", state), hardware), rest
 
-    def read_position(self) -> Position:
+    def read_position(self) -> TrainingPosition:
         with interpreting(self.folder / RESUME):
             step, *rest = self.read_state(RESUME, "position")["position"].tolist()
-            return Position(int(step), *rest)
+            return TrainingPosition(int(step), *rest)
 
     def read_state(self, name: str, prefix: str = "") -> State:
         path = self.folder / name
@@ -141,7 +142,7 @@ class Run:
         return read_tensors(path, self.config.id, prefix)
 
     def write_checkpoint(
-        self, field: Field, rest: State, position: Position, history: Sequence[dict[str, float]] = ()
+        self, field: Field, rest: State, position: TrainingPosition, history: Sequence[dict[str, float]] = ()
     ) -> None:
         """All of the run's files change as one, or none does. `history` is the records since the last checkpoint."""
         rest = rest | {"position": torch.tensor(position, dtype=torch.float64, device="cpu")}

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
-from .errors import explained_failures
+from .errors import system_error_context
 from .events import Job, Notice, Progress, Result
 
 BAR = "{desc:<19} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
@@ -19,7 +19,7 @@ def follow(job: Job[Result], quiet: bool = False) -> Result:
 
     bar, stage = None, None
     try:
-        with explained_failures(), closing(job):
+        with system_error_context(), closing(job):
             while True:
                 event = next(job)
                 if quiet:

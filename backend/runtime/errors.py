@@ -15,8 +15,8 @@ def is_out_of_memory(error: BaseException | None) -> bool:
     return in_words or isinstance(error, MemoryError)
 
 
-def within_memory(work: Callable[[], Result], economise: Callable[[], str]) -> Job[Result]:
-    """Try `work` until it fits. `economise` says what it gave up, or raises if nothing is left."""
+def retry_on_out_of_memory(work: Callable[[], Result], reduce_memory: Callable[[], str]) -> Job[Result]:
+    """Try `work` until it fits. `reduce_memory` says what it gave up, or raises if nothing is left."""
     while True:
         try:
             return work()
@@ -24,10 +24,10 @@ def within_memory(work: Callable[[], Result], economise: Callable[[], str]) -> J
             if not is_out_of_memory(error):
                 raise
         # Outside the handler, whose traceback holds on to the tensors of the failed attempt.
-        yield Notice(f"Out of memory. {economise()}")
+        yield Notice(f"Out of memory. {reduce_memory()}")
 
 
-class explained_failures:  # not a generator, as a job's StopIteration has to pass through it
+class system_error_context:  # not a generator, as a job's StopIteration has to pass through it
     def __enter__(self) -> None:
         pass
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Generator
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar, get_args
 
+from ...datasets.errors import Hint, Message
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -29,12 +31,12 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class Preview:
     """From a server that trains: the field can be looked at, and this is how it looks now."""
 
     frame: str  # the path of a small raw frame
     held_out: bool  # whether training never sees this view
-    outline: dict[str, Any]  # as in the answer to an Outline request
+    description: dict[str, Any]  # as in the answer to an Outline request
 
 
 @dataclass(frozen=True)
@@ -52,14 +54,15 @@ class Failed:
     message: str
 
 
-Event = Notice | Progress | Glimpse | Finished | Failed
+Event = Notice | Progress | Preview | Finished | Failed
 Result = TypeVar("Result")
 Job = Generator[Notice | Progress, None, Result]
 
 _KINDS = {kind.__name__: kind for kind in get_args(Event)}
+_TEXT_KEYS: dict[type, str] = {Notice: "text", Failed: "message"}
 
 
-class Tally:
+class ProgressCounter:
     """Progress through a known number of like items."""
 
     def __init__(self, stage: str, total: int) -> None:
@@ -71,7 +74,7 @@ class Tally:
         return Progress(self.stage, self.done / self.total, seconds_each * (self.total - self.done))
 
 
-def outcome_of(job: Job[Result], hear: Callable[[Notice | Progress], None] = lambda event: None) -> Result:
+def run_to_end(job: Job[Result], hear: Callable[[Notice | Progress], None] = lambda event: None) -> Result:
     """Run a job to its end."""
     while True:
         try:
@@ -82,9 +85,19 @@ def outcome_of(job: Job[Result], hear: Callable[[Notice | Progress], None] = lam
 
 
 def encode_event(request_id: int, event: Event) -> str:
-    return json.dumps({"id": request_id, "event": type(event).__name__, **asdict(event)}, default=str) + "\n"
+    """One line of JSON. The class's name is the event's name on the wire."""
+    content = {"id": request_id, "event": type(event).__name__, **vars(event)}
+    text = content.get(_TEXT_KEYS.get(type(event), ""))
+    if isinstance(text, Message) and any(isinstance(hint, Hint) for hint in text.hints):
+        hints = [asdict(hint) if isinstance(hint, Hint) else hint for hint in text.hints]
+        content |= {"cause": text.cause, "hints": hints}  # for a reader that spells settings its own way
+    return json.dumps(content, default=str) + "\n"
 
 
 def decode_event(line: str | bytes) -> tuple[int, Event]:
     content = json.loads(line)
-    return content.pop("id"), _KINDS[content.pop("event")](**content)
+    request_id, kind = content.pop("id"), _KINDS[content.pop("event")]
+    if "hints" in content:
+        hints = (Hint(**hint) if isinstance(hint, dict) else hint for hint in content.pop("hints"))
+        content[_TEXT_KEYS[kind]] = Message(content.pop("cause"), *hints)
+    return request_id, kind(**content)

@@ -14,7 +14,7 @@ from typing import Literal
 from platformdirs import user_cache_path
 
 from .nvidia import newest_card
-from .processes import last_words, run_briefly
+from .processes import run_briefly, stderr_tail
 
 TRIAL_MODULE = "nerfsmith.backend.jobs.doctor.trial"
 PATIENCE_SECONDS = 600
@@ -32,7 +32,7 @@ def run_trial(arch: Literal["cpu", "cuda"]) -> Outcome:
     """In a process of its own, which a bad driver may crash."""
     ended = run_briefly([sys.executable, "-P", "-m", TRIAL_MODULE, arch], PATIENCE_SECONDS)
     if ended.returncode:
-        outcome = Outcome(arch.upper(), fault=last_words(ended))
+        outcome = Outcome(arch.upper(), fault=stderr_tail(ended))
     else:
         outcome = Outcome(**json.loads(ended.stdout.splitlines()[-1]))
     if arch == "cuda" and not outcome.absent:

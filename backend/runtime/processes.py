@@ -35,7 +35,7 @@ def run_briefly(command: Command, seconds: float) -> subprocess.CompletedProcess
         return subprocess.CompletedProcess(command, 1, "", f"Cannot start {command[0]}: {error.strerror}")
 
 
-def last_words(ended: subprocess.CompletedProcess[str]) -> str:
+def stderr_tail(ended: subprocess.CompletedProcess[str]) -> str:
     lines = ended.stderr.strip().splitlines()
     return lines[-1].rstrip(".") if lines else f"It ended with exit code {ended.returncode}"
 

@@ -13,7 +13,7 @@ PIXELS_AT_ONCE = 1 << 25  # comparing a frame with its truth takes about 60 byte
 
 
 @contextmanager
-def backlog(cameras: list[Camera]) -> Iterator[Callable[..., None]]:
+def frame_pool(cameras: list[Camera]) -> Iterator[Callable[..., None]]:
     """Yields `submit(function, *arguments)`, which waits if the threads fall behind. Their errors are raised here."""
     largest = max(camera.width * camera.height for camera in cameras)
     threads = max(1, min(torch.get_num_threads(), PIXELS_AT_ONCE // largest))

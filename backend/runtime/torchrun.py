@@ -15,14 +15,14 @@ from torch import distributed
 
 from ...datasets.errors import UserError
 from .environment import place_in_torchrun
-from .process_group import ALONE, Team, TeamError
+from .process_group import SINGLE_PROCESS, ProcessGroup, ProcessGroupError
 
 PATIENCE = timedelta(days=14)  # one may wait for another's whole training. A death is noticed at once all the same
 # Whoever drops a finished exchange last frees its tensors. If that is gloo's thread while Python exits, it aborts.
 _latest: deque[Any] = deque(maxlen=4)
 
 
-class Torchrun(Team):
+class TorchrunGroup(ProcessGroup):
     def _exchange(self, message: dict[str, Any]) -> list[dict[str, Any]]:
         """As JSON, since torch's own functions for objects unpickle whatever they receive."""
         text = json.dumps(message, default=str).encode()
@@ -34,36 +34,36 @@ class Torchrun(Team):
 
     def _all_gather(self, own: torch.Tensor) -> torch.Tensor:
         everyone = own.new_empty(self.size, len(own))
-        with in_touch():
+        with collective_errors():
             _latest.append(distributed.all_gather(list(everyone), own, async_op=True))
             _latest[-1].wait()
         return everyone
 
 
 @cache
-def join_team() -> Team:
+def join_process_group() -> ProcessGroup:
     """Alone, unless torchrun has started several."""
     rank, size = place_in_torchrun()
     if size == 1:
-        return ALONE
+        return SINGLE_PROCESS
     if gpus := torch.cuda.device_count():
         _keep_own_gpu(gpus)
     if not distributed.is_initialized():
         backend = "cpu:gloo,cuda:nccl" if gpus and distributed.is_nccl_available() else "gloo"
-        with in_touch():
+        with collective_errors():
             distributed.init_process_group(backend, timeout=PATIENCE)
         atexit.register(distributed.destroy_process_group)
-    return Torchrun(rank, size)
+    return TorchrunGroup(rank, size)
 
 
 @contextmanager
-def in_touch() -> Iterator[None]:
+def collective_errors() -> Iterator[None]:
     """Around calls that need the other processes."""
     try:
         yield
     except RuntimeError as error:
         cause = str(error).partition("] ")[2].partition(". ")[0] or str(error).partition("\n")[0]
-        raise TeamError(f"Another process of this job has ended or cannot be reached ({cause}).") from error
+        raise ProcessGroupError(f"Another process of this job has ended or cannot be reached ({cause}).") from error
 
 
 def _keep_own_gpu(count: int) -> None:

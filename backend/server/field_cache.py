@@ -5,20 +5,20 @@ from pathlib import Path
 
 from ..config.train import Device
 from ..render.renderer import Renderer
-from ..render.viewport import Viewer
+from ..render.viewport import ViewportRenderer
 from ..runs.run import FIELD, Run
 from ..runtime.devices import Hardware, select_hardware
 
 FIELDS_KEPT = 4
 
 
-class Viewers:
+class FieldCache:
     def __init__(self) -> None:
-        self.live: Viewer | None = None
+        self.live: ViewportRenderer | None = None
         self.pinned: Hardware | None = None  # a running job's, as the kernels run on one device at a time
-        self._loaded: OrderedDict[Path, tuple[object, Viewer]] = OrderedDict()
+        self._loaded: OrderedDict[Path, tuple[object, ViewportRenderer]] = OrderedDict()
 
-    def of(self, folder: Path, device: Device) -> Viewer:
+    def of(self, folder: Path, device: Device) -> ViewportRenderer:
         if self.live and self.live.run.folder.resolve() == folder.resolve():
             return self.live
         hardware, file = self.pinned or select_hardware(device), folder / FIELD
@@ -29,7 +29,7 @@ class Viewers:
             if len(self._loaded) == FIELDS_KEPT:
                 self._loaded.popitem(last=False)
             run = Run.open(folder)
-            viewer = Viewer(run, Renderer.of(run, hardware))
+            viewer = ViewportRenderer(run, Renderer.of(run, hardware))
         self._loaded[folder] = version, viewer
         return viewer
 

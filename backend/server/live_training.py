@@ -12,69 +12,71 @@ from ..core.field import Field
 from ..protocol.requests import Train, TrainFurther
 from ..protocol.results import Trained
 from ..render.renderer import Renderer
-from ..render.viewport import Glimpses, Viewer
+from ..render.viewport import PreviewTimer, ViewportRenderer
 from ..runs.run import Run
 from ..runtime.devices import select_hardware
-from ..runtime.events import Glimpse, Job
+from ..runtime.events import Job, Preview
 from ..train.job import train
-from .field_cache import Viewers
-from .request_queue import JOB_RANK, Inbox, Ticket
+from .field_cache import FieldCache
+from .request_queue import JOB_RANK, QueuedRequest, RequestQueue
 
-GLIMPSE_SECONDS = 1.0  # apart, at least
+PREVIEW_SECONDS = 1.0  # apart, at least
 PAUSE_POLL_SECONDS = 0.1
 
 
 @dataclass
 class LiveTraining:
-    ticket: Ticket
-    inbox: Inbox
-    viewers: Viewers
-    answer: Callable[[Ticket], None]
-    announce: Callable[[Glimpse], None]
-    folder: Path  # for the glimpses' files
+    queued: QueuedRequest
+    queue: RequestQueue
+    field_cache: FieldCache
+    answer: Callable[[QueuedRequest], None]
+    announce: Callable[[Preview], None]
+    folder: Path  # for the previews' files
 
     def __post_init__(self) -> None:
-        self._glimpses = Glimpses(GLIMPSE_SECONDS)
-        self._glimpse_numbers = count()
+        self._previews = PreviewTimer(PREVIEW_SECONDS)
+        self._preview_numbers = count()
 
     def train(self, request: Train) -> Job[Trained | None]:
-        self.viewers.make_room()
+        self.field_cache.make_room()
         try:
-            return (yield from train(request, self._should_stop, attend=self._attend, scoring=True))
+            return (yield from train(request, self._should_stop, on_step=self._on_step, scoring=True))
         finally:
-            self.viewers.live = self.viewers.pinned = None
+            self.field_cache.live = self.field_cache.pinned = None
 
     def _should_stop(self) -> bool:
-        return self.inbox.closed or self.ticket.stopped
+        return self.queue.closed or self.queued.stopped
 
-    def _attend(self, run: Run, field: Field) -> float:
+    def _on_step(self, run: Run, field: Field) -> float:
         started, busy = time.monotonic(), False
         viewer = self._viewer(run, field)
-        if self._glimpses.due:
-            self._glimpse(viewer)
+        if self._previews.due:
+            self._send_preview(viewer)
             busy = True
-        while ticket := self.inbox.take(up_to=JOB_RANK):
-            self.answer(ticket)
+        while queued := self.queue.take(up_to=JOB_RANK):
+            self.answer(queued)
             busy = True
-        while self.ticket.paused and not self._should_stop():
-            if ticket := self.inbox.take(wait=PAUSE_POLL_SECONDS):
-                self.answer(ticket)
+        while self.queued.paused and not self._should_stop():
+            if queued := self.queue.take(wait=PAUSE_POLL_SECONDS):
+                self.answer(queued)
             busy = True
         return time.monotonic() - started if busy else 0.0
 
-    def _viewer(self, run: Run, field: Field) -> Viewer:
-        viewers = self.viewers
-        if viewers.live is None or viewers.live.renderer.field is not field:
-            viewers.pinned = select_hardware(run.config.settings.device)
-            viewers.live = Viewer(run, Renderer(field, run.config.space, viewers.pinned))
-        return viewers.live
+    def _viewer(self, run: Run, field: Field) -> ViewportRenderer:
+        field_cache = self.field_cache
+        if field_cache.live is None or field_cache.live.renderer.field is not field:
+            field_cache.pinned = select_hardware(run.config.settings.device)
+            field_cache.live = ViewportRenderer(run, Renderer(field, run.config.space, field_cache.pinned))
+        return field_cache.live
 
-    def _glimpse(self, viewer: Viewer) -> None:
-        frame, split = self._glimpses.take(viewer)
-        path = self.folder / f"glimpse-{self.ticket.id}-{next(self._glimpse_numbers)}.npy"
+    def _send_preview(self, viewer: ViewportRenderer) -> None:
+        frame, split = self._previews.take(viewer)
+        path = self.folder / f"preview-{self.queued.id}-{next(self._preview_numbers)}.npy"
         with suppress(OSError):  # a lost preview must not end training
             frame.write(path)
-            self.announce(Glimpse(str(path), split != "train", viewer.frame.outline(viewer.run.config.settings.preset)))
+            self.announce(
+                Preview(str(path), split != "train", viewer.frame.description(viewer.run.config.settings.preset))
+            )
 
 
 def resumed(request: TrainFurther) -> Train:

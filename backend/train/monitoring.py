@@ -25,7 +25,7 @@ TOO_FAINT = 1e-3  # an empty picture's error under which nothing can be told, as
 HOPELESS_STEPS, SUSPECT_STEPS = 1000, 200
 
 
-class Health:
+class CollapseMonitor:
     def __init__(self, state: State, step: int) -> None:
         self.was_good = bool(state.get("was_good", False))
         self.last_fitting_step = int(state.get("last_fitting_step", step))
@@ -73,7 +73,7 @@ VIEWS, RAYS = 4, 4096
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutRays:
     rays: Rays
     colours: Tensor  # [rays, 3], on the background
     background: Tensor  # [3]

@@ -14,29 +14,29 @@ from ..io.images import on_background
 from ..protocol.requests import Train
 from ..protocol.results import Trained
 from ..render.renderer import Renderer
-from ..render.viewport import Glimpses, Viewer
+from ..render.viewport import PreviewTimer, ViewportRenderer
 from ..runs.run import Run
 from ..runtime.devices import select_hardware
 from ..runtime.events import Job, Notice, Progress
-from ..runtime.process_group import ALONE, Team
+from ..runtime.process_group import SINGLE_PROCESS, ProcessGroup
 from .job import train
 
 PICTURE_SECONDS = 15.0
 SCALARS = {"psnr": "psnr/training", "held_out_psnr": "psnr/held_out", "rays_per_second": "rays_per_second"}
 
 
-def train_with_board(
+def train_with_tensorboard(
     request: Train,
     folder: Path | None,
     stop_requested: Callable[[], bool],
     started: float | None = None,
-    team: Team = ALONE,
+    group: ProcessGroup = SINGLE_PROCESS,
 ) -> Job[Trained | None]:
     """As `train`. With no `folder`, nothing is logged."""
-    if folder is None or not team.leads:
-        return (yield from train(request, stop_requested, started, team=team))
-    board = Board(folder)
-    with closing(board), closing(train(request, stop_requested, started, board.attend, True, team)) as job:
+    if folder is None or not group.is_main:
+        return (yield from train(request, stop_requested, started, group=group))
+    board = TensorBoardLogger(folder)
+    with closing(board), closing(train(request, stop_requested, started, board.on_step, True, group)) as job:
         while True:
             try:
                 event = next(job)
@@ -46,19 +46,21 @@ def train_with_board(
             yield event
 
 
-class Board:
+class TensorBoardLogger:
     def __init__(self, folder: Path) -> None:
         if find_spec("tensorboard") is None:
             raise UserError("TensorBoard is not installed. Run `pip install tensorboard`, or leave --tensorboard out.")
         with writing_to(folder):  # without making it: it may lie in a run's folder, which must start empty
             TemporaryFile(dir=next(place for place in (folder, *folder.absolute().parents) if place.exists())).close()
-        self.folder, self.glimpses = folder, Glimpses(PICTURE_SECONDS)
+        self.folder, self.previews = folder, PreviewTimer(PICTURE_SECONDS)
         self.writer: Any = None
-        self.viewer: Viewer | None = None
+        self.viewer: ViewportRenderer | None = None
 
-    def attend(self, run: Run, field: Field) -> float:
+    def on_step(self, run: Run, field: Field) -> float:
         if self.viewer is None:
-            self.viewer = Viewer(run, Renderer(field, run.config.space, select_hardware(run.config.settings.device)))
+            self.viewer = ViewportRenderer(
+                run, Renderer(field, run.config.space, select_hardware(run.config.settings.device))
+            )
         return 0.0
 
     def hear(self, event: Notice | Progress) -> None:
@@ -72,8 +74,8 @@ class Board:
         for name, tag in SCALARS.items():
             if (value := getattr(event, name)) is not None:
                 self.writer.add_scalar(tag, value, event.step)
-        if self.viewer and (self.glimpses.due or event.fraction == 1):
-            frame, split = self.glimpses.take(self.viewer)
+        if self.viewer and (self.previews.due or event.fraction == 1):
+            frame, split = self.previews.take(self.viewer)
             picture = on_background(frame.rgba, self.viewer.run.config.space.background)
             self.writer.add_image(f"{split}_view", picture, event.step, dataformats="HWC")
 

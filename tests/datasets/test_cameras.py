@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nerfsmith.datasets.cameras import Camera, focus_of, look_at, similarity_from
+from nerfsmith.datasets.cameras import Camera, focus_point, look_at, similarity_from
 
 POSE = look_at(np.array([0.0, -4.0, 0.0]), np.zeros(3))
 POINTS = np.array([[0.3, 0.1, -0.2], [-0.5, 0.4, 0.6]])
@@ -36,7 +36,7 @@ def test_looking_straight_down_is_still_a_rotation():
 def test_the_focus_is_where_the_cameras_aim():
     target = np.array([12.0, 13.0, 5.0])
     cameras = [Camera.from_angle(look_at(target + 9 * offset, target), 8, 8, 1.0) for offset in POINTS]
-    assert focus_of(cameras) == pytest.approx(target)
+    assert focus_point(cameras) == pytest.approx(target)
 
 
 @pytest.mark.parametrize("lens", [{}, {"orthographic": True}, {"distortion": (-0.2, 0.05, 0.01, -0.02)}])

@@ -146,7 +146,7 @@ def test_only_an_earlier_conversion_is_replaced_and_only_when_asked(shoot, tmp_p
         with pytest.raises(UserError, match=cause):
             convert(*arguments, "colmap", **options)
     (out / "transforms.json").write_text("mine")
-    with pytest.raises(UserError, match=r"transforms\.json was not written by nerfsmith"):
+    with pytest.raises(UserError, match=r"transforms\.json is in the way, and was not written by nerfsmith"):
         convert(source, out, "nerfstudio", overwrite=True)
     (out / "transforms.json").rename(out / "mine.txt")
     record = json.loads((out / "convert.record").read_text())
@@ -155,7 +155,7 @@ def test_only_an_earlier_conversion_is_replaced_and_only_when_asked(shoot, tmp_p
     assert (out / "mine.txt").read_text() == "mine" and (source / "images/00.png").exists()
     (out / "train").rmdir()
     (out / "train").symlink_to(source)
-    with pytest.raises(UserError, match="train is a link that leads out"):
+    with pytest.raises(UserError, match=r"lead out of the folder, by way of .*train"):
         convert(source, out, "blender", overwrite=True)
 
 

@@ -131,7 +131,7 @@ def test_a_truncated_test_image_is_refused_before_training(shoot, tmp_path, kept
 CAPPED = """
 import resource, sys
 from pathlib import Path
-from nerfsmith.backend.reading import read_dataset
+from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.datasets.errors import UserError
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**27,) * 2)

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from nerfsmith.datasets.errors import UserError
-from nerfsmith.datasets.files import MAX_JSON_BYTES, locked, read_json, remove_drafts, replacing
+from nerfsmith.datasets.files import MAX_JSON_BYTES, locked, read_json, remove_temp_files, replacing
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
@@ -41,9 +41,9 @@ def test_a_lock_keeps_others_out_until_its_process_is_killed_and_its_drafts_can_
             pass
         holder.kill()
     with locked(tmp_path):
-        remove_drafts(tmp_path, of={"a [1].b.png"})
+        remove_temp_files(tmp_path, of={"a [1].b.png"})
         assert {path.name for path in tmp_path.glob("*.partial*")} == {mine.name, f".plain.{holder.pid}.partial"}
-        remove_drafts(tmp_path)
+        remove_temp_files(tmp_path)
     assert list(tmp_path.iterdir()) == [mine]
 
 

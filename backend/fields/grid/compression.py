@@ -11,7 +11,7 @@ import zstandard
 from torch import Tensor
 
 from ...core.field import State
-from ...data.visual_hull import Voxels
+from ...data.visual_hull import VoxelMask
 from ...runtime.kernels import Bytes, Floats, Ints, Static
 from .bitsets import BRICK, flags_from
 from .occupancy import Layout, has_bit
@@ -80,7 +80,7 @@ def _unpack_layout(state: State, device: torch.device) -> Layout:
     if "occupied" in state:  # version 1
         shape = state["shape"].tolist()
         occupied = np.unpackbits(state["occupied"].numpy(), count=int(np.prod(shape))).view(bool).reshape(shape)
-        return Layout.of(Voxels(torch.from_numpy(occupied).to(device), low, cell))
+        return Layout.of(VoxelMask(torch.from_numpy(occupied).to(device), low, cell))
     cells = _decompress(state["cells"], 8 * int(state["blocks"].prod())).view(torch.int64)
     return Layout(cells.view(state["blocks"].tolist()).to(device), low, cell, bool(state["contracted"]))
 

@@ -13,7 +13,7 @@ import quadrants as qd
 import torch
 from torch import Tensor
 
-from ...core.field import Batch, Rendered
+from ...core.field import Batch, RenderOutput
 from ...core.optimisers import Adam
 from ...core.rays import Rays
 from ...data.pixel_samplers import NEIGHBOURS
@@ -35,7 +35,7 @@ class RayByRay:
         self.shader, self.width = shader, shader.shape[1]
         self.adam = Adam({"shader": shader}, BETA2, EPSILON)
 
-    def draw(self, volume: Volume, rays: Rays, stride: Stride) -> Rendered:
+    def draw(self, volume: Volume, rays: Rays, stride: Stride) -> RenderOutput:
         return draw_in_step(volume, self.shader, rays, stride)
 
     def learn(self, volume: Volume, batch: Batch, offsets: Tensor, step: Step) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from torch import Tensor
 
-from ...core.field import Batch, Rendered
+from ...core.field import Batch, RenderOutput
 from ...core.rays import Rays
 from .marching import Stride
 from .updates import Penalties, Rates
@@ -30,7 +30,7 @@ class Step:
 
 
 class Engine(Protocol):
-    def draw(self, volume: Volume, rays: Rays, stride: Stride) -> Rendered: ...
+    def draw(self, volume: Volume, rays: Rays, stride: Stride) -> RenderOutput: ...
 
     def learn(self, volume: Volume, batch: Batch, offsets: Tensor, step: Step) -> Tensor:
         """Step the volume and the shader. Returns each ray's mean squared colour error."""

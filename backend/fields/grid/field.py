@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from ....datasets.cameras import Array
-from ...core.field import Batch, Rendered, State, prefixed, section
+from ...core.field import Batch, RenderOutput, State, prefixed, section
 from ...core.rays import Rays
-from ...data.visual_hull import Voxels, cube_side
+from ...data.visual_hull import VoxelMask, cube_side
 from ...runtime.devices import Hardware
 from .bitsets import BRICK
 from .colour_mlp import create_shader, restore_shader, shader_state
@@ -93,7 +93,7 @@ class GridField:
     @classmethod
     def create(
         cls,
-        start: Voxels,
+        start: VoxelMask,
         contracted: bool,
         schedule: Schedule,
         hardware: Hardware,
@@ -137,7 +137,7 @@ class GridField:
     def is_finite(self) -> bool:
         return self.volume.is_finite() and bool(self.shader.isfinite().all())
 
-    def economise(self) -> str | None:
+    def reduce_memory(self) -> str | None:
         if self.sizes.batch <= SMALLEST_BATCH:
             return None
         batch, rows = self.sizes.batch // 2, max(self.sizes.max_rows // 2, self.volume.layout.rows)
@@ -173,7 +173,7 @@ class GridField:
         self._recent_error.lerp_(torch.stack([errors @ odds_undone, odds_undone.sum()]), RECENT_SHARE)
         return errors
 
-    def render(self, rays: Rays) -> Rendered:
+    def render(self, rays: Rays) -> RenderOutput:
         return self.engine.draw(self.volume, rays, self.stride)
 
     def density(self, points: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import quadrants as qd
 import torch
 from torch import Tensor, nn
 
-from ...core.field import Batch, Rendered
+from ...core.field import Batch, RenderOutput
 from ...core.optimisers import NetworkOptimiser, precision_context
 from ...core.rays import Rays
 from ...runtime.kernels import Floats
@@ -39,12 +39,12 @@ class BatchByBatch(nn.Module):
         self.gradients: Gradients | None = None
 
     @torch.no_grad()
-    def draw(self, volume: Volume, rays: Rays, stride: Stride) -> Rendered:
+    def draw(self, volume: Volume, rays: Rays, stride: Stride) -> RenderOutput:
         inputs, depths = trace(volume, rays, rays.packed.new_full((len(rays),), 0.5), stride)
         opacity, colour = inputs[:, LAST].clone(), inputs.new_zeros(len(rays), 3)
         for hits in opacity.nonzero()[:, 0].split(SHADED_AT_ONCE):
             colour.index_copy_(0, hits, self._shade(inputs.index_select(0, hits)))
-        return Rendered(colour * opacity[:, None], opacity, depths)
+        return RenderOutput(colour * opacity[:, None], opacity, depths)
 
     def learn(self, volume: Volume, batch: Batch, offsets: Tensor, step: Step) -> Tensor:
         if self.gradients is None or len(self.gradients.density) != volume.layout.rows:

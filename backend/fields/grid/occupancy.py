@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ....datasets.cameras import Array
-from ...data.visual_hull import Voxels
+from ...data.visual_hull import VoxelMask
 from ...runtime.kernels import Bytes, Ints, vectors
 from .bitsets import (
     BIT_STRIDES,
@@ -65,7 +65,7 @@ class Layout:
         self._occupy(cells)
 
     @classmethod
-    def of(cls, voxels: Voxels, contracted: bool = False) -> Self:
+    def of(cls, voxels: VoxelMask, contracted: bool = False) -> Self:
         return cls(cells_from(voxels.occupied), voxels.low, voxels.cell, contracted)
 
     def used_vertices(self) -> Tensor:

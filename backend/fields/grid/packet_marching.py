@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ...core.contraction import MOST_PIECES
-from ...core.field import Rendered
+from ...core.field import RenderOutput
 from ...core.rays import Rays
 from ...runtime.kernels import Floats, Fours, Ints, Static, vectors
 from .bitsets import BRICK
@@ -61,7 +61,7 @@ class Bundles:
     counting: Ints  # the places in it whose samples have weight
 
 
-def draw_in_step(volume: Volume, shader: Tensor, rays: Rays, stride: Stride) -> Rendered:
+def draw_in_step(volume: Volume, shader: Tensor, rays: Rays, stride: Stride) -> RenderOutput:
     colours, depths = rays.packed.new_empty(len(rays), 4), rays.packed.new_empty(len(rays))
     if len(rays):
         slots = min(TRACKS_A_THREAD * torch.get_num_threads(), -(-len(rays) // BUNDLE)) * BUNDLE
@@ -71,7 +71,7 @@ def draw_in_step(volume: Volume, shader: Tensor, rays: Rays, stride: Stride) -> 
         bundles = Bundles(lanes, lanes.view(-1, WIDTH), floats(slots, WIDTH), *lists, *samples)
         tables = volume.layout.index, volume.log_density, volume.features, shader
         _kernel(shader.shape[1])(shader.shape[1], *tables, stride, rays.packed.flatten(), bundles, colours, depths)
-    return Rendered(colours[:, :3], colours[:, 3], depths)
+    return RenderOutput(colours[:, :3], colours[:, 3], depths)
 
 
 @qd.func

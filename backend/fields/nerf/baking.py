@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from ...core.scene_space import SceneSpace
-from ...data.visual_hull import Voxels
-from ...runtime.events import Job, Tally
+from ...data.visual_hull import VoxelMask
+from ...runtime.events import Job, ProgressCounter
 from ..grid.occupancy import Layout
 from ..grid.voxel_grid import Volume, refined
 from .model import CoarseAndFine
@@ -21,7 +21,7 @@ def bake_guide(model: CoarseAndFine, space: SceneSpace, device: torch.device) ->
     """Find the occupied cells on a coarse lattice, then sample those and their neighbours twice as finely."""
     low, high = np.array(space.low), np.array(space.high)
     cell = float((high - low).max()) / SEARCH_CELLS
-    rough = yield from _bake(model, Layout.of(Voxels.filling(low, high, cell, device)), "Finding the surface")
+    rough = yield from _bake(model, Layout.of(VoxelMask.filling(low, high, cell, device)), "Finding the surface")
     if not rough.layout.cells.any():
         return rough
     return (yield from _bake(model, refined(rough.layout, cell / 2), "Refining the surface"))
@@ -32,10 +32,10 @@ def _bake(model: CoarseAndFine, layout: Layout, stage: str) -> Job[Volume]:
     dense = torch.zeros_like(volume.log_density, dtype=torch.bool)
     used = layout.used_rows()
     parts, points = used.split(POINTS_AT_ONCE), layout.positions(used).split(POINTS_AT_ONCE)
-    tally = Tally(stage, len(parts))
+    counter = ProgressCounter(stage, len(parts))
     for rows, some in zip(parts, points, strict=True):
         density = model.density(some)
         volume.log_density[rows], dense[rows] = density.clamp_min(FLOOR).log(), density > FAINTEST
-        yield tally.advance()
+        yield counter.advance()
     layout.keep_cells_around(dense, margin=True)
     return volume

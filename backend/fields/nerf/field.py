@@ -8,7 +8,7 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from ...core.field import Batch, Rendered, State, prefixed, section
+from ...core.field import Batch, RenderOutput, State, prefixed, section
 from ...core.optimisers import NetworkOptimiser
 from ...core.rays import Rays
 from ...runtime.devices import Hardware
@@ -62,13 +62,13 @@ class NerfField:
         sums = [parameter.sum() for parameter in self.model.parameters()]
         return bool(torch.stack(sums).isfinite().all()) and (self.guide is None or self.guide.is_finite())
 
-    def economise(self) -> str | None:
+    def reduce_memory(self) -> str | None:
         if isinstance(self.guide, GridField):
-            return self.guide.economise()
+            return self.guide.reduce_memory()
         if self._rays_at_once() < 2 * FEWEST_RAYS_AT_ONCE:
             return None
         self.samples_at_once //= 2
-        self.optimiser.replay.forget()
+        self.optimiser.graph_runner.forget()
         return f"The networks now take {self._rays_at_once()} rays at a time. The result is the same."
 
     def checkpoint_bytes(self) -> int:
@@ -117,7 +117,7 @@ class NerfField:
         return (torch.cat(errors),)
 
     @torch.no_grad()
-    def render(self, rays: Rays) -> Rendered:
+    def render(self, rays: Rays) -> RenderOutput:
         if isinstance(self.guide, GridField):  # a live preview, before the networks have begun
             return self.guide.render(rays)
         out = rays.packed.new_zeros(len(rays), 5)
@@ -130,7 +130,7 @@ class NerfField:
                 fine = self.model(some[part], spans[part])[-1]
                 out[start + part] = torch.column_stack([fine.colour, fine.opacity, (fine.weights * fine.t).sum(1)])
         opacity = out[:, 3] if self.recipe.white_background else torch.ones_like(out[:, 3])
-        return Rendered(out[:, :3], opacity, out[:, 4] / out[:, 3].clamp_min(1e-10))
+        return RenderOutput(out[:, :3], opacity, out[:, 4] / out[:, 3].clamp_min(1e-10))
 
     @torch.no_grad()
     def density(self, points: Tensor) -> Tensor:

@@ -11,71 +11,73 @@ import torch
 from torch import Tensor, distributed
 
 from ....datasets.errors import UserError
-from ...core.cuda_graph import Replay
+from ...core.cuda_graph import CudaGraphRunner
 from ...core.field import Field
 from ...runtime.devices import select_hardware
-from ...runtime.errors import within_memory
-from ...runtime.events import outcome_of
-from ...runtime.process_group import Team
-from ...runtime.torchrun import in_touch
+from ...runtime.errors import retry_on_out_of_memory
+from ...runtime.events import run_to_end
+from ...runtime.process_group import ProcessGroup
+from ...runtime.torchrun import collective_errors
 from .field import NerfField
 from .model import CoarseAndFine
 from .recipes import Recipe
 
 
-def lead(field: Field, team: Team) -> None:
+def lead(field: Field, group: ProcessGroup) -> None:
     """From now on the field's steps are shared with the others, who `assist` until the leader gathers None."""
     assert isinstance(field, NerfField)
-    if field.recipe.rays < team.size:
-        raise UserError(f"A step has {field.recipe.rays} rays, too few for {team.size} processes. Raise --rays.")
-    team.gather({"recipe": asdict(field.recipe), "mixed": field.model.mixed, "device": field.hardware.device.type})
-    field.shared_step = Sharing(field, team).lead_step
+    if field.recipe.rays < group.size:
+        raise UserError(f"A step has {field.recipe.rays} rays, too few for {group.size} processes. Raise --rays.")
+    group.gather({"recipe": asdict(field.recipe), "mixed": field.model.mixed, "device": field.hardware.device.type})
+    field.shared_step = Sharing(field, group).lead_step
 
 
-def assist(team: Team) -> None:
-    if plan := team.gather()[0]:
+def assist(group: ProcessGroup) -> None:
+    if plan := group.gather()[0]:
         hardware = select_hardware(plan["device"])
         model = CoarseAndFine(Recipe(**plan["recipe"]), plan["mixed"], torch.Generator(hardware.device))
-        sharing = Sharing(NerfField(model, None, hardware), team)
-        while widths := team.gather()[0]:
+        sharing = Sharing(NerfField(model, None, hardware), group)
+        while widths := group.gather()[0]:
             sharing.summed(widths)
 
 
 class Sharing:
-    def __init__(self, field: NerfField, team: Team) -> None:
-        self.field, self.team, self.replay = field, team, Replay(field.hardware.device)
+    def __init__(self, field: NerfField, group: ProcessGroup) -> None:
+        self.field, self.group, self.graph_runner = field, group, CudaGraphRunner(field.hardware.device)
         self.parameters = list(field.model.parameters())
         self.sizes = [parameter.numel() for parameter in self.parameters]
-        self.rows = -(-field.recipe.rays // team.size)  # of a share, which is padded to this
+        self.rows = -(-field.recipe.rays // group.size)  # of a share, which is padded to this
 
     def lead_step(self, rate: float, *inputs: Tensor) -> Tensor:
-        table, size = torch.cat(inputs, 1), self.team.size
+        table, size = torch.cat(inputs, 1), self.group.size
         padded = torch.nn.functional.pad(table, (0, 0, 0, self.rows * size - len(table)))
         shares = list(padded.view(self.rows, size, -1).transpose(0, 1).contiguous())
         widths = [tensor.shape[1] for tensor in inputs]
-        self.team.gather(widths)
+        self.group.gather(widths)
         return self.field.optimiser.step(self._adopt, rate, self.summed(widths, shares))[0]
 
     def summed(self, widths: list[int], shares: list[Tensor] | None = None) -> Tensor:
         """Everyone calls this together. The leader gives the shares, and gets the gradients and then the errors."""
-        with in_touch(), torch.no_grad():
+        with collective_errors(), torch.no_grad():
             weights = torch.cat([parameter.flatten() for parameter in self.parameters])
             share = weights.new_empty(self.rows, sum(widths))
             distributed.broadcast(weights, 0)
             distributed.scatter(share, shares, 0)
             for parameter, values in zip(self.parameters, weights.split(self.sizes), strict=True):
                 parameter.copy_(values.view_as(parameter))
-        inputs = share[: len(self.team.share(range(self.field.recipe.rays)))].split(widths, 1)
-        (total,) = outcome_of(within_memory(lambda: self.replay(self._gradients, *inputs), self._economise))
-        self.team.gather()  # where the others learn that one has failed
-        with in_touch():
+        inputs = share[: len(self.group.shard(range(self.field.recipe.rays)))].split(widths, 1)
+        (total,) = run_to_end(
+            retry_on_out_of_memory(lambda: self.graph_runner(self._gradients, *inputs), self._reduce_memory)
+        )
+        self.group.gather()  # where the others learn that one has failed
+        with collective_errors():
             distributed.reduce(total, 0)
         return total
 
     def _gradients(self, *inputs: Tensor) -> tuple[Tensor]:
         self.field.model.zero_grad()
         errors = inputs[0].new_zeros(self.field.recipe.rays)
-        errors[self.team.rank :: self.team.size] = self.field.backward(*inputs)[0]
+        errors[self.group.rank :: self.group.size] = self.field.backward(*inputs)[0]
         gradients = [parameter.grad.flatten() for parameter in self.parameters if parameter.grad is not None]
         return (torch.cat([*gradients, errors]),)
 
@@ -85,8 +87,8 @@ class Sharing:
             parameter.grad = gradient.view_as(parameter)
         return (errors,)
 
-    def _economise(self) -> str:
-        self.replay.forget()
-        if (economy := self.field.economise()) is None:
+    def _reduce_memory(self) -> str:
+        self.graph_runner.forget()
+        if (economy := self.field.reduce_memory()) is None:
             raise UserError("Out of memory. Close other programs, or use more processes or fewer --rays.")
         return economy

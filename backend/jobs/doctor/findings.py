@@ -16,7 +16,7 @@ from ...config.train import Device
 from ...runtime.events import Job, Progress
 from ...runtime.gpu_check import run_trial
 from ...runtime.nvidia import newest_card
-from ...runtime.processes import last_words, run_briefly
+from ...runtime.processes import run_briefly, stderr_tail
 from ..capture import OLDEST_BLENDER, blender_command
 
 # What Blender loads on Linux, with Debian's package for each. EEVEE and Workbench need the last without a screen.
@@ -112,7 +112,7 @@ def _blender(named: Path | None) -> Finding:
     ended = run_briefly([program, "-P", "-c", BPY_VERSION] if is_module else [program, "--version"], 120)
     found = re.search(r"^Blender ((\d+)\.(\d+).*)", ended.stdout, re.MULTILINE)
     if found is None:
-        return Finding("Blender", f"Cannot run {where}: {last_words(ended)}.", "problem")
+        return Finding("Blender", f"Cannot run {where}: {stderr_tail(ended)}.", "problem")
     if (int(found[2]), int(found[3])) < OLDEST_BLENDER:
         return Finding("Blender", f"{found[1]}, {where}, is too old. Use 4.2 or later.", "problem")
     return Finding("Blender", f"{found[1]}, {where}")

@@ -11,7 +11,7 @@ from torch import Tensor
 from ....datasets.cameras import Array, Camera, similarity_from
 from ...core.rays import Rays
 from ...render.renderer import Renderer
-from ...runtime.events import Job, Tally
+from ...runtime.events import Job, ProgressCounter
 
 PROBE_VIEWS, PROBE_PIXELS = 8, 32
 PADDING = 3  # empty samples on every side, so that surfaces close
@@ -19,7 +19,7 @@ POINTS_AT_ONCE = 1 << 19
 
 
 @dataclass(frozen=True)
-class Lattice:
+class DensityGrid:
     density: NDArray[np.float32]  # [x, y, z]
     low: Array  # [3]: where the first sample is
     spacing: float
@@ -30,7 +30,7 @@ class Lattice:
         return similarity_from(self.spacing, self.low)
 
 
-def sample_lattice(renderer: Renderer, cameras: list[Camera], resolution: int) -> Job[Lattice]:
+def sample_density_grid(renderer: Renderer, cameras: list[Camera], resolution: int) -> Job[DensityGrid]:
     """`cameras` are the training ones, in the dataset's frame."""
     seen = _surface_points(renderer, cameras)
     low, high = _box(renderer, seen)
@@ -47,14 +47,14 @@ def sample_lattice(renderer: Renderer, cameras: list[Camera], resolution: int) -
     inner = padded[PADDING:-PADDING, PADDING:-PADDING, PADDING:-PADDING]
     thickness = max(1, POINTS_AT_ONCE // (len(y) * len(z)))
     points = torch.cartesian_prod(x[:thickness], y, z).view(-1, len(y) * len(z), 3)
-    tally = Tally("Sampling density", math.ceil(len(x) / thickness))
+    counter = ProgressCounter("Sampling density", math.ceil(len(x) / thickness))
     for first in range(0, len(x), thickness):
         slab = points[: len(x) - first]
         slab[..., 0] = x[first : first + thickness, None]
         inner[first : first + thickness] = _density(renderer, slab.view(-1, 3)).view(-1, len(y), len(z)).cpu().numpy()
-        yield tally.advance()
+        yield counter.advance()
     surface_density = 0.25 * float(at_surfaces.median()) if len(at_surfaces) else math.inf
-    return Lattice(padded, low - PADDING * spacing, spacing, surface_density)
+    return DensityGrid(padded, low - PADDING * spacing, spacing, surface_density)
 
 
 def _surface_points(renderer: Renderer, cameras: list[Camera]) -> Tensor:

@@ -10,19 +10,19 @@ from ...render.placement import upright_in_scene
 from ...render.renderer import Renderer
 from ...runs.run import Run
 from ...runtime.events import Job, Progress
-from .density_grid import Lattice, sample_lattice
+from .density_grid import DensityGrid, sample_density_grid
 from .shapes import Shape
 from .surface import Surface, wanted_vertices
 from .vdb import encode_vdb
-from .visibility import sightings, vertex_colours
-from .volume import fog_grids
+from .visibility import vertex_colours, vertex_visibility
+from .volume import volume_grids
 
 
 def extract(request: Export, run: Run, renderer: Renderer) -> Job[tuple[bytes, Exported]]:
     out, suffix, settings = request.out, request.out.suffix.lower(), request.settings
     dataset, preset = run.read_cameras(), run.config.settings.preset
     cameras = [view.camera for view in dataset.splits["train"]]
-    lattice = yield from sample_lattice(renderer, cameras, settings.resolution)
+    lattice = yield from sample_density_grid(renderer, cameras, settings.resolution)
     level = lattice.surface_density * settings.threshold
     shape = yield from _seen_shape(request, renderer, cameras, lattice, level)
     to_scene = dataset.dataset_to_scene @ np.linalg.inv(renderer.space.dataset_to_field)
@@ -30,7 +30,7 @@ def extract(request: Export, run: Run, renderer: Renderer) -> Job[tuple[bytes, E
     result = Exported(file=out, preset=preset, upright=upright, surface_density=level / scale_of(to_scene))
     yield Progress("Writing", 0.0)
     if suffix == ".vdb":
-        grids = fog_grids(lattice, level, shape, to_scene)
+        grids = volume_grids(lattice, level, shape, to_scene)
         content, result["voxels"] = encode_vdb(grids, to_scene @ lattice.to_field), len(grids["density"].voxels)
     else:
         if settings.points:
@@ -45,14 +45,14 @@ def extract(request: Export, run: Run, renderer: Renderer) -> Job[tuple[bytes, E
 
 
 def _seen_shape(
-    request: Export, renderer: Renderer, cameras: list[Camera], lattice: Lattice, level: float
+    request: Export, renderer: Renderer, cameras: list[Camera], lattice: DensityGrid, level: float
 ) -> Job[Shape]:
     yield Progress("Finding the surface", 0.0)
     surface = Surface.of(lattice, level)
     if len(surface.faces):
         yield Progress("Finding the surface", 0.5)
         neighbours, placed = surface.neighbours(), [renderer.space.place(camera) for camera in cameras]
-        sighted = sightings(surface.vertices, surface.smooth_normals(neighbours), placed, lattice.spacing)
+        sighted = vertex_visibility(surface.vertices, surface.smooth_normals(neighbours), placed, lattice.spacing)
         surface, used = surface.part(wanted_vertices(neighbours, sighted.seen, request.settings.closed))
     if not len(surface.faces):
         raise UserError(

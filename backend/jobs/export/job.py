@@ -5,7 +5,7 @@ from importlib import import_module
 from tempfile import TemporaryFile
 
 from ....datasets.errors import UserError
-from ....datasets.files import remove_drafts, replacing, writing_to
+from ....datasets.files import remove_temp_files, replacing, writing_to
 from ...protocol.requests import Export
 from ...protocol.results import Exported
 from ...render.renderer import Renderer
@@ -34,7 +34,7 @@ def export(request: Export, renderer: Renderer | None = None) -> Job[Exported]:
     from .extraction import extract
 
     content, result = yield from extract(request, run, renderer)
-    remove_drafts(out.parent, of={out.name})
+    remove_temp_files(out.parent, of={out.name})
     with replacing(out) as draft:
         draft.write_bytes(content)
     yield Progress("Writing", 1.0)

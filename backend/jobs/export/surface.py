@@ -9,7 +9,7 @@ from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
 from skimage.measure import marching_cubes
 
-from .density_grid import Lattice
+from .density_grid import DensityGrid
 
 Floats = NDArray[np.float32]
 Flags = NDArray[np.bool_]
@@ -27,7 +27,7 @@ class Surface:
     faces: NDArray[np.int32]  # [faces, 3], anticlockwise from outside
 
     @classmethod
-    def of(cls, lattice: Lattice, level: float) -> Self:
+    def of(cls, lattice: DensityGrid, level: float) -> Self:
         # Blurring closes the pits of a noisy field. The clip stops a very dense wall from swelling as it is blurred.
         solidity = ndimage.gaussian_filter(np.minimum(lattice.density, np.float32(5 * level)), 0.8, radius=2)
         if not solidity.max() > level:

@@ -11,7 +11,7 @@ from torch import Tensor
 from ....datasets.cameras import Camera
 from ...core.rays import Rays
 from ...render.renderer import Renderer, straight_rgba
-from ...runtime.events import Job, Tally
+from ...runtime.events import Job, ProgressCounter
 from .surface import Flags, Floats
 
 VIEWS = 32
@@ -24,13 +24,13 @@ RAYS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
-class Sightings:
+class VertexVisibility:
     seen: Flags  # [vertices]
     clear: Flags  # [vertices]: seen squarely enough for their colour to be trusted
     sight: Floats  # [vertices, 3]: the unit direction in which the most nearly head-on camera looks at each
 
 
-def sightings(vertices: Floats, normals: Floats, cameras: list[Camera], spacing: float) -> Sightings:
+def vertex_visibility(vertices: Floats, normals: Floats, cameras: list[Camera], spacing: float) -> VertexVisibility:
     """From depth maps of the vertices themselves, which costs the same for every kind of field. Cameras are placed."""
     points, outward = (torch.from_numpy(values.T.copy()) for values in (vertices, normals))
     lifted = points + LIFT * spacing * outward
@@ -46,17 +46,17 @@ def sightings(vertices: Floats, normals: Floats, cameras: list[Camera], spacing:
     for number, camera in enumerate(chosen):
         sight[:, best_view == number] = _sight(camera, points[:, best_view == number])
     directions = torch.nn.functional.normalize(sight.T).numpy()
-    return Sightings((best > SEEN).numpy(), (best > SEEN + GRAZING).numpy(), directions)
+    return VertexVisibility((best > SEEN).numpy(), (best > SEEN + GRAZING).numpy(), directions)
 
 
 def vertex_colours(renderer: Renderer, vertices: Floats, sight: Floats, spacing: float) -> Job[NDArray[np.uint8]]:
     """sRGB [vertices, 3]: what a short ray sees at each. From a direction that no camera had, it is a guess."""
     points, directions = (torch.from_numpy(values).to(renderer.hardware.device) for values in (vertices, sight))
     rays = Rays.between(points - 2 * spacing * directions, directions, 0.0, 10 * spacing)
-    parts, tally = [], Tally("Colouring", math.ceil(len(rays) / RAYS_AT_ONCE))
+    parts, counter = [], ProgressCounter("Colouring", math.ceil(len(rays) / RAYS_AT_ONCE))
     for start in range(0, len(rays), RAYS_AT_ONCE):
         parts.append(straight_rgba(renderer.field.render(renderer.space.warp(rays[start : start + RAYS_AT_ONCE]))))
-        yield tally.advance()
+        yield counter.advance()
     return torch.cat(parts)[:, :3].cpu().numpy()
 
 

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from ....datasets.cameras import Array, scale_of
 from ...io.srgb import LINEAR
-from .density_grid import Lattice
+from .density_grid import DensityGrid
 from .shapes import Shape
 from .vdb import Grid
 
@@ -14,7 +14,7 @@ THICKEST = 4.0  # one voxel stops 98% of the light. Denser ones would only swell
 REACH = 3  # in voxels from the surface; what lies farther is a floater, or hidden
 
 
-def fog_grids(lattice: Lattice, level: float, shape: Shape, to_scene: Array) -> dict[str, Grid]:
+def volume_grids(lattice: DensityGrid, level: float, shape: Shape, to_scene: Array) -> dict[str, Grid]:
     """`density` is per scene unit. `color` is linear, and is that of the nearest surface."""
     near = np.zeros(lattice.density.shape, bool)
     near[tuple(((shape.surface.vertices - lattice.low) / lattice.spacing).round().astype(int).T)] = True

@@ -25,4 +25,4 @@ def test_steps_match_plain_adam_when_replayed_with_new_inputs_rates_and_shapes(h
         adam.step()
         (loss,) = optimiser.step(backward, 0.05 / (step + 1), inputs.to(hardware.device))
         assert loss.item() == pytest.approx(expected.item(), rel=1e-3)
-    assert (optimiser.replay.graph is not None) == (hardware.arch == "cuda")
+    assert (optimiser.graph_runner.graph is not None) == (hardware.arch == "cuda")

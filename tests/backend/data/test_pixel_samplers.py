@@ -3,7 +3,7 @@ import torch
 
 from nerfsmith.backend.core.scene_space import SceneSpace
 from nerfsmith.backend.data.pixel_samplers import UniformSampler
-from nerfsmith.backend.data.training_images import TrainingSet
+from nerfsmith.backend.data.training_images import TrainingImages
 from nerfsmith.datasets.cameras import Camera
 
 
@@ -11,7 +11,7 @@ def drawn(hardware, count, step, one_image):
     """Each pixel's colour is its view, row and column."""
     pixels = torch.cat([torch.cartesian_prod(*map(torch.arange, (3, 8, 12))), torch.full((288, 1), 255)], 1)
     pixels = pixels.byte().view(3, 8, 12, 4).to(hardware.device)
-    views = TrainingSet([Camera.from_angle(np.eye(4), 12, 8, 1.0)] * 3, pixels, pixels[:, ::4, ::4, 3] > 0, False)
+    views = TrainingImages([Camera.from_angle(np.eye(4), 12, 8, 1.0)] * 3, pixels, pixels[:, ::4, ::4, 3] > 0, False)
     batch = UniformSampler(views, SceneSpace(), one_image, crop_steps=5).draw(
         count, step, torch.Generator(hardware.device)
     )

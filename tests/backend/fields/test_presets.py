@@ -8,7 +8,7 @@ import torch
 
 from nerfsmith.backend.config.train import TrainSettings
 from nerfsmith.backend.core.metrics import psnr
-from nerfsmith.backend.data.training_images import load_training_set
+from nerfsmith.backend.data.training_images import load_training_images
 from nerfsmith.backend.fields import presets
 from nerfsmith.backend.fields.nerf import recipes
 from nerfsmith.backend.io.dataset_loader import read_dataset
@@ -28,7 +28,7 @@ def small_batches(monkeypatch):
 def fit(hardware, folder, steps, **options):
     settings, generator = TrainSettings(**options), torch.Generator(hardware.device).manual_seed(0)
     dataset = read_dataset(folder)
-    views = follow(load_training_set(dataset.splits["train"], 1, hardware.device), quiet=True)
+    views = follow(load_training_images(dataset.splits["train"], 1, hardware.device), quiet=True)
     field, space = presets.create_field(settings, dataset, views, hardware, generator)
     sampler = presets.create_sampler(field, views, space, {})
     for step in range(steps):

@@ -12,7 +12,7 @@ import trimesh
 
 import nerfsmith
 from nerfsmith.backend.config.results import ExportSettings
-from nerfsmith.backend.core.field import Rendered
+from nerfsmith.backend.core.field import RenderOutput
 from nerfsmith.backend.core.scene_space import SceneSpace
 from nerfsmith.backend.jobs.export.job import export
 from nerfsmith.backend.protocol.requests import Export
@@ -38,7 +38,9 @@ class Formula:
         thickness = self.density(rays.at(t).flatten(0, 1)).view_as(t) * (t[:, 1:2] - t[:, :1])
         weights = (thickness - thickness.cumsum(1)).exp() * (1 - (-thickness).exp())
         opacity = weights.sum(1)
-        return Rendered(opacity[:, None].expand(-1, 3) / 2, opacity, (weights * t).sum(1) / opacity.clamp_min(1e-10))
+        return RenderOutput(
+            opacity[:, None].expand(-1, 3) / 2, opacity, (weights * t).sum(1) / opacity.clamp_min(1e-10)
+        )
 
 
 @pytest.fixture

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import torch
 
-from nerfsmith.backend.core.field import Rendered
+from nerfsmith.backend.core.field import RenderOutput
 from nerfsmith.backend.core.scene_space import SceneSpace
 from nerfsmith.backend.protocol.frame import Frame
-from nerfsmith.backend.protocol.requests import Look
+from nerfsmith.backend.protocol.requests import RenderViewport
 from nerfsmith.backend.render.renderer import Renderer
-from nerfsmith.backend.render.viewport import Viewer
+from nerfsmith.backend.render.viewport import ViewportRenderer
 from nerfsmith.backend.runtime.devices import select_hardware
-from nerfsmith.backend.runtime.events import outcome_of
+from nerfsmith.backend.runtime.events import run_to_end
 from nerfsmith.datasets.cameras import Camera, look_at, similarity_from
 from nerfsmith.datasets.dataset import Dataset, View
 
@@ -34,7 +34,7 @@ class Ball:
     def render(self, rays):
         depth = ball_depth(rays.origins, rays.directions, 1)
         opacity = ((depth > rays.near[:, 0]) & (depth < rays.far[:, 0])).float()
-        return Rendered(opacity[:, None] * torch.tensor([1.0, 0.2, 0]), opacity, depth * opacity)
+        return RenderOutput(opacity[:, None] * torch.tensor([1.0, 0.2, 0]), opacity, depth * opacity)
 
 
 def viewer_of(space=SPACE):
@@ -42,12 +42,14 @@ def viewer_of(space=SPACE):
     views = [View(Camera.from_angle(pose, 8, 8, 0.7), Path()) for pose in poses]
     dataset = Dataset({"train": views}, similarity_from(RADIUS, np.array([10.0, 0, 0])))
     run = SimpleNamespace(config=SimpleNamespace(space=space), read_cameras=lambda: dataset)
-    return Viewer(run, Renderer(Ball(), space, select_hardware("cpu")))
+    return ViewportRenderer(run, Renderer(Ball(), space, select_hardware("cpu")))
 
 
 def seen(viewer, folder, camera_to_field, focal=FOCAL, **options):
-    look = Look(Path(), folder / "f.npy", camera_to_field.tolist(), (SIZE, SIZE), (focal, focal, 30, 34), **options)
-    return Frame.take(outcome_of(viewer.look(look))["frame"])
+    look = RenderViewport(
+        Path(), folder / "f.npy", camera_to_field.tolist(), (SIZE, SIZE), (focal, focal, 30, 34), **options
+    )
+    return Frame.take(run_to_end(viewer.look(look))["frame"])
 
 
 def true_rays(camera_to_field, focal=FOCAL, orthographic=False):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from nerfsmith.backend.runtime import nvidia, processes
-from nerfsmith.backend.runtime.processes import last_words, process_tree, run_briefly
+from nerfsmith.backend.runtime.processes import process_tree, run_briefly, stderr_tail
 
 
 def program_at(path):
@@ -34,8 +34,8 @@ def test_taken_stdin_is_for_its_taker_alone():
 
 
 def test_a_program_that_is_missing_or_hangs_has_failed(tmp_path):
-    assert "Cannot start" in last_words(run_briefly([tmp_path / "missing"], 60))
-    assert "no answer" in last_words(run_briefly([sys.executable, "-c", "import time; time.sleep(600)"], 0.1))
+    assert "Cannot start" in stderr_tail(run_briefly([tmp_path / "missing"], 60))
+    assert "no answer" in stderr_tail(run_briefly([sys.executable, "-c", "import time; time.sleep(600)"], 0.1))
 
 
 def test_the_newest_installed_blender_is_found_off_the_path(tmp_path, monkeypatch):

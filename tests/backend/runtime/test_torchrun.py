@@ -49,7 +49,7 @@ json.dump(found, open(f"{out}/{os.getenv('RANK', 0)}.json", "w"))
 DYING = """
 import itertools, os, signal
 from nerfsmith.backend.cli import main
-from nerfsmith.backend.nerf.parallel import Sharing
+from nerfsmith.backend.fields.nerf.parallel import Sharing
 
 calls, summed = itertools.count(), Sharing.summed
 Sharing.summed = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 5 else summed(*given)

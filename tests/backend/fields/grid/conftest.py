@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from nerfsmith.backend.core.rays import Rays
-from nerfsmith.backend.data.visual_hull import Voxels
+from nerfsmith.backend.data.visual_hull import VoxelMask
 from nerfsmith.backend.fields.grid.colour_mlp import restore_shader
 from nerfsmith.backend.fields.grid.cpu_engine import RayByRay
 from nerfsmith.backend.fields.grid.gpu_engine import BatchByBatch
@@ -33,7 +33,7 @@ class Grid:
         self.occupied[:, 9:, :9] = False
         vertices = [size + 1 for size in self.CELLS]
         self.log_density, self.features = torch.randn(vertices) + 0.5, torch.randn(*vertices, WIDTH - 1)
-        self.volume = Volume.empty(Layout.of(Voxels(self.occupied.to(self.device), self.LOW, self.CELL)))
+        self.volume = Volume.empty(Layout.of(VoxelMask(self.occupied.to(self.device), self.LOW, self.CELL)))
         self.rows = self.volume.layout.used_rows()
         places = (self.volume.layout.positions(self.rows).cpu() - torch.tensor(self.LOW)) / self.CELL
         self.at = places.round().long().unbind(1)

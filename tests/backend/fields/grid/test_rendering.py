@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from nerfsmith.backend.core.rays import Rays
-from nerfsmith.backend.data.visual_hull import Voxels
+from nerfsmith.backend.data.visual_hull import VoxelMask
 from nerfsmith.backend.fields.grid.marching import Stride, Tape, trace
 from nerfsmith.backend.fields.grid.occupancy import Layout
 from nerfsmith.backend.fields.grid.voxel_grid import Volume
@@ -37,7 +37,7 @@ def test_a_ray_ends_when_its_track_is_full(grid):
 
 
 def test_uniform_fog_follows_beers_law(grid):
-    volume = Volume.empty(Layout.of(Voxels.filling(grid.LOW, grid.LOW + 2.099, grid.CELL, grid.device)))
+    volume = Volume.empty(Layout.of(VoxelMask.filling(grid.LOW, grid.LOW + 2.099, grid.CELL, grid.device)))
     volume.log_density.fill_(np.log(0.8))
     rays = Rays(torch.tensor([[-3.0, 0.01, 0.01, 2, 0, 0, 0, 99, 1, 0, 0]], device=grid.device))
     assert grid.engine.draw(volume, rays, grid.STRIDE).opacity.item() == pytest.approx(1 - np.exp(-0.8 * 2.1), abs=1e-4)
@@ -50,7 +50,7 @@ def contracted(points):
 
 def test_a_contracted_grid_is_marched_along_the_image_of_each_ray(grid):
     """Against a sum over very many points of the true ray, each contracted on its own."""
-    layout = Layout.of(Voxels.filling(np.full(3, -2.0), np.full(3, 2.0), 1 / 8, grid.device), contracted=True)
+    layout = Layout.of(VoxelMask.filling(np.full(3, -2.0), np.full(3, 2.0), 1 / 8, grid.device), contracted=True)
     volume, rows, slope = Volume.empty(layout), layout.used_rows(), torch.tensor([0.5, -0.3, 0.4])
     volume.log_density[rows] = layout.positions(rows) @ slope.to(grid.device) - 1
     origins = torch.randn(40, 3) * 2
