@@ -12,6 +12,7 @@ _HOMES = {
     "backend.api.tensors": ("RayDataset", "ViewDataset"),
     "backend.api.training": ("ablate", "import_run", "suite", "train"),
     "backend.config.capture": ("CaptureSettings",),
+    "backend.config.grid": ("GridConfig",),
     "backend.config.nerf_method": ("Method",),
     "backend.config.results": ("EvalSettings", "ExportSettings", "RenderSettings"),
     "backend.config.train": ("ImportSettings", "TrainSettings"),
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from .backend.api.training import suite as suite
     from .backend.api.training import train as train
     from .backend.config.capture import CaptureSettings as CaptureSettings
+    from .backend.config.grid import GridConfig as GridConfig
     from .backend.config.nerf_method import Method as Method
     from .backend.config.results import EvalSettings as EvalSettings
     from .backend.config.results import ExportSettings as ExportSettings

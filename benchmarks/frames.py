@@ -20,11 +20,11 @@ def frame_times(folder: Path, split: Split, frames: int, device: Device) -> dict
     from nerfsmith.backend.runtime.devices import select_hardware
 
     run = Run.open(folder)
-    renderer, times = Renderer.of(run, select_hardware(device)), []
+    renderer, times = Renderer.from_run(run, select_hardware(device)), []
     views = run.read_cameras().splits[split][:frames]
     for view in [views[0], *views]:  # the first loads the kernels
         started = time.perf_counter()
-        renderer.picture(view.camera.downscaled(run.config.settings.downscale))
+        renderer.rgba(view.camera.downscaled(run.config.settings.downscale))
         times.append(time.perf_counter() - started)
     return {
         "median_frame_seconds": statistics.median(times[1:]),

@@ -3,8 +3,8 @@
     python benchmarks/limits.py RUN
 
 RUN is a `fast` run whose dataset is still in its place. It is not changed. Arithmetic counts the multiplications and
-additions of interpolation, stepping and the shader, against torch's float32 matrix product. Memory counts the distinct
-feature rows of 32 batches or a frame, against torch gathering as many rows at random from the same table.
+additions of interpolation, stepping and the colour MLP, against torch's float32 matrix product. Memory counts the
+distinct feature rows of 32 batches or a frame, against torch gathering as many rows at random from the same table.
 """
 
 import json
@@ -34,14 +34,11 @@ def main(folder: Path, /) -> None:
     prepare_environment()
     import torch
 
-    from nerfsmith.backend.core.rays import Rays
+    from nerfsmith.backend.core.rays import Rays, image_rays
     from nerfsmith.backend.data.training_images import load_training_images
-    from nerfsmith.backend.fields.grid.engine import TAPE_LENGTH
     from nerfsmith.backend.fields.grid.field import GridField
-    from nerfsmith.backend.fields.grid.marching import Tape, trace
-    from nerfsmith.backend.fields.presets import create_sampler
+    from nerfsmith.backend.fields.grid.marching import SampleBuffer, march_batch
     from nerfsmith.backend.io.dataset_loader import read_dataset
-    from nerfsmith.backend.render.renderer import Renderer
     from nerfsmith.backend.runs.run import Run
     from nerfsmith.backend.runtime.console import follow
     from nerfsmith.backend.runtime.devices import select_hardware
@@ -51,21 +48,24 @@ def main(folder: Path, /) -> None:
     assert isinstance(field, GridField)
     views = read_dataset(run.config.dataset).splits["train"]
     images = follow(load_training_images(views, run.config.settings.downscale, hardware.device), quiet=True)
-    sampler, batches = create_sampler(field, images, space, {}), []
+    sampler, batches = field.create_sampler(images, {}), []
     for step in range(SORTING_BATCHES + BATCHES):
         batches.append(sampler.draw(field.batch_size(1), step, generator))
-        sampler.report(field.fit(batches[-1], 1, generator))
-    batches, frame = batches[-BATCHES:], space.warp(Renderer(field, space, hardware).rays(views[0].camera))
-    square, table = torch.randn(2048, 2048), field.volume.features
+        sampler.record_errors(field.fit_batch(batches[-1], 1, generator))
+    batches, max_samples = batches[-BATCHES:], field.config.max_samples
+    frame = space.warp_rays(image_rays(space.to_field(views[0].camera), space.near, space.far, hardware.device))
+    square, table = torch.randn(2048, 2048), field.grid.features
     peak = 2 * 2048**3 / seconds_of(lambda: square @ square)
 
-    def shares(parts: list[Rays], work: Callable[[], object], passes: int) -> dict[str, float]:
+    def utilisation(parts: list[Rays], work: Callable[[], object], passes: int) -> dict[str, float]:
         operations, touched = 0, torch.zeros(len(table), dtype=torch.bool)
         for rays in parts:
-            tape = Tape.empty(len(rays), TAPE_LENGTH, hardware.device)
-            trace(field.volume, rays, torch.rand(len(rays)), field.stride, tape)
-            touched[tape.rows.view(len(rays), -1, 8)[torch.arange(TAPE_LENGTH) < tape.counts[:, None]]] = True
-            operations += passes * int(BLEND * tape.counts.sum() + 2 * field.shader.numel() * (tape.counts > 0).sum())
+            buffer = SampleBuffer.empty(len(rays), max_samples, hardware.device)
+            march_batch(field.grid, rays, torch.rand(len(rays)), field.march, buffer)
+            touched[buffer.vertices.view(len(rays), -1, 8)[torch.arange(max_samples) < buffer.counts[:, None]]] = True
+            operations += passes * int(
+                BLEND * buffer.counts.sum() + 2 * field.colour_mlp.numel() * (buffer.counts > 0).sum()
+            )
         rows = touched.nonzero()[:, 0]
         rows, seconds = rows[torch.randperm(len(rows))], seconds_of(work)
         gathering = seconds_of(partial(torch.index_select, table, 0, rows, out=table.new_empty(len(rows), 16)))
@@ -75,8 +75,10 @@ def main(folder: Path, /) -> None:
     frame_parts = [frame[start : start + (1 << 14)] for start in range(0, len(frame), 1 << 14)]
     report = {
         "gigaflops": peak / 1e9,
-        "drawing": shares(frame_parts, lambda: field.render(frame), 1),
-        "learning": shares([b.rays for b in batches], lambda: [field.fit(b, 1, generator) for b in batches], 2),
+        "drawing": utilisation(frame_parts, lambda: field.render_rays(frame), 1),
+        "learning": utilisation(
+            [b.rays for b in batches], lambda: [field.fit_batch(b, 1, generator) for b in batches], 2
+        ),
     }
     print(json.dumps(report, indent=2))
 

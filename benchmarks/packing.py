@@ -18,8 +18,8 @@ from nerfsmith.backend.runtime.events import run_to_end
 
 def main(dataset: Path, /, seconds: float = 60, split: Split = "test") -> None:
     prepare_environment()
-    from nerfsmith.backend.core.field import Field
     from nerfsmith.backend.core.metrics import psnr
+    from nerfsmith.backend.fields.base import Field
     from nerfsmith.backend.io.dataset_loader import read_dataset, scored_views
     from nerfsmith.backend.render.comparison import Comparison, true_image
     from nerfsmith.backend.render.renderer import Renderer
@@ -40,7 +40,7 @@ def main(dataset: Path, /, seconds: float = 60, split: Split = "test") -> None:
         report: dict[str, float] = {"field_bytes": (run.folder / FIELD).stat().st_size}
     views, space = scored_views(read_dataset(dataset), split, dataset)[1], run.config.space
     for name, field in fields.items():
-        pictures = ((Renderer(field, space, hardware).picture(view.camera), *true_image(view, 1)) for view in views)
+        pictures = ((Renderer(field).rgba(view.camera), *true_image(view, 1)) for view in views)
         pairs = (Comparison.of(*each, space.background) for each in pictures)
         report[name] = statistics.fmean(psnr(pair.image, pair.truth, pair.mask) for pair in pairs)
     print(json.dumps(report))

@@ -23,7 +23,7 @@ class LoadedRun:
 
     def render(self, camera: "Camera", *, normals: bool = False) -> "Frame":
         """The camera, and the frame's depth and normals, are in the dataset's frame."""
-        return self._renderer.following(camera, self.cameras["train"]).frame(camera, normals)
+        return self._renderer.with_depth_range_for(camera, self.cameras["train"]).frame(camera, normals)
 
 
 def load_dataset(folder: PathLike, *, train_on_all: bool = False) -> "Dataset":
@@ -42,4 +42,4 @@ def load_run(folder: PathLike, *, device: Device = "auto") -> LoadedRun:
 
     run = Run.open(Path(folder))
     cameras = {split: [view.camera for view in views] for split, views in run.read_cameras().splits.items()}
-    return LoadedRun(cameras, Renderer.of(run, select_hardware(device)))
+    return LoadedRun(cameras, Renderer.from_run(run, select_hardware(device)))

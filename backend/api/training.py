@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..config.grid import GridConfig
 from ..config.results import EvalSettings
 from ..config.train import PAPER, ImportSettings, Split, TrainSettings
 from ..protocol.requests import Train
@@ -24,6 +25,7 @@ def train(
     *,
     resume: bool = False,
     overwrite: bool = False,
+    grid: GridConfig | None = None,
     tensorboard: PathLike | None = None,
     torchrun: bool = False,
     quiet: bool = False,
@@ -32,10 +34,11 @@ def train(
 ) -> Trained:
     """Train a field into the run folder `out`. `changes` are fields of TrainSettings. Ctrl-C saves first.
 
-    `seconds` count from this call, or from `started` on the monotonic clock.
+    `seconds` count from this call, or from `started` on the monotonic clock. `grid` changes the voxel grid's
+    hyperparameters.
     """
     started = time.monotonic() if started is None else started
-    request = Train(Path(dataset), Path(out), settled(TrainSettings, settings, changes), resume, overwrite)
+    request = Train(Path(dataset), Path(out), settled(TrainSettings, settings, changes), resume, overwrite, grid)
     from ..train.tensorboard import train_with_tensorboard
 
     with deferred_interrupt() as interrupted:

@@ -22,7 +22,7 @@ class CudaGraphRunner:
         if self.stream is None:
             return work(*inputs)
         if [tensor.shape for tensor in inputs] != [tensor.shape for tensor in self.inputs]:
-            self.forget()
+            self.reset()
             self.inputs = [torch.empty_like(tensor) for tensor in inputs]
         for held, tensor in zip(self.inputs, inputs, strict=True):
             held.copy_(tensor)
@@ -38,6 +38,6 @@ class CudaGraphRunner:
         self.graph.replay()
         return self.outputs
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         """Free the recording's memory. The next calls record anew."""
         self.graph, self.inputs, self.outputs, self.eager_calls = None, [], (), 0

@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...datasets.errors import UserError
-from .field import State
 from .metrics import Image
+from .state import State
 
 BACKBONE = "timm/vgg16.tv_in1k"
 STAGES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))  # the convolutions between poolings

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from .cuda_graph import CudaGraphRunner
-from .field import State
+from .state import State
 
 
 class Adam:
@@ -75,9 +75,9 @@ class Muon:
 Backward = Callable[..., tuple[Tensor, ...]]
 
 
-def precision_context(device: torch.device, mixed: bool) -> AbstractContextManager[None]:
+def precision_context(device: torch.device, mixed_precision: bool) -> AbstractContextManager[None]:
     # The cache of cast weights would go stale inside a graph.
-    return torch.autocast(device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=mixed_precision, cache_enabled=False)
 
 
 class NetworkOptimiser:
@@ -87,14 +87,14 @@ class NetworkOptimiser:
         beta2: float,
         epsilon: float,
         muon_matrices: Sequence[nn.Parameter] = (),
-        mixed: bool = False,
+        mixed_precision: bool = False,
     ) -> None:
         """Adam steps every parameter but `muon_matrices`."""
         self.network = network
         by_muon = set(muon_matrices)
         device = next(network.parameters()).device
         self.graph_runner, self.rate = CudaGraphRunner(device), torch.zeros((), device=device)
-        self.muon = Muon(muon_matrices, self.rate, torch.bfloat16 if mixed else torch.float32)
+        self.muon = Muon(muon_matrices, self.rate, torch.bfloat16 if mixed_precision else torch.float32)
         self.adam = Adam(
             {name: value for name, value in network.named_parameters() if value not in by_muon}, beta2, epsilon
         )

@@ -1,6 +1,5 @@
-"""Rays, and the only code that makes them from cameras."""
+"""Rays, the kernel that casts them from cameras, and the result of rendering them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,18 +7,19 @@ import quadrants as qd
 import torch
 from torch import Tensor
 
-from ...datasets.cameras import Camera
+from ...datasets.cameras import UNDISTORTING_ROUNDS, WIDEST_SLOPE, Camera
 from ..runtime.kernels import Floats2, Ints
+from .projection import CENTRE, FOCAL, ORTHOGRAPHIC, camera_table, distort
 
-# Columns of a camera table, after the 12 of camera-to-world.
-FOCAL, CENTRE, DISTORTION, SIZE, ORTHOGRAPHIC = 12, 14, 16, 20, 22
+# The columns of `Rays.packed`. The origin is in columns 0 to 2, and the direction in 3 to 5.
+NEAR, FAR, VIEWDIR, RAY_WIDTH = 6, 7, 8, 11
 
 
 @dataclass(frozen=True)
 class Rays:
-    """Points are origin + t * direction for t from near to far. A camera's rays are scaled so that t is its z."""
+    """A ray's points are origin + t * direction, for t from near to far. On a camera's rays, t is the camera z."""
 
-    packed: Tensor  # [rays, 11]: origin, direction, near, far, view
+    packed: Tensor  # [rays, RAY_WIDTH]
 
     @classmethod
     def between(cls, origins: Tensor, directions: Tensor, near: float, far: float) -> Self:
@@ -42,80 +42,82 @@ class Rays:
 
     @property
     def near(self) -> Tensor:
-        return self.packed[:, 6:7]
+        return self.packed[:, NEAR : NEAR + 1]
 
     @property
     def far(self) -> Tensor:
-        return self.packed[:, 7:8]
+        return self.packed[:, FAR : FAR + 1]
 
     @property
-    def views(self) -> Tensor:
-        """The unit direction of sight, which a warp of space leaves as it was."""
-        return self.packed[:, 8:11]
+    def viewdirs(self) -> Tensor:
+        """The unit viewing directions, on which colour depends. Warping rays to NDC does not change these."""
+        return self.packed[:, VIEWDIR : VIEWDIR + 3]
 
     def at(self, t: Tensor) -> Tensor:
-        """Points [rays, samples, 3] at t [rays, samples]."""
+        """Return the points [rays, samples, 3] at t [rays, samples]."""
         return torch.addcmul(self.origins[:, None], t[..., None], self.directions[:, None])
 
-
-def camera_table(cameras: Sequence[Camera], device: torch.device) -> Tensor:
-    """Cameras as kernels read them, one a row."""
-    rows = [
-        [
-            *camera.camera_to_world[:3].flat,
-            *(camera.focal_x, camera.focal_y, camera.centre_x, camera.centre_y),
-            *camera.distortion,
-            *(camera.width, camera.height, camera.orthographic),
-        ]
-        for camera in cameras
-    ]
-    return torch.tensor(rows, dtype=torch.float32, device=device)
+    def intersect_box(self, low: Tensor | float, high: Tensor | float) -> tuple[Tensor, Tensor]:
+        """Return the t [rays, 1] at which each ray enters and exits a box, within near and far. A miss exits first."""
+        inverse = 1 / self.directions.where(self.directions != 0, 1e-20)
+        first, second = (low - self.origins) * inverse, (high - self.origins) * inverse
+        entry, exit = first.minimum(second).amax(1, keepdim=True), first.maximum(second).amin(1, keepdim=True)
+        return entry.maximum(self.near), exit.minimum(self.far)
 
 
-def pixel_rays(table: Tensor, views: Tensor, columns: Tensor, rows: Tensor, near: float, far: float) -> Rays:
-    """A ray through the centre of each given pixel of the table's cameras."""
-    packed = table.new_empty(len(views), 11)
-    _cast(table, views.int().contiguous(), columns.int().contiguous(), rows.int().contiguous(), near, far, packed)
+@dataclass(frozen=True)
+class RenderOutput:
+    """Rendered rays, in a flat list or arranged as an image."""
+
+    colour: Tensor  # [..., 3], premultiplied by opacity
+    opacity: Tensor  # [...]
+    depth: Tensor  # [...]: the expected t at which the ray ends, or 0 where it hit nothing
+
+    def over(self, background: tuple[float, float, float]) -> Tensor:
+        """Return the colour composited over a background."""
+        return self.colour + (1 - self.opacity[..., None]) * self.colour.new_tensor(background)
+
+    def straight_rgba(self) -> Tensor:
+        """Return [..., 4] bytes, with the colour no longer premultiplied."""
+        opacity = self.opacity[..., None]
+        return torch.cat([self.colour / opacity.clamp_min(1e-6), opacity], -1).clamp_(0, 1).mul_(255).round_().byte()
+
+
+def pixel_rays(cameras: Tensor, views: Tensor, columns: Tensor, rows: Tensor, near: float, far: float) -> Rays:
+    """Cast a ray through the centre of each given pixel. `views` are indices into the camera table `cameras`."""
+    packed = cameras.new_empty(len(views), RAY_WIDTH)
+    _cast(cameras, views.int().contiguous(), columns.int().contiguous(), rows.int().contiguous(), near, far, packed)
     return Rays(packed)
 
 
-def image_rays(camera: Camera, near: float, far: float, device: torch.device, strip: int = 1) -> Rays:
-    """A ray for every pixel. Each strip of so many rows is gone through column by column."""
-    across, down = (torch.arange(size, dtype=torch.int32, device=device) for size in (camera.width, camera.height))
-    columns, rows = (each.flatten() for each in torch.broadcast_tensors(across[:, None], down.view(-1, 1, strip)))
+def image_rays(camera: Camera, near: float, far: float, device: torch.device, strip_height: int = 1) -> Rays:
+    """Cast a ray for every pixel. The image is cut into horizontal strips, and each is listed column by column."""
+    x, y = (torch.arange(size, dtype=torch.int32, device=device) for size in (camera.width, camera.height))
+    columns, rows = (each.flatten() for each in torch.broadcast_tensors(x[:, None], y.view(-1, 1, strip_height)))
     return pixel_rays(camera_table([camera], device), torch.zeros_like(columns), columns, rows, near, far)
 
 
-@qd.func
-def distort(table: Floats2, view: int, x: float, y: float) -> tuple:
-    """OpenCV's lens model, on the plane z = 1 with y down."""
-    k1, k2 = table[view, DISTORTION], table[view, DISTORTION + 1]
-    p1, p2 = table[view, DISTORTION + 2], table[view, DISTORTION + 3]
-    r2 = x * x + y * y
-    radial = 1 + r2 * (k1 + k2 * r2)
-    return x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x), y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
-
-
 @qd.kernel(fastcache=True)
-def _cast(table: Floats2, views: Ints, columns: Ints, rows: Ints, near: float, far: float, rays: Floats2) -> None:
+def _cast(cameras: Floats2, views: Ints, columns: Ints, rows: Ints, near: float, far: float, rays: Floats2) -> None:
     qd.loop_config(block_dim=256)
     for ray in range(views.shape[0]):
         view = views[ray]
-        seen_x = (columns[ray] + 0.5 - table[view, CENTRE]) / table[view, FOCAL]
-        seen_y = (rows[ray] + 0.5 - table[view, CENTRE + 1]) / table[view, FOCAL + 1]
-        x, y = seen_x, seen_y
-        for _ in range(30):  # undo the lens by fixed-point iteration; a pinhole leaves at once
-            bent_x, bent_y = distort(table, view, x, y)
-            if abs(seen_x - bent_x) + abs(seen_y - bent_y) < 1e-7:
+        target_x = (columns[ray] + 0.5 - cameras[view, CENTRE]) / cameras[view, FOCAL]
+        target_y = (rows[ray] + 0.5 - cameras[view, CENTRE + 1]) / cameras[view, FOCAL + 1]
+        x, y = target_x, target_y
+        for _ in range(UNDISTORTING_ROUNDS):  # fixed-point iteration, which a pinhole camera leaves at once
+            distorted_x, distorted_y = distort(cameras, view, x, y)
+            if abs(target_x - distorted_x) + abs(target_y - distorted_y) < 1e-7:
                 break
-            # Where a strong barrel folds back there is no answer, and the ray must at least stay finite.
-            x, y = qd.math.clamp(x + seen_x - bent_x, -20.0, 20.0), qd.math.clamp(y + seen_y - bent_y, -20.0, 20.0)
-        parallel = table[view, ORTHOGRAPHIC]
+            # A strong barrel distortion has no inverse near the corners. The clamp keeps those rays finite.
+            x = qd.math.clamp(x + target_x - distorted_x, -WIDEST_SLOPE, WIDEST_SLOPE)
+            y = qd.math.clamp(y + target_y - distorted_y, -WIDEST_SLOPE, WIDEST_SLOPE)
+        orthographic = cameras[view, ORTHOGRAPHIC]
         for axis in qd.static(range(3)):
-            sideways = table[view, 4 * axis] * x - table[view, 4 * axis + 1] * y
-            rays[ray, axis] = table[view, 4 * axis + 3] + parallel * sideways
-            rays[ray, 3 + axis] = (1 - parallel) * sideways - table[view, 4 * axis + 2]
-        rays[ray, 6], rays[ray, 7] = near, far
-        shrink = qd.rsqrt(rays[ray, 3] ** 2 + rays[ray, 4] ** 2 + rays[ray, 5] ** 2)
+            sideways = cameras[view, 4 * axis] * x - cameras[view, 4 * axis + 1] * y
+            rays[ray, axis] = cameras[view, 4 * axis + 3] + orthographic * sideways
+            rays[ray, 3 + axis] = (1 - orthographic) * sideways - cameras[view, 4 * axis + 2]
+        rays[ray, NEAR], rays[ray, FAR] = near, far
+        inverse_norm = qd.rsqrt(rays[ray, 3] ** 2 + rays[ray, 4] ** 2 + rays[ray, 5] ** 2)
         for axis in qd.static(range(3)):
-            rays[ray, 8 + axis] = rays[ray, 3 + axis] * shrink
+            rays[ray, VIEWDIR + axis] = rays[ray, 3 + axis] * inverse_norm

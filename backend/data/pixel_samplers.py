@@ -1,61 +1,92 @@
-"""Choosing the pixels that each training step sees."""
+"""Batches of training rays, and the two samplers that choose their pixels: uniformly, or by the recent error."""
 
 import math
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import quadrants as qd
 import torch
 from torch import Tensor
 
-from ..core.field import Batch, State
-from ..core.rays import SIZE, pixel_rays
-from ..core.scene_space import SceneSpace
+from ..core.projection import SIZE
+from ..core.rays import Rays
+from ..core.scene_space import SceneSpace, Vector
+from ..core.state import State
+from ..core.voxel_mask import mean_side
 from ..runtime.kernels import Floats, Floats2, Ints, Ints2
 from .training_images import TILE, TrainingImages
+from .visual_hull import HULL_RESOLUTION
 
-NEIGHBOURS = 256  # how many rays in a row a coherent batch takes from one place
-SWEEP_SCALE = 1 << 23
-POOL_RAYS = 1 << 17
+INITIAL_TILE_ERROR = 0.003
+PREFETCHED_RAYS = 1 << 17
+COHERENT_RUN = 256  # a coherent batch takes this many consecutive rays from one place in the scene
+SWEEP_SCALE = 1 << 23  # a sweep lasts batch_size² / SWEEP_SCALE batches, since a larger batch means a larger grid
 
 
-class Sampler(Protocol):
-    def draw(self, count: int, step: int, generator: torch.Generator) -> Batch: ...
+@dataclass(frozen=True)
+class Batch:
+    rays: Rays
+    view_indices: Tensor  # [rays] int32: which of the training images each ray comes from
+    targets: Tensor  # [rays, 4]: the colour over the background, and alpha, which is -1 where it is unknown
+    importance_weights: Tensor  # [rays]: the weight of each ray's loss, which is about 1
+    # [rays]: an output. A field may write here the t at which each ray ended, for the sampler to sort its tiles by.
+    hit_depths: Tensor
+    background: Vector
+    has_alpha: bool  # whether the field's opacity should be trained to match the targets' alpha
 
-    def report(self, errors: Tensor) -> None:
-        """Take the errors of the batch last drawn."""
+    def __len__(self) -> int:
+        return len(self.rays)
+
+    def __getitem__(self, index: slice | Tensor) -> Self:
+        tensors = self.view_indices, self.targets, self.importance_weights, self.hit_depths
+        view_indices, targets, weights, depths = (tensor[index] for tensor in tensors)
+        return type(self)(self.rays[index], view_indices, targets, weights, depths, self.background, self.has_alpha)
+
+    @property
+    def inverse_sampling_prob(self) -> Tensor:
+        """Weights [rays] that make a mean over this batch an unbiased estimate of the mean over all pixels."""
+        return self.importance_weights.square()
+
+
+class PixelSampler(Protocol):
+    def draw(self, batch_size: int, step: int, generator: torch.Generator) -> Batch: ...
+
+    def record_errors(self, errors: Tensor) -> None:
+        """Take each ray's error in the batch that was drawn last."""
 
     def state(self) -> State: ...
 
 
 class UniformSampler:
-    """The released recipes: distinct pixels, of one image or of all, and of one image at first only from its middle."""
+    """Draws distinct pixels uniformly, as the released NeRF code does.
 
-    def __init__(self, views: TrainingImages, space: SceneSpace, one_image: bool, crop_steps: int) -> None:
-        self.views, self.space, self.one_image, self.crop_steps = views, space, one_image, crop_steps
-        self.sizes = np.array([(camera.width, camera.height) for camera in views.cameras])
+    With `one_image`, each batch comes from a single image, and for the first `crop_steps` only from its central half.
+    """
 
-    def draw(self, count: int, step: int, generator: torch.Generator) -> Batch:
-        # Chosen on the host, which would otherwise wait for the device to learn the image's size.
-        random, device = np.random.default_rng(generator.initial_seed()), self.views.pixels.device
-        chosen = random.integers(len(self.sizes), size=1) if self.one_image else np.arange(len(self.sizes))
-        margins = self.sizes[chosen] // 4 * (self.one_image and step < self.crop_steps)
-        sizes = self.sizes[chosen] - 2 * margins
+    def __init__(self, images: TrainingImages, space: SceneSpace, one_image: bool, crop_steps: int) -> None:
+        self.images, self.space = images.in_field_coordinates(space), space
+        self.one_image, self.crop_steps = one_image, crop_steps
+        self.image_sizes = np.array([(camera.width, camera.height) for camera in images.cameras])
+
+    def draw(self, batch_size: int, step: int, generator: torch.Generator) -> Batch:
+        # The pixels are chosen on the host, which would otherwise wait for the device to tell it the image's size.
+        random, device = np.random.default_rng(generator.initial_seed()), self.images.pixels.device
+        chosen = random.integers(len(self.image_sizes), size=1) if self.one_image else np.arange(len(self.image_sizes))
+        margins = self.image_sizes[chosen] // 4 * (self.one_image and step < self.crop_steps)
+        sizes = self.image_sizes[chosen] - 2 * margins
         ends = sizes.prod(1).cumsum()
-        pixels = random.choice(ends[-1], count, replace=count > ends[-1])
-        image = np.searchsorted(ends, pixels, side="right")
-        down, across = np.divmod(pixels - (ends - sizes.prod(1))[image], sizes[image, 0])
-        place = np.stack([chosen[image], margins[image, 0] + across, margins[image, 1] + down]).astype(np.int32)
-        views, columns, rows = torch.from_numpy(place).to(device, non_blocking=True)
-        rays = self.space.warp(pixel_rays(self.views.table, views, columns, rows, self.space.near, self.space.far))
-        targets, usable = self.views.targets(views, columns, rows, self.space.background), self.views.usable
-        importance = (
-            torch.ones(count, device=device) if usable is None else usable[views, rows // TILE, columns // TILE]
-        )
-        return Batch(rays, targets, importance.float(), False, self.space.background, torch.zeros(count, device=device))
+        flat_indices = random.choice(ends[-1], batch_size, replace=batch_size > ends[-1])
+        image = np.searchsorted(ends, flat_indices, side="right")
+        y, x = np.divmod(flat_indices - (ends - sizes.prod(1))[image], sizes[image, 0])
+        on_host = np.stack([chosen[image], margins[image, 0] + x, margins[image, 1] + y]).astype(np.int32)
+        views, columns, rows = pixels = torch.from_numpy(on_host).to(device, non_blocking=True)
+        weights = torch.ones(batch_size, device=device)
+        if self.images.unmasked is not None:
+            weights *= self.images.unmasked[views, rows // TILE, columns // TILE]
+        return _batch_from_pixels(self.images, self.space, pixels, weights, has_alpha=False)
 
-    def report(self, errors: Tensor) -> None:
+    def record_errors(self, errors: Tensor) -> None:
         pass
 
     def state(self) -> State:
@@ -63,138 +94,163 @@ class UniformSampler:
 
 
 @dataclass
-class Pool:
-    """Many batches that are drawn together, and whose errors are taken in together. That saves launching kernels."""
+class Prefetch:
+    """Many batches that are drawn at once, and whose errors are merged at once. That saves kernel launches."""
 
     batch: Batch
-    tiles: Tensor  # of each ray
-    errors: Tensor
-    used: int = 0
+    tile_indices: Tensor  # [rays]
+    errors: Tensor  # [rays]
+    used: int = 0  # the number of rays that have been trained on
 
 
 class ErrorSampler:
-    """Pixels on and around the subject, drawn more often where the recent error is high.
+    """Importance sampling from an error map, as in Instant-NGP: tiles with a high recent error are drawn more often.
 
-    If `coherent`, the tiles are kept in the order in which a curve through space meets what they show. Successive
-    batches then sweep along that curve at many places at once, and a grid finds most of what it reads in the cache.
+    In a bounded scene, only tiles on and around the subject's silhouette are drawn.
+
+    A voxel grid spends more time on cache misses than on arithmetic, and `coherent` batches reduce them. The tiles are
+    sorted along a Morton (Z-order) curve through the points where their rays ended. The curve is cut into equal parts,
+    a batch takes a run of consecutive tiles from each part, and the next batch carries on where it stopped. One pass
+    along the parts is a sweep.
     """
 
-    def __init__(
-        self, views: TrainingImages, space: SceneSpace, margin: float | None, coherent: bool, state: State
-    ) -> None:
-        """`margin` is how many pixels the hull may reach beyond the subject's outline, or None if there is no hull."""
-        self.views, self.space, self.coherent = views, space, coherent
-        self.sizes = views.table[:, SIZE : SIZE + 2].int()
-        self.tiles = self._wanted_tiles(margin).nonzero().int().contiguous()  # view, row, column
-        self.errors = torch.full((len(self.tiles),), 0.003, device=self.tiles.device)
+    def __init__(self, images: TrainingImages, space: SceneSpace, coherent: bool, state: State) -> None:
+        self.images, self.space, self.coherent = images.in_field_coordinates(space), space, coherent
+        self.image_sizes = self.images.camera_table[:, SIZE : SIZE + 2].int()
+        # The next four tensors have an entry for each tile that can be drawn, and are sorted together.
+        self.tiles = self._sampled_tiles().nonzero().int().contiguous()  # view, tile row, tile column
+        self.errors = torch.full((len(self.tiles),), INITIAL_TILE_ERROR, device=self.tiles.device)
+        self.unsorted_indices = torch.arange(len(self.tiles), dtype=torch.int32, device=self.tiles.device)
+        self.morton_codes = torch.zeros_like(self.unsorted_indices)
         if "errors" in state and state["errors"].shape == self.errors.shape:
             self.errors.copy_(state["errors"])
-        self.numbers = torch.arange(len(self.tiles), dtype=torch.int32, device=self.tiles.device)  # before sorting
-        self.places = torch.zeros_like(self.numbers)  # along the curve
-        self.rays_unsorted, self.rays_between_sorts = 0, 0
-        self.count, self.swept, self.sweep_batches = 0, 0, 1  # the batches' size, and how far their sweep has come
-        self.pool: Pool | None = None
+        self.rays_since_sort, self.sort_interval = 0, 0
+        self.batch_size, self.sweep_position, self.sweep_length = 0, 0, 1  # the last two count batches
+        self.prefetch: Prefetch | None = None
 
-    def draw(self, count: int, step: int, generator: torch.Generator) -> Batch:
-        if self.pool is None or self.pool.used == len(self.pool.tiles) or count != self.count:
-            self._absorb_pool()
-            self.pool = self._new_pool(count, generator)
-        return self.pool.batch[self.pool.used : self.pool.used + count]
+    def draw(self, batch_size: int, step: int, generator: torch.Generator) -> Batch:
+        if self.prefetch is None or self.prefetch.used == len(self.prefetch.batch) or batch_size != self.batch_size:
+            self._merge_errors()
+            self.prefetch = self._prefetch(batch_size, generator)
+        return self.prefetch.batch[self.prefetch.used : self.prefetch.used + batch_size]
 
-    def report(self, errors: Tensor) -> None:
-        assert self.pool is not None
-        self.pool.errors[self.pool.used : self.pool.used + len(errors)] = errors
-        self.pool.used += len(errors)
+    def record_errors(self, errors: Tensor) -> None:
+        assert self.prefetch is not None
+        self.prefetch.errors[self.prefetch.used : self.prefetch.used + len(errors)] = errors
+        self.prefetch.used += len(errors)
 
     def state(self) -> State:
-        self._absorb_pool()
-        return {"errors": torch.empty_like(self.errors).index_put_((self.numbers,), self.errors).bfloat16()}
+        self._merge_errors()
+        return {"errors": torch.empty_like(self.errors).index_put_((self.unsorted_indices,), self.errors).bfloat16()}
 
-    def _absorb_pool(self) -> None:
-        if (pool := self.pool) and pool.used:
-            _absorb(
-                pool.tiles[: pool.used],
-                pool.errors,
-                pool.batch.rays.packed,
-                pool.batch.depths,
-                self.errors,
-                self.places,
+    def _sampled_tiles(self) -> Tensor:
+        """Return which tiles [views, tile rows, tile columns] can be drawn."""
+        images, device = self.images, self.image_sizes.device
+        sampled = torch.ones_like(images.foreground) if self.space.warp else self._tiles_around_hull()
+        if images.key_colour:  # a keyed background leaves the hull loose, so some background tiles are sampled too
+            sampled[:, ::3, ::3] = True
+        _, tiles_y, tiles_x = sampled.shape
+        sampled &= (torch.arange(tiles_y, device=device) * TILE < self.image_sizes[:, 1:])[:, :, None]  # not padding
+        sampled &= (torch.arange(tiles_x, device=device) * TILE < self.image_sizes[:, :1])[:, None]
+        return sampled if images.unmasked is None else sampled & images.unmasked
+
+    def _tiles_around_hull(self) -> Tensor:
+        """Dilate the silhouettes by as far as the visual hull can stick out of them: a tile and one of its voxels."""
+        hull_voxel_size = mean_side(self.space.low, self.space.high) / HULL_RESOLUTION
+        margin = TILE + hull_voxel_size / self.images.pixel_size_at(np.zeros(3))  # in pixels
+        tiles = self.images.foreground.clone()
+        for _ in range(math.ceil(margin / TILE)):
+            for along_axis in (tiles, tiles.transpose(1, 2)):
+                before = along_axis.clone()
+                along_axis[:, 1:] |= before[:, :-1]
+                along_axis[:, :-1] |= before[:, 1:]
+        return tiles
+
+    def _merge_errors(self) -> None:
+        """Update the error map from the prefetched rays that were used, and drop the rest."""
+        if (prefetch := self.prefetch) and prefetch.used:
+            used_tiles, batch = prefetch.tile_indices[: prefetch.used], prefetch.batch
+            _update_tiles(
+                used_tiles, prefetch.errors, batch.rays.packed, batch.hit_depths, self.errors, self.morton_codes
             )
-            self.rays_unsorted += pool.used
-        self.pool = None
-
-    def _wanted_tiles(self, margin: float | None) -> Tensor:
-        wanted = torch.ones_like(self.views.covered) if margin is None else self.views.covered.clone()
-        for _ in range(math.ceil((margin or 0) / TILE)):
-            for flags in (wanted, wanted.transpose(1, 2)):
-                before = flags.clone()
-                flags[:, 1:] |= before[:, :-1]
-                flags[:, :-1] |= before[:, 1:]
-        if self.views.backdrop:  # a doubting hull may reach anywhere
-            wanted[:, ::3, ::3] = True
-        _, down, across = wanted.shape
-        wanted &= (torch.arange(down, device=self.sizes.device) * TILE < self.sizes[:, 1:])[:, :, None]
-        wanted &= (torch.arange(across, device=self.sizes.device) * TILE < self.sizes[:, :1])[:, None]
-        return wanted if self.views.usable is None else wanted & self.views.usable
+            self.rays_since_sort += prefetch.used
+        self.prefetch = None
 
     def _sort_tiles(self) -> None:
-        """Ever more seldom, as surfaces settle."""
-        if self.rays_unsorted > max(self.rays_between_sorts, len(self.tiles) // 2):
-            self.places, order = self.places.sort(stable=True)
-            self.tiles, self.errors, self.numbers = (
-                table.index_select(0, order) for table in (self.tiles, self.errors, self.numbers)
+        """Sort the tiles along the Morton curve, if that is due. The interval doubles, since surfaces settle."""
+        if self.rays_since_sort > max(self.sort_interval, len(self.tiles) // 2):
+            self.morton_codes, order = self.morton_codes.sort(stable=True)
+            self.tiles, self.errors, self.unsorted_indices = (
+                tensor.index_select(0, order) for tensor in (self.tiles, self.errors, self.unsorted_indices)
             )
-            self.rays_unsorted, self.rays_between_sorts = 0, 2 * self.rays_unsorted
+            self.rays_since_sort, self.sort_interval = 0, 2 * self.rays_since_sort
 
-    def _start_sweep(self, count: int) -> None:
-        # A larger batch means a larger grid, which takes a longer sweep.
-        batches = count * count // SWEEP_SCALE if self.coherent and count % NEIGHBOURS == 0 else 0
-        if batches > 1:
+    def _start_sweep(self, batch_size: int) -> None:
+        """Fix the sweep's length and the tiles' probabilities. Until the first sort, a sweep is a single batch."""
+        length = batch_size**2 // SWEEP_SCALE if self.coherent and batch_size % COHERENT_RUN == 0 else 0
+        if length > 1:
             self._sort_tiles()
-        self.sweep_batches = batches if batches > 1 and self.rays_between_sorts else 1
-        self.odds = (self.errors + (0.05 * self.errors.mean() + 1e-12)).sqrt_()
-        self.odds /= self.odds.mean()
-        self.cumulative, self.swept = self.odds.cumsum(0, dtype=torch.float64), 0
+        self.sweep_length, self.sweep_position = length if length > 1 and self.sort_interval else 1, 0
+        # The added term keeps a tile with no error from never being drawn again.
+        self.sampling_prob = (self.errors + (0.05 * self.errors.mean() + 1e-12)).sqrt_()
+        self.sampling_prob /= self.sampling_prob.mean()  # so it is relative to uniform sampling
+        self.cdf = self.sampling_prob.cumsum(0, dtype=torch.float64)
 
-    def _new_pool(self, count: int, generator: torch.Generator) -> Pool:
-        if self.swept >= self.sweep_batches or count != self.count:
-            self._start_sweep(count)
-        device, batches, self.count = self.tiles.device, max(POOL_RAYS // count, 1), count
-        # One draw in each of many even strata spreads a sweep over all the tiles. A batch has a run from each part.
-        run = NEIGHBOURS if self.sweep_batches > 1 else 1
-        runs = torch.arange(count // run, dtype=torch.float64, device=device) * self.sweep_batches
-        runs = runs + (torch.arange(self.swept, self.swept + batches, device=device) % self.sweep_batches)[:, None]
-        strata = runs[..., None] * run + torch.arange(run, device=device)
-        strata += torch.rand(strata.shape, device=device, generator=generator)
-        strata *= self.cumulative[-1] / (count * self.sweep_batches)
-        drawn = torch.searchsorted(self.cumulative, strata.flatten(), out_int32=True).clamp_(max=len(self.odds) - 1)
-        total, self.swept = len(drawn), self.swept + batches
-        views, columns, rows = pixels = drawn.new_empty(3, total)
-        _pick_pixels(self.tiles, drawn, torch.rand(total, device=device, generator=generator), self.sizes, pixels)
-        rays = self.space.warp(pixel_rays(self.views.table, views, columns, rows, self.space.near, self.space.far))
-        targets = self.views.targets(views, columns, rows, self.space.background)
-        # Only half of the bias is undone: hard pixels should still count for more.
-        importance = self.odds.index_select(0, drawn).rsqrt_()
-        batch = Batch(
-            rays, targets, importance, self.views.has_alpha, self.space.background, torch.zeros_like(importance)
+    def _prefetch(self, batch_size: int, generator: torch.Generator) -> Prefetch:
+        if self.sweep_position >= self.sweep_length or batch_size != self.batch_size:
+            self._start_sweep(batch_size)
+        self.batch_size, device = batch_size, self.tiles.device
+        tile_indices = self._draw_tiles(max(PREFETCHED_RAYS // batch_size, 1), generator)
+        pixels = tile_indices.new_empty(3, len(tile_indices))
+        uniform = torch.rand(len(tile_indices), device=device, generator=generator)
+        _pick_pixels(self.tiles, tile_indices, uniform, self.image_sizes, pixels)
+        # An unbiased loss would divide by the probability. Dividing by its root lets hard pixels still count for more.
+        weights = self.sampling_prob.index_select(0, tile_indices).rsqrt_()
+        # A warped space reaches to infinity, so every ray of an opaque image must end in it: its alpha of 1 is true.
+        has_alpha = self.images.has_alpha or self.space.warp is not None
+        batch = _batch_from_pixels(self.images, self.space, pixels, weights, has_alpha)
+        return Prefetch(batch, tile_indices, torch.empty_like(weights))
+
+    def _draw_tiles(self, batches: int, generator: torch.Generator) -> Tensor:
+        """Draw the tiles of the sweep's next batches, by stratified sampling of the CDF: each ray has one stratum."""
+        device, run_length = self.tiles.device, COHERENT_RUN if self.sweep_length > 1 else 1
+        part_starts = (
+            torch.arange(self.batch_size // run_length, dtype=torch.float64, device=device) * self.sweep_length
         )
-        return Pool(batch, drawn, torch.empty_like(importance))
+        positions = torch.arange(self.sweep_position, self.sweep_position + batches, device=device) % self.sweep_length
+        runs = part_starts + positions[:, None]
+        strata = runs[..., None] * run_length + torch.arange(run_length, device=device)
+        strata += torch.rand(strata.shape, device=device, generator=generator)
+        strata *= self.cdf[-1] / (self.batch_size * self.sweep_length)
+        self.sweep_position += batches
+        return torch.searchsorted(self.cdf, strata.flatten(), out_int32=True).clamp_(max=len(self.cdf) - 1)
+
+
+def _batch_from_pixels(
+    images: TrainingImages, space: SceneSpace, pixels: Tensor, weights: Tensor, has_alpha: bool
+) -> Batch:
+    """`pixels` is [3, rays]: the view, column and row of each ray."""
+    views, columns, rows = pixels
+    rays = space.pixel_rays(images.camera_table, views, columns, rows)
+    targets = images.targets(views, columns, rows, space.background)
+    return Batch(rays, views, targets, weights, torch.zeros_like(weights), space.background, has_alpha)
 
 
 @qd.kernel(fastcache=True)
-def _pick_pixels(tiles: Ints2, drawn: Ints, draws: Floats, sizes: Ints2, pixels: Ints2) -> None:
-    """The view, column and row of a pixel in each drawn tile."""
+def _pick_pixels(tiles: Ints2, tile_indices: Ints, uniform: Floats, image_sizes: Ints2, pixels: Ints2) -> None:
+    """Write the view, column and row of one random pixel in each drawn tile."""
     qd.loop_config(block_dim=512)
-    for ray in range(drawn.shape[0]):
-        tile, within = drawn[ray], qd.min(int(draws[ray] * TILE * TILE), TILE * TILE - 1)
+    for ray in range(tile_indices.shape[0]):
+        tile, pixel = tile_indices[ray], qd.min(int(uniform[ray] * TILE * TILE), TILE * TILE - 1)
         view = tiles[tile, 0]
         pixels[0, ray] = view
-        pixels[1, ray] = qd.min(tiles[tile, 2] * TILE + (within & TILE - 1), sizes[view, 0] - 1)
-        pixels[2, ray] = qd.min(tiles[tile, 1] * TILE + within // TILE, sizes[view, 1] - 1)
+        pixels[1, ray] = qd.min(tiles[tile, 2] * TILE + (pixel & TILE - 1), image_sizes[view, 0] - 1)
+        pixels[2, ray] = qd.min(tiles[tile, 1] * TILE + pixel // TILE, image_sizes[view, 1] - 1)
 
 
 @qd.func
-def _every_third_bit(number: int) -> int:
+def _spread_bits(number: int) -> int:
+    """Put two zero bits between each of a number's 10 bits, as a Morton code needs."""
     number = (number | number << 16) & 0x030000FF
     number = (number | number << 8) & 0x0300F00F
     number = (number | number << 4) & 0x030C30C3
@@ -202,14 +258,16 @@ def _every_third_bit(number: int) -> int:
 
 
 @qd.kernel(fastcache=True)
-def _absorb(tiles: Ints, errors: Floats, rays: Floats2, depths: Floats, tile_errors: Floats, places: Ints) -> None:
-    """Update each tile's error, and its place on the Morton curve. Of two rays in one tile, either may win."""
+def _update_tiles(
+    tile_indices: Ints, errors: Floats, rays: Floats2, hit_depths: Floats, tile_errors: Floats, morton_codes: Ints
+) -> None:
+    """Update each tile's moving average of the error, and its Morton code. Two rays may race, and either will do."""
     qd.loop_config(block_dim=512)
-    for ray in range(tiles.shape[0]):
-        tile, t = tiles[ray], depths[ray]
+    for ray in range(tile_indices.shape[0]):
+        tile, t = tile_indices[ray], hit_depths[ray]
         tile_errors[tile] = 0.7 * tile_errors[tile] + 0.3 * qd.min(errors[ray], 1.0)
         if t > 0:
             x, y, z = rays[ray, 0] + t * rays[ray, 3], rays[ray, 1] + t * rays[ray, 4], rays[ray, 2] + t * rays[ray, 5]
-            squeeze = 511 / (1 + qd.max(abs(x), abs(y), abs(z)))
-            i, j, k = int(x * squeeze + 512) & 1023, int(y * squeeze + 512) & 1023, int(z * squeeze + 512) & 1023
-            places[tile] = _every_third_bit(i) << 2 | _every_third_bit(j) << 1 | _every_third_bit(k)
+            scale = 511 / (1 + qd.max(abs(x), abs(y), abs(z)))  # fits all of space into 10 bits an axis
+            i, j, k = int(x * scale + 512) & 1023, int(y * scale + 512) & 1023, int(z * scale + 512) & 1023
+            morton_codes[tile] = _spread_bits(i) << 2 | _spread_bits(j) << 1 | _spread_bits(k)

@@ -1,4 +1,7 @@
-"""Inferring the scene space, and where in it a grid should start, from the cameras, the points and the images."""
+"""Inferring the scene's kind and bounding box from the cameras, the images and any sparse points.
+
+A scene is bounded (an object alone), forward-facing (warped to NDC) or unbounded (contracted).
+"""
 
 import math
 from collections.abc import Callable
@@ -10,107 +13,131 @@ import numpy as np
 from ...datasets.arrangement import CERTAIN_CONE, converge, faces_forward, stand_side_by_side, viewing_directions
 from ...datasets.cameras import Array, Camera, focus_point, mean_pose
 from ...datasets.dataset import Dataset
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, UserError
 from ...datasets.llff import NEAREST_DEPTH
 from ..config.train import SpaceKind, TrainSettings
-from ..core.scene_space import SceneSpace, vector_from
+from ..core.scene_space import Contraction, SceneSpace, Vector, vector_from
+from ..core.voxel_mask import VoxelMask, mean_side
 from .background_key import border_pixels
 from .training_images import TILE, TrainingImages
-from .unbounded_init import find_ground, open_space, solidity
-from .visual_hull import FINAL_CELLS, VoxelMask, carve_hull, cube_side
+from .unbounded_init import find_ground, initial_occupancy, initial_solidity
+from .visual_hull import HULL_RESOLUTION, carve_hull
 
-OVERFLOW = 0.35  # with more of the images' borders covered, there is more than a subject in them
-SUBJECT_SHARE = 0.33  # half the side of the uncontracted cube, over the cameras' distance
-ENOUGH_VIEWS = 64
-PLANES_A_PIXEL = 1.5  # of disparity between the cameras that are farthest apart
+MIN_POINTS = 20  # a smaller point cloud is ignored
+# If more of the images' borders than this is not transparent, they show surroundings as well as a subject.
+MAX_BORDER_COVERAGE = 0.35
+SUBJECT_RADIUS = 0.33  # half the side of the uncontracted cube, as a fraction of the cameras' distance from it
+# With no hull, voxels as small as a pixel need this many views. With fewer they would overfit each photo.
+VIEWS_FOR_FULL_DETAIL = 64
+# In NDC, the z axis gets this many pixel-sized voxels for each pixel of disparity between the outermost cameras.
+VOXELS_PER_DISPARITY_PIXEL = 1.5
 
 
 @dataclass(frozen=True)
-class Scene:
+class SceneEstimate:
+    """The scene space, and what a voxel grid needs to know to start in it. Lengths are measured after the warp."""
+
     space: SceneSpace
-    start: VoxelMask  # where there can be anything. This and the sizes are in the grid's units
-    footprint: float  # the width of a pixel at the subject
-    outline_area: float  # the subject's area in a typical view
-    has_hull: bool
-    solidity: Callable[[Array], Array] | None = None  # from 0 to 1, how opaque each point of `start` begins
+    occupancy: VoxelMask  # where there can be anything at all
+    has_hull: bool  # whether that is a visual hull, which fits the subject closely
+    pixel_size: float  # the width of a pixel's footprint at the subject
+    silhouette_area: float  # the subject's area in an average view
+    subject_pixels: float  # the number of pixels that show the subject, in all the views
+    solidity: Callable[[Array], Array] | None = None  # maps points to 0 where they start as fog, and 1 where opaque
 
 
-def survey(settings: TrainSettings, dataset: Dataset, views: TrainingImages) -> Scene:
-    cameras = views.cameras
-    positions = np.array([camera.position for camera in cameras])
+def estimate_scene(settings: TrainSettings, dataset: Dataset, images: TrainingImages) -> SceneEstimate:
+    """`images` have their cameras in the dataset's coordinates. Whatever `settings` give overrides the inference."""
+    cameras = images.cameras
+    positions = _positions(cameras)
     if np.ptp(positions, axis=0).max() < 1e-9 * (1 + np.abs(positions).max()):
-        raise UserError("The training cameras all stand at one place, so depth cannot be found. Use more viewpoints.")
-    points = None if dataset.points is None or len(dataset.points.positions) < 20 else dataset.points.positions
-    given = None if settings.radius is None else (np.array(settings.centre), settings.radius)
-    match _kind(settings, dataset, views):
+        raise UserError(
+            "The training cameras all stand at one place, so depth cannot be found.", "Use more viewpoints."
+        )
+    points = dataset.points.positions if dataset.points and len(dataset.points.positions) >= MIN_POINTS else None
+    given_cube = None if settings.radius is None else (np.array(settings.centre), settings.radius)
+    match _scene_kind(settings, dataset, images):
         case "forward-facing":
-            scene = _forward_facing(views, points, placed=dataset.family == "llff")
+            scene = _forward_facing_scene(images, points, is_normalised=dataset.family == "llff")
         case "unbounded":
-            scene = _unbounded(views, points, *(given or _subject(cameras, points)))
+            scene = _unbounded_scene(images, points, *(given_cube or _subject_cube(cameras, points)))
         case _:
-            scene = _bounded(views, given)
-    if not scene.has_hull:  # with few photos and no outlines, cells as fine as a pixel only learn each photo by heart
-        scene = replace(scene, footprint=scene.footprint * math.sqrt(max(ENOUGH_VIEWS / len(cameras), 1)))
-    opaque = not views.has_alpha and (scene.space.unbounded or scene.space.ndc is not None)
-    background = views.backdrop or ((1.0, 1.0, 1.0) if views.has_alpha else _mean_colour(views))
+            scene = _bounded_scene(images, given_cube)
+    if not scene.has_hull:
+        coarsening = math.sqrt(max(VIEWS_FOR_FULL_DETAIL / len(cameras), 1))
+        scene = replace(scene, pixel_size=scene.pixel_size * coarsening)
+    opaque = not images.has_alpha and scene.space.warp is not None
+    background = images.key_colour or ((1.0, 1.0, 1.0) if images.has_alpha else _mean_colour(images))
     return replace(scene, space=replace(scene.space, background=background, opaque=opaque))
 
 
-def _kind(settings: TrainSettings, dataset: Dataset, views: TrainingImages) -> SpaceKind:
+def _scene_kind(settings: TrainSettings, dataset: Dataset, images: TrainingImages) -> SpaceKind:
     if settings.space != "auto":
         return settings.space
     if settings.method.ndc is False:
         return "bounded"
-    cameras = views.cameras
-    overflows = float((border_pixels(views.pixels, cameras)[:, 3] > 0).float().mean()) > OVERFLOW
-    if dataset.family == "llff":
-        forward = faces_forward(viewing_directions(cameras))
-    else:
-        forward = (
-            faces_forward(viewing_directions(cameras), CERTAIN_CONE)
-            and stand_side_by_side(cameras)
-            and (overflows or not converge(cameras))
-        )
-    if forward and settings.radius is None and not any(camera.orthographic for camera in cameras):
+    cameras = images.cameras
+    has_surroundings = float((border_pixels(images.pixels, cameras)[:, 3] > 0).float().mean()) > MAX_BORDER_COVERAGE
+    # LLFF is a format for forward-facing scenes. Any other needs stronger evidence.
+    is_evident = dataset.family == "llff" or (
+        faces_forward(viewing_directions(cameras), CERTAIN_CONE)
+        and stand_side_by_side(cameras)
+        and (has_surroundings or not converge(cameras))
+    )
+    if is_evident and _suit_ndc(cameras) and settings.radius is None:
         return "forward-facing"
-    return "unbounded" if overflows and settings.preset == "fast" else "bounded"
+    return "unbounded" if has_surroundings and settings.preset == "fast" else "bounded"
 
 
-def _bounded(views: TrainingImages, given: tuple[Array, float] | None) -> Scene:
-    hull = carve_hull(views, given)
+def _bounded_scene(images: TrainingImages, search_cube: tuple[Array, float] | None) -> SceneEstimate:
+    """The bounding box is that of the visual hull. Without alpha, that is the space that half of the cameras see."""
+    hull = carve_hull(images, search_cube)
     space = SceneSpace.around(hull.low, hull.high)
-    footprint = views.footprint_at(np.array(space.centre)) * space.scale
-    return Scene(
-        space, hull.transformed(space.dataset_to_field), footprint, _outline(views, footprint), views.has_alpha
-    )
+    pixel_size = images.pixel_size_at(np.array(space.centre)) * space.scale
+    return _estimate(images, space, hull.transformed(space.dataset_to_field), pixel_size, has_hull=images.has_alpha)
 
 
-def _unbounded(views: TrainingImages, points: Array | None, centre: Array, radius: float) -> Scene:
-    space = SceneSpace(vector_from(centre), 1 / radius, (-1.0, -1.0, -1.0), (1.0, 1.0, 1.0), unbounded=True)
-    placed = [space.place(camera) for camera in views.cameras]
-    ground = None if points is None else find_ground(placed, (points - centre) / radius)
-    start = open_space(placed, ground, views.pixels.device)
-    footprint = max(views.footprint_at(centre) / radius, 1 / views.cameras[0].focal_x)
-    return Scene(space, start, footprint, _outline(views, footprint), False, partial(solidity, ground))
+def _unbounded_scene(images: TrainingImages, points: Array | None, centre: Array, radius: float) -> SceneEstimate:
+    """The cube about `centre` becomes the cube ±1, which contraction leaves unwarped."""
+    space = SceneSpace(vector_from(centre), 1 / radius, warp=Contraction(), low=(-1.0,) * 3, high=(1.0,) * 3)
+    cameras = [space.to_field(camera) for camera in images.cameras]
+    ground = None if points is None else find_ground(cameras, (points - centre) / radius)
+    occupancy = initial_occupancy(cameras, ground, images.pixels.device)
+    # Cameras may stand inside the cube, and then the second term, a pixel at a distance of 1, is the larger.
+    pixel_size = max(images.pixel_size_at(centre) / radius, 1 / images.cameras[0].focal_x)
+    return replace(_estimate(images, space, occupancy, pixel_size), solidity=partial(initial_solidity, ground))
 
 
-def _forward_facing(views: TrainingImages, points: Array | None, placed: bool) -> Scene:
-    """`placed` says that the dataset's frame is already the one that normalised device coordinates need."""
-    cameras, device, first = views.cameras, views.pixels.device, views.cameras[0]
-    if not faces_forward(viewing_directions(cameras)) or any(camera.orthographic for camera in cameras):
-        raise UserError("The scene is not forward-facing, as its cameras look different ways. Choose another --space.")
-    space = SceneSpace() if placed else _behind_near_plane(cameras, points)
-    footprint = 2 / min(first.width, first.height)
-    baseline = float(np.ptp([space.place(camera).position for camera in cameras], axis=0).max())
-    space = space.facing_forward(
-        cameras, device, np.clip(PLANES_A_PIXEL * baseline * first.focal_x * footprint, 0.4, 2)
-    )
+def _forward_facing_scene(images: TrainingImages, points: Array | None, is_normalised: bool) -> SceneEstimate:
+    """`is_normalised` says that the cameras already look down -z at a scene beyond z = -1, as NDC needs."""
+    cameras, device, first = images.cameras, images.pixels.device, images.cameras[0]
+    if not _suit_ndc(cameras):
+        raise UserError(
+            "The scene is not forward-facing, as its cameras look different ways.", Hint("Choose another {space}.")
+        )
+    space = SceneSpace() if is_normalised else _normalise_for_ndc(cameras, points)
+    pixel_size = 2 / min(first.width, first.height)
+    baseline = float(np.ptp(_positions([space.to_field(camera) for camera in cameras]), axis=0).max())
+    z_extent = np.clip(VOXELS_PER_DISPARITY_PIXEL * baseline * first.focal_x * pixel_size, 0.4, 2)
+    space = space.with_ndc(cameras, device, float(z_extent))
     low, high = np.array(space.low), np.array(space.high)
-    box = VoxelMask.filling(low, high, cube_side(low, high) / FINAL_CELLS, device)
-    return Scene(space, box, footprint, _outline(views, footprint), has_hull=False)
+    occupancy = VoxelMask.full(low, high, mean_side(low, high) / HULL_RESOLUTION, device)
+    return _estimate(images, space, occupancy, pixel_size)
 
 
-def _behind_near_plane(cameras: list[Camera], points: Array | None) -> SceneSpace:
+def _estimate(
+    images: TrainingImages, space: SceneSpace, occupancy: VoxelMask, pixel_size: float, has_hull: bool = False
+) -> SceneEstimate:
+    silhouette_area = images.subject_pixels / len(images.cameras) * pixel_size**2
+    return SceneEstimate(space, occupancy, has_hull, pixel_size, silhouette_area, images.subject_pixels)
+
+
+def _suit_ndc(cameras: list[Camera]) -> bool:
+    return faces_forward(viewing_directions(cameras)) and not any(camera.orthographic for camera in cameras)
+
+
+def _normalise_for_ndc(cameras: list[Camera], points: Array | None) -> SceneSpace:
+    """Put the mean camera at the origin, looking down -z, and scale the nearest surface to just beyond z = -1."""
     pose = mean_pose(cameras)
     centre, rotation = pose[:3, 3], pose[:3, :3].T
     depths = np.empty(0) if points is None else (centre - points) @ rotation[2]
@@ -118,29 +145,29 @@ def _behind_near_plane(cameras: list[Camera], points: Array | None) -> SceneSpac
         nearest = float(np.percentile(depths[depths > 0], 0.5))
     elif converge(cameras):
         nearest = 0.5 * float(np.linalg.norm(focus_point(cameras) - centre))
-    else:  # with anything nearer, the views would hardly overlap
-        nearest = float(np.ptp([camera.position for camera in cameras], axis=0).max())
+    else:  # the views would hardly overlap on anything nearer than the cameras are apart
+        nearest = float(np.ptp(_positions(cameras), axis=0).max())
     x, y, z = map(vector_from, rotation)
     return SceneSpace(vector_from(centre), NEAREST_DEPTH / nearest, rotation=(x, y, z))
 
 
-def _subject(cameras: list[Camera], points: Array | None) -> tuple[Array, float]:
-    """The centre and radius of what the cameras circle or, if they look outward, of the room that they stand in."""
-    positions = np.array([camera.position for camera in cameras])
+def _subject_cube(cameras: list[Camera], points: Array | None) -> tuple[Array, float]:
+    """Return the centre and half the side of what the cameras circle or, if they look outward, of their room."""
+    positions = _positions(cameras)
     if converge(cameras):
         centre = focus_point(cameras)
-        return centre, SUBJECT_SHARE * float(np.median(np.linalg.norm(positions - centre, axis=1)))
+        return centre, SUBJECT_RADIUS * float(np.median(np.linalg.norm(positions - centre, axis=1)))
     centre = positions.mean(0)
-    spread = float(np.linalg.norm(positions - centre, axis=1).max())
-    nearby = 0.0 if points is None else float(np.percentile(np.linalg.norm(points - centre, axis=1), 10))
-    return centre, max(spread, nearby)
+    farthest_camera = float(np.linalg.norm(positions - centre, axis=1).max())
+    near_points = 0.0 if points is None else float(np.percentile(np.linalg.norm(points - centre, axis=1), 10))
+    return centre, max(farthest_camera, near_points)
 
 
-def _outline(views: TrainingImages, footprint: float) -> float:
-    return views.subject_pixels / len(views.cameras) * footprint**2
+def _positions(cameras: list[Camera]) -> Array:
+    return np.array([camera.position for camera in cameras])
 
 
-def _mean_colour(views: TrainingImages) -> tuple[float, float, float]:
-    """Behind an opaque scene, so that a hole shows least."""
-    some = views.pixels[:, :: TILE * 2, :: TILE * 2].flatten(0, 2).float()
-    return vector_from((some[:, :3].sum(0) / some[:, 3].sum()).cpu().numpy())
+def _mean_colour(images: TrainingImages) -> Vector:
+    """An opaque scene gets its mean colour as its background, since a hole shows least against that."""
+    samples = images.pixels[:, :: TILE * 2, :: TILE * 2].flatten(0, 2).float()
+    return vector_from((samples[:, :3].sum(0) / samples[:, 3].sum()).cpu().numpy())  # padding has no alpha

@@ -1,4 +1,9 @@
-"""Where an unbounded scene may have anything. With no hull, this is what keeps fog from gathering among the cameras."""
+"""The first state of an unbounded scene, which has no visual hull to start from.
+
+It starts as thin fog in front of an opaque sky, and an opaque ground if the dataset's points show one. Space close to
+the cameras starts empty, since fog there would become floaters. Cameras and points are in the field's coordinates, in
+which the subject has a radius of 1.
+"""
 
 import math
 
@@ -7,74 +12,80 @@ import torch
 
 from ...datasets.cameras import Array, Camera
 from ...datasets.orientation import up_vector
-from ..core.contraction import REACH
-from .visual_hull import VoxelMask
+from ..core.contraction import CONTRACTED_EXTENT, uncontract
+from ..core.voxel_mask import VoxelMask
 
-CELLS, MOST_CAMERAS = 48, 100
-CELL = 2 * REACH / CELLS
-DOMINANCE = 0.35  # of the rays through a point, the most that may come from one camera
-ELBOW_ROOM = 0.3  # around each camera, over its distance from the subject
-FAR = 1.5  # over the cameras' distance. Beyond it, one camera's word is taken
+RESOLUTION = 48
+VOXEL_SIZE = 2 * CONTRACTED_EXTENT / RESOLUTION
+MAX_CAMERAS = 100  # a larger set is subsampled
+CAMERA_CLEARANCE = 0.3  # the empty radius around a camera, as a fraction of its distance from the subject
+# A point starts empty if one camera casts more than this fraction of the rays through it: a floater there would go
+# unnoticed by the others.
+MAX_SINGLE_CAMERA_FRACTION = 0.35
+BACKGROUND_DISTANCE = 1.5  # beyond this multiple of the cameras' distance, even a point that one camera sees is kept
 
-
-def open_space(cameras: list[Camera], ground: Array | None, device: torch.device) -> VoxelMask:
-    """For placed cameras, in the contracted space."""
-    centres = (np.indices((CELLS,) * 3).reshape(3, -1).T + 0.5) * CELL - REACH
-    cross = (np.abs(centres) > 1 + CELL).sum(1) <= 1  # the cube and its six slabs, with a margin for their seams
-    points = _uncontracted(centres[cross])
-    total, strongest, crowded = np.zeros(len(points)), np.zeros(len(points)), np.zeros(len(points), bool)
-    for camera in cameras[:: -(-len(cameras) // MOST_CAMERAS)]:
-        squares = np.square(points - camera.position).sum(1)
-        rays = camera.sees(points) / np.maximum(squares, 1e-6)
-        total, strongest = total + rays, np.maximum(strongest, rays)
-        crowded |= squares < ELBOW_ROOM**2 * (camera.position @ camera.position)
-    far = np.linalg.norm(points, axis=1) > FAR * np.median([np.linalg.norm(camera.position) for camera in cameras])
-    is_open = (far | (strongest < max(DOMINANCE, 3 / len(cameras)) * total)) & ~crowded
-    cross[cross] = is_open if ground is None else is_open | (_cells_above(ground, centres[cross]) < 1)
-    return VoxelMask(torch.from_numpy(cross).view((CELLS,) * 3).to(device), np.full(3, -REACH), CELL)
+RANSAC_TRIALS, RANSAC_POINTS = 2000, 4000
+MAX_GROUND_TILT = math.radians(15)  # from the level, as judged by how the cameras were held
+INLIER_DISTANCE = 0.02
+MIN_INLIER_FRACTION, MAX_FRACTION_BELOW = 0.03, 0.02
+MIN_INLIERS_OUTSIDE = 3  # a subject's flat underside is not the ground, so the plane must reach beyond the subject
 
 
-def solidity(ground: Array | None, points: Array) -> Array:
-    """From 0 to 1, how opaque contracted points start. What nothing else explains is to be sky or ground."""
-    sky = np.abs(points).max(1) > REACH - 1.5 * CELL
-    return sky if ground is None else np.maximum(sky, np.clip(0.5 - _cells_above(ground, points) / 2, 0, 1))
+def initial_occupancy(cameras: list[Camera], ground: Array | None, device: torch.device) -> VoxelMask:
+    """Return the voxels of contracted space that may hold something."""
+    centres = (np.indices((RESOLUTION,) * 3).reshape(3, -1).T + 0.5) * VOXEL_SIZE - CONTRACTED_EXTENT
+    # Contraction fills only the inner cube and its six slabs. One voxel of margin covers the seams between slabs.
+    occupied = (np.abs(centres) > 1 + VOXEL_SIZE).sum(1) <= 1
+    points = uncontract(centres[occupied])
+    total_rays, most_rays, near_camera = np.zeros(len(points)), np.zeros(len(points)), np.zeros(len(points), bool)
+    for camera in cameras[:: -(-len(cameras) // MAX_CAMERAS)]:
+        squared_distances = np.square(points - camera.position).sum(1)
+        ray_density = camera.sees(points) / np.maximum(squared_distances, 1e-6)
+        total_rays, most_rays = total_rays + ray_density, np.maximum(most_rays, ray_density)
+        near_camera |= squared_distances < CAMERA_CLEARANCE**2 * (camera.position @ camera.position)
+    camera_distance = np.median([np.linalg.norm(camera.position) for camera in cameras])
+    in_background = np.linalg.norm(points, axis=1) > BACKGROUND_DISTANCE * camera_distance
+    seen_by_several = most_rays < max(MAX_SINGLE_CAMERA_FRACTION, 3 / len(cameras)) * total_rays
+    kept = (in_background | seen_by_several) & ~near_camera
+    occupied[occupied] = kept if ground is None else kept | (_voxels_above(ground, centres[occupied]) < 1)
+    mask = torch.from_numpy(occupied).view((RESOLUTION,) * 3).to(device)
+    return VoxelMask(mask, np.full(3, -CONTRACTED_EXTENT), VOXEL_SIZE)
 
 
-def _cells_above(ground: Array, points: Array) -> Array:
-    true = _uncontracted(points)
-    return (true @ ground[:3] + ground[3]) / (CELL * np.abs(true).max(1).clip(min=1))
+def initial_solidity(ground: Array | None, points: Array) -> Array:
+    """Return 0 for contracted points that start as fog, and 1 for those of the sky and the ground.
 
-
-def _uncontracted(points: Array) -> Array:
-    largest = np.abs(points).max(1, keepdims=True).clip(1, REACH - 1e-3)
-    return points.clip(-1, 1) * (REACH - 1) / (REACH - largest)
-
-
-TRIALS, MOST_POINTS = 2000, 4000
-STEEPEST = math.radians(15)  # from level, as the cameras were held
-THICKNESS = 0.02  # over the subject's radius
-LEAST_ON, MOST_BELOW = 0.03, 0.02  # shares of the points
-LEAST_BEYOND = 3  # points
+    A pixel that nothing else explains is then painted onto one of those two, instead of onto a floater.
+    """
+    sky = np.abs(points).max(1) > CONTRACTED_EXTENT - 1.5 * VOXEL_SIZE
+    return sky if ground is None else np.maximum(sky, np.clip(0.5 - _voxels_above(ground, points) / 2, 0, 1))
 
 
 def find_ground(cameras: list[Camera], points: Array) -> Array | None:
-    """The level plane that holds most points, with the rest and all the cameras above it, as (normal, -offset).
+    """Fit the floor or table under the subject by RANSAC. It is often too plain for the photos alone to place it.
 
-    Cameras and points are placed, so that the subject has a radius of 1.
+    Returns (a, b, c, d) such that ax + by + cz + d is the height above the plane, or None if no plane fits. The plane
+    must be nearly level, with all the cameras and nearly all the points above it.
     """
     random, up = np.random.default_rng(0), up_vector(cameras)
-    points = random.permutation(points)[:MOST_POINTS]
+    points = random.permutation(points)[:RANSAC_POINTS]
     lowest = points[np.argsort(points @ up)[: max(len(points) // 3, 3)]]
-    first, second, third = lowest[random.integers(len(lowest), size=(3, TRIALS))]
+    first, second, third = lowest[random.integers(len(lowest), size=(3, RANSAC_TRIALS))]
     normals = np.cross(second - first, third - first)
     normals *= np.sign(normals @ up)[:, None] / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-12)
-    planes = np.column_stack([normals, -np.einsum("ij,ij->i", normals, first)])[normals @ up > math.cos(STEEPEST)]
-    heights, eyes = (
-        planes[:, :3] @ each.T + planes[:, 3:] for each in (points, np.array([camera.position for camera in cameras]))
-    )
-    within = np.abs(heights) < THICKNESS
-    on = within.mean(1)
-    on *= ((heights < -3 * THICKNESS).mean(1) < MOST_BELOW) & (eyes.min(1) > THICKNESS)
-    # A subject's own underside is no ground, so the plane must reach out beyond it.
-    on *= (within & (np.linalg.norm(points, axis=1) > 1)).sum(1) >= LEAST_BEYOND
-    return planes[on.argmax()] if len(planes) and on.max() >= LEAST_ON else None
+    planes = np.column_stack([normals, -np.einsum("ij,ij->i", normals, first)])
+    planes = planes[normals @ up > math.cos(MAX_GROUND_TILT)]
+    positions = np.array([camera.position for camera in cameras])
+    heights, camera_heights = (planes[:, :3] @ each.T + planes[:, 3:] for each in (points, positions))
+    inliers = np.abs(heights) < INLIER_DISTANCE
+    scores = inliers.mean(1)
+    scores *= (heights < -3 * INLIER_DISTANCE).mean(1) < MAX_FRACTION_BELOW
+    scores *= camera_heights.min(1) > INLIER_DISTANCE
+    scores *= (inliers & (np.linalg.norm(points, axis=1) > 1)).sum(1) >= MIN_INLIERS_OUTSIDE
+    return planes[scores.argmax()] if len(planes) and scores.max() >= MIN_INLIER_FRACTION else None
+
+
+def _voxels_above(ground: Array, contracted_points: Array) -> Array:
+    """Return the points' heights above the ground in voxels, which grow with the distance from the origin."""
+    points = uncontract(contracted_points)
+    return (points @ ground[:3] + ground[3]) / (VOXEL_SIZE * np.abs(points).max(1).clip(min=1))

@@ -33,7 +33,7 @@ def evaluate(
     cameras = [view.camera.downscaled(trained.downscale) for view in views]
     if min(min(camera.width, camera.height) for camera in cameras) < SMALLEST_SIDE:
         raise UserError(f"At the size of {run}, images are under {SMALLEST_SIDE} pixels a side, too small to score.")
-    renderer = Renderer.of(opened, select_hardware(settings.device))
+    renderer = Renderer.from_run(opened, select_hardware(settings.device))
     lpips = Lpips.load(renderer.hardware.device) if settings.lpips else None
     own, scores = group.shard(range(len(views))), dict[int, ViewScores]()
 
@@ -54,9 +54,9 @@ def evaluate(
             counter = ProgressCounter("Scoring", len(own))
             for number in own:
                 if lpips:  # it takes every core, and too much memory to run twice at once
-                    score(number, renderer.picture(cameras[number]))
+                    score(number, renderer.rgba(cameras[number]))
                 else:
-                    submit(score, number, renderer.picture(cameras[number]))
+                    submit(score, number, renderer.rgba(cameras[number]))
                 yield counter.advance()
         per_view = group.gather_sharded([scores[number] for number in own])
     result = Scores(

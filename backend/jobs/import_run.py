@@ -10,20 +10,20 @@ from ...datasets.dataset import Dataset
 from ...datasets.errors import UserError
 from ..config.train import ImportSettings, TrainSettings
 from ..fields.nerf import nerf_pytorch
-from ..fields.nerf.baking import bake_guide
+from ..fields.nerf.baking import bake_proposal_grid
 from ..fields.nerf.field import NerfField
 from ..fields.nerf.model import CoarseAndFine
-from ..fields.presets import is_mixed, recipe_for, released_space
+from ..fields.presets import recipe_for, released_space, uses_mixed_precision
 from ..io.dataset_loader import read_dataset
-from ..runs.run import Run, RunConfig, TrainingPosition, claimed
+from ..runs.run import Run, RunConfig, TrainingPosition, lock_run_folder
 from ..runtime.devices import select_hardware
 from ..runtime.events import Job, Notice
 
-GUIDED_SAMPLES = 16, 24  # coarse and fine
+PROPOSAL_SAMPLES = 16, 24  # coarse and fine
 
 
 def import_run(config_path: Path, out: Path, settings: ImportSettings, overwrite: bool = False) -> Job[dict[str, Any]]:
-    with claimed(out, overwrite):
+    with lock_run_folder(out, overwrite):
         return (yield from _import(config_path, out, settings))
 
 
@@ -47,16 +47,19 @@ def _import(config_path: Path, out: Path, settings: ImportSettings) -> Job[dict[
     training = TrainSettings("paper", steps=nerf_pytorch.STEPS, downscale=downscale, method=method)
     recipe = replace(recipe_for(training, dataset, hardware), white_background=config["white_bkgd"], epsilon=1e-8)
     cameras = [view.camera.downscaled(downscale) for view in dataset.splits["train"]]
-    space = replace(released_space(recipe, dataset, cameras, hardware), pixel_shift=0.5)
+    space = replace(released_space(training, dataset, cameras, hardware), pixel_shift=0.5)
     if settings.preset == "nerf":
-        coarse, fine = GUIDED_SAMPLES
-        recipe = replace(recipe, guided=True, disparity_sampling=False, coarse_samples=coarse)
+        coarse, fine = PROPOSAL_SAMPLES
+        recipe = replace(recipe, has_proposal_grid=True, disparity_sampling=False, coarse_samples=coarse)
         recipe = (
             replace(recipe, fine_samples=fine) if recipe.fine_samples else replace(recipe, coarse_samples=coarse + fine)
         )
         training = replace(training, preset="nerf")
     field = NerfField(
-        CoarseAndFine(recipe, is_mixed(training, hardware), torch.Generator(hardware.device)), None, hardware
+        space,
+        hardware,
+        CoarseAndFine(recipe, uses_mixed_precision(training, hardware), torch.Generator(hardware.device)),
+        None,
     )
     if checkpoint:
         try:
@@ -65,11 +68,11 @@ def _import(config_path: Path, out: Path, settings: ImportSettings) -> Job[dict[
         except RuntimeError as error:
             raise UserError(f"{path} has other networks than {config_path} describes. Give its own config.") from error
     yield Notice(f"Importing {path} on {hardware.description}" if path else "No checkpoint found: the run is untrained")
-    if recipe.guided:
-        field.guide = yield from bake_guide(field.model, space, hardware.device)
+    if recipe.has_proposal_grid:
+        field.proposal = yield from bake_proposal_grid(field.model, space, hardware.device)
 
     step = checkpoint.step if checkpoint else 0
-    run = Run.begin(out, RunConfig(folder.resolve(), training, space), dataset)
+    run = Run.create(out, RunConfig(folder.resolve(), training, space), dataset)
     run.write_checkpoint(field, {}, TrainingPosition(step, 0.0, min(step / nerf_pytorch.STEPS, 1.0), 0.0))
     return {"run": out, "preset": training.preset, "steps": step}
 

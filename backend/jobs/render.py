@@ -47,7 +47,7 @@ def render(
         yield Notice(path.doubt)
     truths = (yield from _true_views(run, settings.split)) if settings.compare and settings.split else {}
     if renderer is None:
-        renderer = Renderer.of(run, select_hardware(settings.device))
+        renderer = Renderer.from_run(run, select_hardware(settings.device))
         yield Notice(f"Rendering {preset} on {renderer.hardware.description}")
     scores: list[float] = []
 
@@ -71,7 +71,7 @@ def render(
         with frame_pool(cameras) as submit:
             counter = ProgressCounter("Rendering", len(own))
             for number, camera in own:
-                suited = renderer.following(camera, training) if settings.cameras else renderer
+                suited = renderer.with_depth_range_for(camera, training) if settings.cameras else renderer
                 submit(save, number, suited.frame(camera, normals="normal" in settings.passes, crop=crop))
                 yield counter.advance()
         everyones = group.gather_sharded(scores)

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from ..config.grid import GridConfig
 from ..config.results import ExportSettings, RenderSettings
 from ..config.train import Device, TrainSettings
 
@@ -25,6 +26,7 @@ class Train:
     settings: TrainSettings = field(default_factory=TrainSettings)
     resume: bool = False
     overwrite: bool = False
+    grid: GridConfig | None = None  # None means the defaults or, when resuming, the run's own
 
 
 @dataclass(frozen=True)

@@ -42,5 +42,5 @@ def true_image(view: View, downscale: int) -> tuple[Pixels, Mask]:
 def dataset_of(run: Run, folder: Path) -> Dataset:
     """With the splits that the run was trained with."""
     dataset = read_as_trained(folder, len(run.read_cameras().splits["train"]))
-    run.require_own(dataset, folder)
+    run.require_same_dataset(dataset, folder)
     return dataset

@@ -10,7 +10,7 @@ import numpy as np
 from ...datasets.cameras import Array, focus_point, similarity_from
 from ...datasets.dataset import SPLITS, Dataset
 from ...datasets.errors import Message
-from ..core.scene_space import SceneSpace
+from ..core.scene_space import Ndc, SceneSpace
 from ..io.dataset_loader import read_dataset
 from .placement import is_capture, upright_in_scene
 
@@ -65,7 +65,7 @@ def describe_cameras(folder: Path) -> dict[str, Any]:
 def _corners(space: SceneSpace) -> Array:
     """Of the subject's box [8, 3], before the warp."""
     corners = np.array(list(product(*zip(space.low, space.high, strict=True))))
-    if space.ndc is None:
+    if not isinstance(space.warp, Ndc):
         return corners
     distance = np.tile([1, FORWARD_REACH], 4)[:, None]
-    return np.column_stack([corners[:, :2] / space.ndc, -np.ones(8)]) * distance
+    return np.column_stack([corners[:, :2] / space.warp.focal, -np.ones(8)]) * distance

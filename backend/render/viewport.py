@@ -15,7 +15,7 @@ from ..protocol.requests import RenderViewport, Vector
 from ..runs.run import Run
 from ..runtime.events import Job, Progress, run_to_end
 from .field_transform import FieldTransform
-from .renderer import RAYS_AT_ONCE, Renderer
+from .renderer import MAX_BAND_PIXELS, Renderer
 
 FEWEST_RAYS = 256
 BAND_SECONDS = 0.02  # a newer request waits no longer than this
@@ -52,7 +52,7 @@ class ViewportRenderer:
 
     def render(self, camera: Camera, seconds: float | None, crop: Array | None = None) -> Job[Frame]:
         """Given `seconds`, in as many pixels as take about that long."""
-        renderer = self.renderer.following(camera, self._training)
+        renderer = self.renderer.with_depth_range_for(camera, self._training)
         if not self.rays_per_second:
             probe = _shrunk(camera, FEWEST_RAYS)
             for _ in range(2):  # the first compiles the kernels
@@ -62,7 +62,7 @@ class ViewportRenderer:
         if seconds:
             camera = _shrunk(camera, max(FEWEST_RAYS, seconds * self.rays_per_second))
         bands, rows, spent, started = [], 0, 0.0, time.perf_counter()
-        rays_at_once = min(max(FEWEST_RAYS, int(BAND_SECONDS * self.rays_per_second)), RAYS_AT_ONCE)
+        rays_at_once = min(max(FEWEST_RAYS, int(BAND_SECONDS * self.rays_per_second)), MAX_BAND_PIXELS)
         for band in renderer.bands(camera, crop, rays_at_once):
             bands.append(band)
             rows += len(band.depth)

@@ -40,7 +40,7 @@ class Hardware:
             return torch.cuda.is_bf16_supported(including_emulation=False)
         return any(torch.cpu.get_capabilities().get(name, False) for name in ("avx512_bf16", "amx_bf16"))
 
-    def keep_within(self, calls: int) -> None:
+    def limit_queue(self, calls: int) -> None:
         """Wait until the device has done the work that was queued this many calls ago. It never runs dry."""
         if self.arch == "cuda":
             self._marks.append(torch.cuda.current_stream().record_event())

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from types import TracebackType
 
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, UserError
 from .events import Job, Notice, Result
 
 # torch is not imported for this, and on a CPU it raises a plain RuntimeError, as Quadrants does anywhere.
 OUT_OF_MEMORY = ("out of memory", "out_of_memory", "can't allocate memory", "not enough memory", "alloc_failed")
+OUT_OF_MEMORY_HINT = Hint("Close other programs, or use a larger {downscale} or {device cpu}.")
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
@@ -33,8 +34,6 @@ class system_error_context:  # not a generator, as a job's StopIteration has to 
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         if is_out_of_memory(error):
-            raise UserError(
-                "Out of memory. Close other programs, or use a larger --downscale or --device cpu."
-            ) from error
+            raise UserError("Out of memory.", OUT_OF_MEMORY_HINT) from error
         if isinstance(error, OSError) and error.filename:
             raise UserError(f"Cannot use {error.filename}: {error.strerror}. Check the path and its rights.") from error

@@ -29,7 +29,7 @@ class FieldCache:
             if len(self._loaded) == FIELDS_KEPT:
                 self._loaded.popitem(last=False)
             run = Run.open(folder)
-            viewer = ViewportRenderer(run, Renderer.of(run, hardware))
+            viewer = ViewportRenderer(run, Renderer.from_run(run, hardware))
         self._loaded[folder] = version, viewer
         return viewer
 

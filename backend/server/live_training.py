@@ -8,13 +8,12 @@ from itertools import count
 from pathlib import Path
 
 from ..config.train import DEFAULT_SECONDS, TrainSettings
-from ..core.field import Field
+from ..fields.base import Field
 from ..protocol.requests import Train, TrainFurther
 from ..protocol.results import Trained
 from ..render.renderer import Renderer
 from ..render.viewport import PreviewTimer, ViewportRenderer
 from ..runs.run import Run
-from ..runtime.devices import select_hardware
 from ..runtime.events import Job, Preview
 from ..train.job import train
 from .field_cache import FieldCache
@@ -40,7 +39,7 @@ class LiveTraining:
     def train(self, request: Train) -> Job[Trained | None]:
         self.field_cache.make_room()
         try:
-            return (yield from train(request, self._should_stop, on_step=self._on_step, scoring=True))
+            return (yield from train(request, self._should_stop, on_step=self._on_step, score_held_out=True))
         finally:
             self.field_cache.live = self.field_cache.pinned = None
 
@@ -65,8 +64,8 @@ class LiveTraining:
     def _viewer(self, run: Run, field: Field) -> ViewportRenderer:
         field_cache = self.field_cache
         if field_cache.live is None or field_cache.live.renderer.field is not field:
-            field_cache.pinned = select_hardware(run.config.settings.device)
-            field_cache.live = ViewportRenderer(run, Renderer(field, run.config.space, field_cache.pinned))
+            field_cache.pinned = field.hardware
+            field_cache.live = ViewportRenderer(run, Renderer(field))
         return field_cache.live
 
     def _send_preview(self, viewer: ViewportRenderer) -> None:

@@ -3,29 +3,32 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import torch
 
 from ...datasets.dataset import Dataset, View
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, Message, UserError
 from ...datasets.llff import RELEASED_REDUCTION
+from ..config.grid import GridConfig
 from ..config.nerf_method import ABLATIONS
 from ..config.train import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
-from ..core.field import State, section
+from ..core.state import State, section
 from ..data.training_images import load_training_images
-from ..fields.nerf.parallel import assist, lead
-from ..fields.presets import create_field, create_sampler, useful_downscale
+from ..fields.nerf.parallel import distribute_steps, serve_steps
+from ..fields.presets import create_field, useful_downscale
 from ..io.dataset_loader import read_as_trained, read_dataset
 from ..protocol.requests import Train
 from ..protocol.results import Trained
-from ..runs.run import FIELD, RESUME, Run, RunConfig, TrainingPosition, claimed
+from ..runs.run import FIELD, RESUME, Run, RunConfig, TrainingPosition, lock_run_folder
 from ..runtime.devices import select_hardware
 from ..runtime.events import Job, Notice
 from ..runtime.process_group import SINGLE_PROCESS, ProcessGroup
-from .monitoring import CollapseMonitor, HeldOutRays
+from .monitoring import CollapseMonitor, HeldOutPixels
 from .time_budget import Budget
 from .trainer import StepCallback, Trainer
+
+# A resumed run keeps these settings, and refuses other values for them.
+FIXED_SETTINGS = "preset", "downscale", "seed", "train_on_all", "space", "centre", "radius", "ablation", "method"
 
 
 def train(
@@ -33,31 +36,34 @@ def train(
     stop_requested: Callable[[], bool] = lambda: False,
     started: float | None = None,
     on_step: StepCallback = lambda run, field: 0.0,
-    scoring: bool = False,
+    score_held_out: bool = False,
     group: ProcessGroup = SINGLE_PROCESS,
 ) -> Job[Trained | None]:
-    """`started` is when, on the monotonic clock, the user began to wait. None means stopped, with nothing saved.
+    """Train a run. The result is None if training was stopped before anything was saved.
 
-    With `scoring`, the events and the result have a `held_out_psnr`, if the dataset has held-out views.
+    `started` is when the user began to wait, on the monotonic clock. With `score_held_out`, the events and the result
+    have a `held_out_psnr`, if the dataset has held-out views.
     """
     started, trained = time.monotonic() if started is None else started, None
     if request.resume and request.overwrite:
-        raise UserError("Both --resume and --overwrite are set. Give only one of them.")
+        raise UserError("Both resume and overwrite are set.", Hint("Give only one of {resume} and {overwrite}."))
+    if request.grid and request.settings.preset == "paper":
+        raise UserError("The preset paper has no grid to configure.", "Leave the GridConfig out.")
     if group.is_main:
         if request.resume and not request.out.is_dir():
             raise UserError(
-                f"{request.out} is not a run, so there is nothing to resume. Leave --resume out to begin one."
+                f"{request.out} is not a run, so there is nothing to resume.", Hint("Leave {resume} out to begin one.")
             )
-        with claimed(request.out, request.resume or request.overwrite) as occupied:
-            if request.resume and not occupied:  # as a process leaves it that is killed while it loads
+        with lock_run_folder(request.out, request.resume or request.overwrite) as holds_run:
+            if request.resume and not holds_run:  # a process that is killed while it loads leaves such a folder
                 yield Notice(f"{request.out} holds no run yet, so training begins from the start.")
-            earlier = Run.open(request.out) if request.resume and occupied else None
-            trained = yield from _train(request, earlier, stop_requested, started, on_step, scoring, group)
-        group.gather(None)
+            earlier = Run.open(request.out) if request.resume and holds_run else None
+            trained = yield from _train(request, earlier, stop_requested, started, on_step, score_held_out, group)
+        group.gather(None)  # this ends the other processes' `serve_steps`
     else:
-        assist(group)
+        serve_steps(group)
     if trained := group.gather(trained)[0]:
-        trained["run"] = request.out  # JSON has made it a string
+        trained["run"] = request.out  # JSON has turned it into a string
     return trained
 
 
@@ -67,83 +73,105 @@ def _train(
     stop_requested: Callable[[], bool],
     started: float,
     on_step: StepCallback,
-    scoring: bool,
+    score_held_out: bool,
     group: ProcessGroup,
 ) -> Job[Trained | None]:
-    settings = _resumed_settings(earlier, request.settings) if earlier else request.settings
+    settings = _resumed_settings(earlier, request) if earlier else request.settings
+    grid_config = earlier.config.grid if earlier else request.grid or GridConfig()
     if settings.preset == "fast" and group.size > 1:
-        raise UserError("fast trains on one device. Give each process a dataset with `suite`, or use --preset nerf.")
+        raise UserError(
+            "fast trains on one device.", Hint("Give each process a dataset with `suite`, or use {preset nerf}.")
+        )
     if earlier and not any((request.out / name).exists() for name in (FIELD, RESUME)):
-        earlier = None  # format 1 wrote the config before the first checkpoint: only its settings carry on
+        earlier = None  # a run with a config and no checkpoint starts again, with its own settings
     position = earlier.read_position() if earlier else TrainingPosition(0, 0.0, 0.0, 0.0)
     if earlier:
         dataset = read_as_trained(request.dataset, len(earlier.read_cameras().splits["train"]))
-        earlier.require_own(dataset, request.dataset)
+        earlier.require_same_dataset(dataset, request.dataset)
     else:
         dataset = read_dataset(request.dataset, settings.train_on_all)
         settings = _with_defaults(settings, dataset)
     yield from map(Notice, dataset.notes)
     budget = _budget(settings, position, started)
-    summary = partial(Trained, run=request.out, preset=settings.preset, saved=True)
     if earlier and budget.progress() >= 1:
-        earlier.read_state(FIELD)  # a run is called finished only if its field is whole
-        yield Notice(f"{request.out} has had its whole budget. Give a larger --seconds or --steps to train further.")
-        return summary(steps=position.step, seconds=position.seconds, finished=True, psnr=None, held_out_psnr=None)
+        earlier.read_state(FIELD)  # a run is reported as finished only if its field can be read
+        yield Notice(
+            Message(f"{request.out} has had its whole budget.", Hint("Give a larger {length} to train further."))
+        )
+        return Trained(
+            run=request.out,
+            preset=settings.preset,
+            steps=position.step,
+            seconds=position.seconds,
+            finished=True,
+            saved=True,
+            psnr=None,
+            held_out_psnr=None,
+        )
 
     hardware = select_hardware(settings.device)
     others = f", in each of {group.size} processes" if group.size > 1 else ""
     yield Notice(f"Training {settings.preset} on {hardware.description}{others}")
     restored = earlier.read_training(hardware) if earlier else None
-    chosen = _training_views(settings, dataset)
-    if (downscale := useful_downscale(settings, chosen, hardware)) != settings.downscale:
+    views = _training_views(settings, dataset)
+    if (downscale := useful_downscale(settings, views, hardware)) != settings.downscale:
         yield Notice(
             f"The images are finer than this device's grid can be, so it trains on 1/{downscale} of their size."
         )
-    views = yield from load_training_images(chosen, downscale, hardware.device)
+    images = yield from load_training_images(views, downscale, hardware.device)
     if stop_requested():
         yield Notice(f"Stopped before training began. {request.out} is as it was.")
         return None
     state: State = {}
     if earlier and restored:
-        model, state = restored
+        field, state = restored
         run = Run(request.out, replace(earlier.config, dataset=request.dataset.resolve(), settings=settings))
     else:
         generator = torch.Generator(hardware.device).manual_seed(settings.seed % 2**64)
-        model, space = create_field(settings, dataset, views, hardware, generator)
-        run = Run.begin(request.out, RunConfig(request.dataset.resolve(), settings, space), dataset)
+        field = create_field(settings, grid_config, dataset, images, hardware, generator)
+        run = Run.create(request.out, RunConfig(request.dataset.resolve(), settings, field.space, grid_config), dataset)
     if group.size > 1:
-        lead(model, group)
-    sampler = create_sampler(model, views, run.config.space, section("sampler", state))
-    trainer = Trainer(run, model, sampler, budget, CollapseMonitor(section("health", state), budget.step), hardware)
-    if scoring:
+        distribute_steps(field, group)
+    field.start_training(images)
+    background = field.space.background
+    trainer = Trainer(run, field, budget, CollapseMonitor(section("monitor", state), budget.step, background))
+    if score_held_out:
         try:
-            trainer.held_out = HeldOutRays.draw(dataset, settings.downscale, run.config.space, hardware.device)
+            trainer.held_out = HeldOutPixels.draw(dataset, settings.downscale, background, hardware.device)
         except UserError as error:
-            yield Notice(f"Training without a held-out score. {error}")
-
+            yield Notice(Message(f"Training without a held-out score. {error.cause}", *error.hints))
     progress = yield from trainer.train(stop_requested, on_step)
-    if trainer.saved_step != budget.step:
-        yield Notice(f"Stopped without saving, as the field fits nothing just now. {trainer.what_is_kept()}.")
+    return (yield from _summarise(trainer, progress))
+
+
+def _summarise(trainer: Trainer, progress: float) -> Job[Trained | None]:
+    """Tell the user if training did not simply run to its end, and return the result."""
+    run, budget = trainer.run, trainer.budget
+    saved, seconds = trainer.saved_step == budget.step, budget.settings.seconds
+    if not saved:
+        yield Notice(f"Stopped without saving, as the field fits nothing just now. {trainer.describe_saved_state()}.")
         if run.unsaved:
             return None
     elif progress < 1:
-        yield Notice(f"Stopped at {progress:.0%} and saved. Add --resume to carry on.")
-    elif settings.seconds and budget.step == 1:
-        yield Notice(f"Loading took all of the {settings.seconds:g} s, so the field is untrained. Allow more seconds.")
+        yield Notice(Message(f"Stopped at {progress:.0%} and saved.", Hint("Add {resume} to carry on.")))
+    elif seconds and budget.step == 1:
+        yield Notice(f"Loading took all of the {seconds:g} s, so the field is untrained. Allow more seconds.")
     elif not trainer.monitor.fits:
-        yield Notice("The field has learnt nothing yet. Allow more --seconds or --steps.")
-    psnr, held_out = trainer.monitor.psnr, trainer.held_out_psnr
-    return summary(
+        yield Notice(Message("The field has learnt nothing yet.", Hint("Give a larger {length}.")))
+    return Trained(
+        run=run.folder,
+        preset=budget.settings.preset,
         steps=budget.step,
         seconds=budget.seconds,
         finished=progress == 1,
-        psnr=psnr,
-        held_out_psnr=held_out,
-        saved=trainer.saved_step == budget.step,
+        saved=saved,
+        psnr=trainer.monitor.psnr,
+        held_out_psnr=trainer.held_out_psnr,
     )
 
 
 def _with_defaults(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
+    """Fill in the defaults that depend on the preset and on the dataset."""
     if settings.preset == "paper" and dataset.family == "llff" and settings.downscale == 1:
         settings = replace(settings, downscale=max(1, RELEASED_REDUCTION // dataset.reduction))
     if settings.seconds or settings.steps:
@@ -154,20 +182,21 @@ def _with_defaults(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
 
 
 def _training_views(settings: TrainSettings, dataset: Dataset) -> list[View]:
-    """An ablation with fewer images takes them evenly from the list."""
+    """Return all the training views or, for an ablation with fewer images, an evenly spaced subset."""
     views = dataset.splits["train"]
     count = min(len(views), (settings.ablation and ABLATIONS[settings.ablation].views) or len(views))
     return [views[number * len(views) // count] for number in range(count)]
 
 
-def _resumed_settings(run: Run, asked: TrainSettings) -> TrainSettings:
-    """The run's own settings, but for a device, precision, interval or total length that is now asked for."""
-    own, defaults = run.config.settings, TrainSettings()
-    for name in ("preset", "downscale", "seed", "train_on_all", "space", "centre", "radius", "ablation", "method"):
+def _resumed_settings(run: Run, request: Train) -> TrainSettings:
+    """Return the run's own settings, with any new device, precision, checkpoint interval or total length."""
+    own, asked, defaults = run.config.settings, request.settings, TrainSettings()
+    for name in FIXED_SETTINGS:
         if getattr(asked, name) not in (getattr(own, name), getattr(defaults, name)):
-            option = "the method's options" if name == "method" else f"--{name.replace('_', '-')}"
             value = own.method.changes() if name == "method" else getattr(own, name)
-            raise UserError(f"{run.folder} was trained with {name} {value}. Leave {option} out to resume it.")
+            raise UserError(f"{run.folder} was trained with {name} {value}.", "Leave that setting out to resume it.")
+    if request.grid not in (None, run.config.grid):
+        raise UserError(f"{run.folder} was trained with another GridConfig.", "Leave that setting out to resume it.")
     length = asked if asked.seconds or asked.steps else own
     precision = own.precision if asked.precision == "auto" else asked.precision
     device = "cpu" if (own.device, asked.device) == ("cpu", "auto") else asked.device
@@ -177,6 +206,7 @@ def _resumed_settings(run: Run, asked: TrainSettings) -> TrainSettings:
 
 
 def _budget(settings: TrainSettings, position: TrainingPosition, started: float) -> Budget:
+    """A run that is resumed with a new total time has its progress measured again, against that total."""
     progress = position.progress
     if settings.seconds and settings.seconds != position.total_seconds:
         progress = min(position.seconds / settings.seconds, 1.0)

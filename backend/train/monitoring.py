@@ -1,4 +1,4 @@
-"""Whether the field is worth saving, judged by how it fits recent rays beside how an empty picture would."""
+"""Watching training: whether the field has collapsed to nothing, and a quick estimate of its held-out PSNR."""
 
 import math
 from collections import deque
@@ -9,100 +9,99 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...datasets.cameras import Camera
 from ...datasets.dataset import Dataset
 from ...datasets.splits import with_images
-from ..core.field import Batch, Field, State
 from ..core.metrics import psnr_of_error
-from ..core.rays import Rays, camera_table, pixel_rays
-from ..core.scene_space import SceneSpace
+from ..core.scene_space import Vector
+from ..core.state import State
+from ..fields.base import Field, StepResult
 from ..io.images import on_background, read_mask, read_view
 
-ENOUGH_RAYS = 512  # smaller batches are judged together
-# The field's error as a share of the empty picture's. The gap between the two keeps noise from deciding.
-NO_BETTER, GOOD = 0.95, 0.7
-TOO_FAINT = 1e-3  # an empty picture's error under which nothing can be told, as for a white subject on white
-# Steps of fitting no better than nothing. A field may dip for a while, as when the paper's early crop ends.
-HOPELESS_STEPS, SUSPECT_STEPS = 1000, 200
+MIN_PIXELS = 512  # smaller steps are judged together, until they have this many
+# The field's error is compared with that of an empty image. Below the first fraction of it, the field fits the images
+# at all, and below the second it fits them well. The gap between the two keeps noise from deciding.
+FITS_RATIO, GOOD_RATIO = 0.95, 0.7
+MIN_EMPTY_ERROR = 1e-3  # below this nothing can be judged, as for a white subject on white
+# A field may stop fitting for a while, as when the paper's early centre crop ends. After COLLAPSED_STEPS of that,
+# training is stopped. After SUSPECT_STEPS, a run that reaches its end counts as collapsed.
+COLLAPSED_STEPS, SUSPECT_STEPS = 1000, 200
+
+HELD_OUT_VIEWS, HELD_OUT_PIXELS = 4, 4096
 
 
 class CollapseMonitor:
-    def __init__(self, state: State, step: int) -> None:
+    """Keeps the training PSNR, and judges whether the field fits the images better than an empty one would."""
+
+    def __init__(self, state: State, step: int, background: Vector) -> None:
         self.was_good = bool(state.get("was_good", False))
         self.last_fitting_step = int(state.get("last_fitting_step", step))
         self.fits = False
         self.psnr: float | None = None
-        self._background = (1.0, 1.0, 1.0)
+        self._background = background
         self._recent: deque[tuple[Tensor, Tensor, Tensor]] = deque()
 
     def state(self) -> State:
         return {name: torch.tensor(getattr(self, name), device="cpu") for name in ("was_good", "last_fitting_step")}
 
-    def note(self, errors: Tensor, batch: Batch) -> None:
-        """After each step. Does not wait for the device."""
-        self._background = batch.background
-        self._recent.append((errors if len(errors) >= ENOUGH_RAYS else errors.clone(), batch.targets, batch.importance))
-        while (len(self._recent) - 1) * len(errors) >= ENOUGH_RAYS:
+    def record(self, result: StepResult) -> None:
+        """Keep a step's result for `measure`. This does not wait for the device."""
+        errors = result.errors if len(result.errors) >= MIN_PIXELS else result.errors.clone()
+        self._recent.append((errors, result.true_colours, result.weights))
+        while (len(self._recent) - 1) * len(errors) >= MIN_PIXELS:
             self._recent.popleft()
 
     def measure(self, step: int) -> None:
-        """Raises FloatingPointError if the loss is not finite."""
-        errors, targets, importance = map(torch.cat, zip(*self._recent, strict=True))
-        odds_undone = importance.square()  # hard pixels are drawn more often, which would understate the PSNR
-        colour = targets[:, :3]
-        # The released LLFF recipe composites on black, whatever the images' background.
-        empties = [(colour - colour.new_tensor(empty)).square().mean(1) for empty in (self._background, (0, 0, 0))]
-        each = torch.stack([errors, *empties])
-        error, *empty_errors = ((each * odds_undone).sum(1) / odds_undone.sum()).tolist()
+        """Update the PSNR and the verdict from the latest steps. Raises FloatingPointError for a loss of NaN."""
+        errors, colours, weights = map(torch.cat, zip(*self._recent, strict=True))
+        # The released LLFF recipe composites on black, whatever the images' background is.
+        empties = [(colours - colours.new_tensor(empty)).square().mean(1) for empty in (self._background, (0, 0, 0))]
+        error, *empty_errors = ((torch.stack([errors, *empties]) * weights).sum(1) / weights.sum()).tolist()
         if not math.isfinite(error):
             raise FloatingPointError("the loss")
-        empty, psnr = min(empty_errors), psnr_of_error(error)
+        empty_error, psnr = min(empty_errors), psnr_of_error(error)
         self.psnr = round(psnr if self.psnr is None else 0.7 * self.psnr + 0.3 * psnr, 3)
-        self.fits = empty < TOO_FAINT or error < NO_BETTER * empty
-        self.was_good |= empty >= TOO_FAINT and error < GOOD * empty
+        self.fits = empty_error < MIN_EMPTY_ERROR or error < FITS_RATIO * empty_error
+        self.was_good |= empty_error >= MIN_EMPTY_ERROR and error < GOOD_RATIO * empty_error
         if self.fits:
             self.last_fitting_step = step
 
     def has_collapsed(self, step: int, finished: bool) -> bool:
-        """A run that is merely too short to have learnt anything has not."""
-        idle_steps = step - self.last_fitting_step
-        suspect = not self.fits and (self.was_good or idle_steps >= SUSPECT_STEPS)
-        return idle_steps >= HOPELESS_STEPS or (finished and suspect)
-
-
-VIEWS, RAYS = 4, 4096
+        """A run that is only too short to have learnt anything does not count as collapsed."""
+        steps_without_fit = step - self.last_fitting_step
+        suspect = not self.fits and (self.was_good or steps_without_fit >= SUSPECT_STEPS)
+        return steps_without_fit >= COLLAPSED_STEPS or (finished and suspect)
 
 
 @dataclass(frozen=True)
-class HeldOutRays:
-    rays: Rays
-    colours: Tensor  # [rays, 3], on the background
-    background: Tensor  # [3]
+class HeldOutPixels:
+    """A fixed few thousand pixels of views that training never sees."""
+
+    cameras: list[Camera]
+    pixels: list[Tensor]  # for each camera, [2, n]: columns and rows
+    true_colours: Tensor  # [all pixels, 3], over the background
 
     @classmethod
-    def draw(cls, dataset: Dataset, downscale: int, space: SceneSpace, device: torch.device) -> Self | None:
-        """From the validation views, or else the test views. None if neither has images."""
+    def draw(cls, dataset: Dataset, downscale: int, background: Vector, device: torch.device) -> Self | None:
+        """Draw from the validation views, or else from the test views. Returns None if neither has images."""
         trained = {view.image for view in dataset.splits["train"]}
         for split in ("val", "test"):
             if views := [view for view in with_images(dataset.splits.get(split, [])) if view.image not in trained]:
                 break
-        views = views[:: max(1, len(views) // VIEWS)][:VIEWS]
-        random, places, colours = np.random.default_rng(0), [], []
-        for number, view in enumerate(views):
-            pixels, mask = read_view(view, downscale), read_mask(view, downscale)
-            usable = np.arange(pixels[..., 0].size) if mask is None else np.flatnonzero(mask)
-            chosen = random.choice(usable, min(RAYS // len(views), len(usable)), replace=False)
-            rows, columns = np.divmod(chosen, pixels.shape[1])
-            places.append(np.stack([np.full_like(rows, number), columns, rows]))
-            colours.append(on_background(pixels[rows, columns], space.background))
-        if not any(map(len, colours)):
-            return None
-        table = camera_table([space.place(view.camera.downscaled(downscale)) for view in views], device)
-        numbers, across, down = torch.from_numpy(np.hstack(places)).to(device)
-        rays = space.warp(pixel_rays(table, numbers, across, down, space.near, space.far))
-        truth = torch.from_numpy(np.vstack(colours)).to(device)
-        return cls(rays, truth, truth.new_tensor(space.background))
+        views = views[:: max(1, len(views) // HELD_OUT_VIEWS)][:HELD_OUT_VIEWS]
+        random, cameras, pixels, colours = np.random.default_rng(0), [], [], []
+        for view in views:
+            image, mask = read_view(view, downscale), read_mask(view, downscale)
+            unmasked = np.arange(image[..., 0].size) if mask is None else np.flatnonzero(mask)
+            chosen = random.choice(unmasked, min(HELD_OUT_PIXELS // len(views), len(unmasked)), replace=False)
+            if len(chosen):
+                rows, columns = np.divmod(chosen, image.shape[1])
+                cameras.append(view.camera.downscaled(downscale))
+                pixels.append(torch.from_numpy(np.stack([columns, rows])).to(device))
+                colours.append(on_background(image[rows, columns], background))
+        return cls(cameras, pixels, torch.from_numpy(np.vstack(colours)).to(device)) if cameras else None
 
     def psnr(self, field: Field) -> float:
-        rendered = field.render(self.rays)
-        colours = (rendered.colour + (1 - rendered.opacity[:, None]) * self.background).clamp(0, 1)
-        return round(psnr_of_error(float((colours - self.colours).square().mean())), 2)
+        rendered = (field.render_pixels(camera, *each) for camera, each in zip(self.cameras, self.pixels, strict=True))
+        colours = torch.cat([each.over(field.space.background) for each in rendered]).clamp(0, 1)
+        return round(psnr_of_error(float((colours - self.true_colours).square().mean())), 2)

@@ -9,14 +9,13 @@ from typing import Any
 
 from ...datasets.errors import UserError
 from ...datasets.files import writing_to
-from ..core.field import Field
+from ..fields.base import Field
 from ..io.images import on_background
 from ..protocol.requests import Train
 from ..protocol.results import Trained
 from ..render.renderer import Renderer
 from ..render.viewport import PreviewTimer, ViewportRenderer
 from ..runs.run import Run
-from ..runtime.devices import select_hardware
 from ..runtime.events import Job, Notice, Progress
 from ..runtime.process_group import SINGLE_PROCESS, ProcessGroup
 from .job import train
@@ -58,9 +57,7 @@ class TensorBoardLogger:
 
     def on_step(self, run: Run, field: Field) -> float:
         if self.viewer is None:
-            self.viewer = ViewportRenderer(
-                run, Renderer(field, run.config.space, select_hardware(run.config.settings.device))
-            )
+            self.viewer = ViewportRenderer(run, Renderer(field))
         return 0.0
 
     def hear(self, event: Notice | Progress) -> None:

@@ -48,7 +48,7 @@ class Budget:
     def seconds(self) -> float:
         return time.monotonic() - self.started
 
-    def start_pace(self) -> None:
+    def start_schedule(self) -> None:
         """Loading and compiling use up the budget, but not the schedule, which begins at this call."""
         self._first_step = self.seconds, self.progress()
 

@@ -1,121 +1,85 @@
-"""A volume as it is stored: about a sixth of its size in half precision.
+"""A voxel grid as it is stored, compressed to about a sixth of its size in half precision.
 
-Each used vertex is predicted from its neighbours in its brick, and what remains is rounded to a byte for each lane,
-the more coarsely the less training has used the vertex. Zstandard packs the bytes.
+The codec is predictive (DPCM). Each active vertex is predicted from its neighbours in its brick, and the residual is
+quantised to one byte a value. A vertex that has had less rendering weight gets a larger quantisation step. Zstandard
+then compresses the bytes.
 """
 
-import numpy as np
 import quadrants as qd
 import torch
 import zstandard
 from torch import Tensor
 
-from ...core.field import State
-from ...data.visual_hull import VoxelMask
+from ...core.state import State
 from ...runtime.kernels import Bytes, Floats, Ints, Static
-from .bitsets import BRICK, flags_from
-from .occupancy import Layout, has_bit
-from .simd import LAST, WIDTH, Row, Rows, with_last
-from .voxel_grid import Volume
+from .bitsets import BLOCK_SIZE, unpack_bits
+from .occupancy import OccupancyGrid, get_bit
+from .simd import LANES, NUM_FEATURES, SPARE_LANE, Vec16, Vec16s, with_spare_lane
+from .voxel_grid import VoxelGrid
 
-# The steps at coarseness 0, which are stored with the codes. Each further degree multiplies them by √2.
+# The quantisation steps at level 0, which are stored with the codes. Each further level multiplies them by √2.
 FEATURE_STEP, DENSITY_STEP = 0.008, 0.009
-TYPICAL_COARSENESS, COARSEST = 10, 16
-SMALL_VOLUME = 4_000_000  # vertices; a smaller one is rounded more finely, as its size is no matter
-TRACKS = 1024
+TYPICAL_LEVEL, MAX_LEVEL = 10, 16
+OVERFLOW_LEVEL = 40  # a level is raised up to this if the residual does not fit in a byte
+SMALL_GRID = 4_000_000  # a grid with fewer vertices is quantised more finely, since its file is small anyway
+TASKS = 1024  # the bricks are divided among this many parallel tasks
 
 
-def pack_volume(volume: Volume, with_features: bool = True) -> State:
-    layout = volume.layout
+def encode_grid(grid: VoxelGrid, with_features: bool = True) -> State:
+    """Return what rendering needs. Without features, the log density is stored in half precision."""
+    occupancy = grid.occupancy
     state = {
-        "blocks": torch.tensor(layout.cells.shape, device="cpu"),
-        "cells": _compress(layout.cells),
-        "low_and_cell": torch.tensor([*layout.low, layout.cell], dtype=torch.float64, device="cpu"),
-        "contracted": torch.tensor(layout.contracted, device="cpu"),
+        "blocks": torch.tensor(occupancy.voxels.shape, device="cpu"),
+        "voxels": compress(occupancy.voxels),
+        "low_and_voxel_size": torch.tensor([*occupancy.low, occupancy.voxel_size], dtype=torch.float64, device="cpu"),
     }
     if not with_features:
-        return state | {"log_density": volume.log_density[layout.used_rows()].half()}
-    used, starts = _places(layout)
-    count = int(starts[-1])
-    coarseness, codes = (
-        _coarseness(volume.usage[flags_from(used)]),
-        used.new_empty(count * WIDTH + 1, dtype=torch.uint8),
-    )
-    _run_codec(volume, used, starts, coarseness, codes, (FEATURE_STEP, DENSITY_STEP), encodes=True)
+        return state | {"log_density": grid.log_density[occupancy.active_vertices()].half()}
+    active_bits, brick_ends = _active_by_brick(occupancy)
+    levels = _quantisation_levels(grid.accumulated_weight[unpack_bits(active_bits)])
+    codes = active_bits.new_empty(int(brick_ends[-1]) * LANES + 1, dtype=torch.uint8)  # a kernel takes no empty array
+    _run_codec(grid, active_bits, brick_ends, levels, codes, (FEATURE_STEP, DENSITY_STEP), encodes=True)
     steps = torch.tensor([FEATURE_STEP, DENSITY_STEP], dtype=torch.float64, device="cpu")
-    return state | {"steps": steps, "coarseness": _compress(coarseness), "codes": _compress(codes[:-1])}
+    return state | {"steps": steps, "levels": compress(levels), "codes": compress(codes[:-1])}
 
 
-def pack_moments(volume: Volume) -> State:
-    """What further training needs besides."""
-    rows = volume.layout.used_rows()
-    tables = {"density_moments": volume.density_moments, "feature_moments": volume.features[:, LAST]}
-    return {name: table[rows].bfloat16() for name, table in (tables | {"usage": volume.usage}).items()}
+def encode_optimiser_state(grid: VoxelGrid) -> State:
+    """Return what further training needs in addition to `encode_grid`."""
+    vertices, tables = grid.occupancy.active_vertices(), _tables(grid)
+    names = "density_moments", "feature_moments", "accumulated_weight"
+    return {name: tables[name][vertices].bfloat16() for name in names}
 
 
-def unpack_volume(state: State, device: torch.device) -> Volume:
-    layout = _unpack_layout(state, device)
-    volume = Volume.empty(layout, with_features="codes" in state or "features" in state)
+def decode_grid(state: State, contracted: bool, device: torch.device) -> VoxelGrid:
+    """Rebuild a grid. Any of its tables may also be stored uncompressed, with an entry for each active vertex."""
+    geometry, blocks = state["low_and_voxel_size"].numpy(), state["blocks"]
+    voxels = _decompress(state["voxels"], 8 * int(blocks.prod())).view(torch.int64).view(blocks.tolist())
+    occupancy = OccupancyGrid(voxels.to(device), geometry[:3].copy(), float(geometry[3]), contracted)
+    grid = VoxelGrid.empty(occupancy, with_features="codes" in state or "features" in state)
     if "codes" in state:
-        used, starts = _places(layout)
-        count = int(starts[-1])
-        coarseness = _decompress(state["coarseness"], count + 1).to(device)
-        codes = _decompress(state["codes"], count * WIDTH).to(device)
+        active_bits, brick_ends = _active_by_brick(occupancy)
+        count = int(brick_ends[-1])
+        levels = _decompress(state["levels"], count + 1).to(device)
+        codes = _decompress(state["codes"], count * LANES).to(device)
         if count:
-            _run_codec(volume, used, starts, coarseness, codes, tuple(state["steps"].tolist()), encodes=False)
-    tables = {"log_density": volume.log_density, "density_moments": volume.density_moments, "usage": volume.usage}
-    tables["feature_moments"] = volume.features[:, LAST]
-    if "features" in state:  # version 1 of the run format stored the rows as they are
-        tables["features"] = volume.features[:, : state["features"].shape[1]]
-    if stored := tables.keys() & state.keys():
-        rows = layout.used_rows()
-        for name in stored:
-            tables[name][rows] = state[name].to(device).float()
-    return volume
+            _run_codec(grid, active_bits, brick_ends, levels, codes, tuple(state["steps"].tolist()), encodes=False)
+    if uncompressed := {name: table for name, table in _tables(grid).items() if name in state}:
+        vertices = occupancy.active_vertices()
+        for name, table in uncompressed.items():
+            table[vertices] = state[name].to(device).float()
+    return grid
 
 
-def _unpack_layout(state: State, device: torch.device) -> Layout:
-    place = state["low_and_cell"].numpy()
-    low, cell = place[:3].copy(), float(place[3])
-    if "occupied" in state:  # version 1
-        shape = state["shape"].tolist()
-        occupied = np.unpackbits(state["occupied"].numpy(), count=int(np.prod(shape))).view(bool).reshape(shape)
-        return Layout.of(VoxelMask(torch.from_numpy(occupied).to(device), low, cell))
-    cells = _decompress(state["cells"], 8 * int(state["blocks"].prod())).view(torch.int64)
-    return Layout(cells.view(state["blocks"].tolist()).to(device), low, cell, bool(state["contracted"]))
-
-
-def _places(layout: Layout) -> tuple[Tensor, Tensor]:
-    """Each brick's used vertices, and how many there are up to its end."""
-    used = layout.used_vertices()
-    return used, flags_from(used).view(-1, BRICK).sum(1, dtype=torch.int32).cumsum(0, dtype=torch.int32)
-
-
-def _coarseness(usage: Tensor) -> Tensor:
-    """A step goes with the inverse root of the usage, so that every vertex adds the same error to the pictures."""
-    share = usage / usage.mean().clamp_min(1e-20) * max(SMALL_VOLUME / max(len(usage), 1), 1.0)
-    degrees = (TYPICAL_COARSENESS - share.add_(1e-9).log2_()).round_().clamp_(0, COARSEST).byte()
-    return torch.cat([degrees, degrees.new_zeros(1)])  # a kernel takes no empty array
-
-
-def _run_codec(
-    volume: Volume, used: Tensor, ends: Tensor, coarseness: Tensor, codes: Tensor, steps: tuple, encodes: bool
-) -> None:
-    decoded = volume.features.new_empty(TRACKS * BRICK, WIDTH)
-    tables = volume.log_density, volume.features, used.view(torch.int32), ends
-    _codec(*tables, coarseness, codes, decoded, *steps, encodes)
-
-
-def _compress(tensor: Tensor) -> Tensor:
+def compress(tensor: Tensor) -> Tensor:
     compressor = zstandard.ZstdCompressor(level=1, write_checksum=True, threads=torch.get_num_threads())
     return torch.frombuffer(bytearray(compressor.compress(tensor.cpu().numpy().data.cast("B"))), dtype=torch.uint8)
 
 
-def _decompress(packed: Tensor, size: int) -> Tensor:
-    """Raises ValueError unless it holds just `size` bytes."""
+def _decompress(compressed: Tensor, size: int) -> Tensor:
+    """Raises ValueError unless the content has exactly `size` bytes."""
     content = torch.empty(size, dtype=torch.uint8, device="cpu")
     try:
-        with zstandard.ZstdDecompressor().stream_reader(packed.numpy().data) as reader:
+        with zstandard.ZstdDecompressor().stream_reader(compressed.numpy().data) as reader:
             if reader.readinto(content.numpy()) != size or reader.read(1):
                 raise ValueError("a packed table does not match the grid")
     except zstandard.ZstdError as error:
@@ -123,59 +87,97 @@ def _decompress(packed: Tensor, size: int) -> Tensor:
     return content
 
 
+def _tables(grid: VoxelGrid) -> State:
+    return {
+        "log_density": grid.log_density,
+        "features": grid.features[:, :NUM_FEATURES],
+        "density_moments": grid.density_moments,
+        "feature_moments": grid.features[:, SPARE_LANE],
+        "accumulated_weight": grid.accumulated_weight,
+    }
+
+
+def _active_by_brick(occupancy: OccupancyGrid) -> tuple[Tensor, Tensor]:
+    """Return each brick's bits of active vertices, and the number of active vertices up to its end."""
+    bits = occupancy.active_vertex_bits()
+    return bits, unpack_bits(bits).view(-1, BLOCK_SIZE).sum(1, dtype=torch.int32).cumsum(0, dtype=torch.int32)
+
+
+def _quantisation_levels(accumulated_weight: Tensor) -> Tensor:
+    """Make each step proportional to 1 / √weight, so that every vertex adds the same error to the images."""
+    small_grid_bonus = max(SMALL_GRID / max(len(accumulated_weight), 1), 1.0)
+    relative_weight = accumulated_weight / accumulated_weight.mean().clamp_min(1e-20) * small_grid_bonus
+    levels = (TYPICAL_LEVEL - relative_weight.add_(1e-9).log2_()).round_().clamp_(0, MAX_LEVEL).byte()
+    return torch.cat([levels, levels.new_zeros(1)])  # a kernel takes no empty array
+
+
+def _run_codec(
+    grid: VoxelGrid, active_bits: Tensor, brick_ends: Tensor, levels: Tensor, codes: Tensor, steps: tuple, encodes: bool
+) -> None:
+    decoded = grid.features.new_empty(TASKS * BLOCK_SIZE, LANES)
+    tables = grid.log_density, grid.features, active_bits.view(torch.int32), brick_ends
+    _codec(*tables, levels, codes, decoded, *steps, encodes)
+
+
 @qd.func
-def _prediction(used: Ints, decoded: Rows, first_row: int, first_slot: int, place: int, last: Row) -> Row:
-    """The mean of the used vertices just below a place in its brick, or else the `last` one decoded."""
-    total, count = 1e-3 * last, 1e-3
+def _predict(active_bits: Ints, decoded: Vec16s, brick: int, task: int, local: int, previous: Vec16) -> Vec16:
+    """Average a vertex's active lower neighbours in its brick. With none, use the `previous` decoded vertex."""
+    total, count = 1e-3 * previous, 1e-3
     for stride in qd.static((16, 4, 1)):
-        if place // stride & 3 and has_bit(used, first_row + qd.max(place - stride, 0)):
-            total, count = total + decoded[first_slot + place - stride], count + 1
+        if local // stride & 3 and get_bit(active_bits, brick * BLOCK_SIZE + qd.max(local - stride, 0)):
+            total, count = total + decoded[task * BLOCK_SIZE + local - stride], count + 1
     return total * (1 / count)
+
+
+@qd.func
+def _step_scale(level: int) -> float:
+    """Return √2 ** level."""
+    return (1 << (qd.min(level, OVERFLOW_LEVEL) >> 1)) * qd.select(level & 1, 1.41421356, 1.0)
 
 
 @qd.kernel(fastcache=True)
 def _codec(
     log_density: Floats,
-    features: Rows,
-    used: Ints,
-    ends: Ints,
-    coarseness: Bytes,
+    features: Vec16s,
+    active_bits: Ints,
+    brick_ends: Ints,
+    levels: Bytes,
     codes: Bytes,
-    decoded: Rows,
+    decoded: Vec16s,  # each task's current brick
     feature_step: float,
     density_step: float,
     encodes: Static,
 ) -> None:
-    """The encoder decodes too, so that it predicts from the same values. Log density takes the last lane."""
+    """Encode or decode the grid. A vertex is one vector here, with its log density in the spare lane.
+
+    The encoder decodes too, so that it predicts from the same values as the decoder will.
+    """
     qd.loop_config(block_dim=8)
-    for track in range(TRACKS):
-        bricks = (ends.shape[0] + TRACKS - 1) // TRACKS
-        units = with_last(qd.Vector.one(qd.f32, WIDTH) * feature_step, density_step)
-        for brick in range(qd.max(track * bricks, 1), qd.min((track + 1) * bricks, ends.shape[0])):
-            vertex, last = ends[brick - 1], qd.Vector.zero(qd.f32, WIDTH)
-            for place in range(BRICK):
-                row = brick * BRICK + place
-                if has_bit(used, row):
-                    guess = _prediction(used, decoded, brick * BRICK, track * BRICK, place, last)
-                    degree, code = int(coarseness[vertex]), qd.Vector.zero(qd.f32, WIDTH)
+    for task in range(TASKS):
+        bricks_per_task = (brick_ends.shape[0] + TASKS - 1) // TASKS
+        steps = with_spare_lane(qd.Vector.one(qd.f32, LANES) * feature_step, density_step)
+        for brick in range(
+            qd.max(task * bricks_per_task, 1), qd.min((task + 1) * bricks_per_task, brick_ends.shape[0])
+        ):
+            entry, value = brick_ends[brick - 1], qd.Vector.zero(qd.f32, LANES)  # `entry` counts the active vertices
+            for local in range(BLOCK_SIZE):
+                vertex = brick * BLOCK_SIZE + local
+                if get_bit(active_bits, vertex):
+                    prediction = _predict(active_bits, decoded, brick, task, local, value)
+                    level, code = int(levels[entry]), qd.Vector.zero(qd.f32, LANES)
                     if qd.static(encodes):
-                        rest = (with_last(features[row], log_density[row]) - guess) / units
-                        largest = qd.max(rest, 0.0 - rest).max()
-                        while largest > 127 * _multiple(degree) and degree < 40:
-                            degree += 1
-                        code = qd.round(rest * (1 / _multiple(degree)))
-                        coarseness[vertex] = qd.u8(degree)
-                        for lane in qd.static(range(WIDTH)):
-                            codes[vertex * WIDTH + lane] = qd.u8(int(code[lane]) + 128)
+                        residual = (with_spare_lane(features[vertex], log_density[vertex]) - prediction) / steps
+                        largest = qd.max(residual, 0.0 - residual).max()
+                        while largest > 127 * _step_scale(level) and level < OVERFLOW_LEVEL:
+                            level += 1
+                        code = qd.round(residual * (1 / _step_scale(level)))
+                        levels[entry] = qd.u8(level)
+                        for lane in qd.static(range(LANES)):
+                            codes[entry * LANES + lane] = qd.u8(int(code[lane]) + 128)
                     else:
-                        code = Row([float(codes[vertex * WIDTH + lane]) for lane in qd.static(range(WIDTH))]) - 128.0
-                    last = guess + code * units * _multiple(degree)
-                    decoded[track * BRICK + place] = last
+                        code = Vec16([float(codes[entry * LANES + lane]) for lane in qd.static(range(LANES))]) - 128.0
+                    value = prediction + code * steps * _step_scale(level)
+                    decoded[task * BLOCK_SIZE + local] = value
                     if qd.static(not encodes):
-                        features[row], log_density[row] = with_last(last, 0.0), last[LAST]
-                    vertex += 1
-
-
-@qd.func
-def _multiple(degree: int) -> float:
-    return (1 << (qd.min(degree, 40) >> 1)) * qd.select(degree & 1, 1.41421356, 1.0)
+                        features[vertex], log_density[vertex] = with_spare_lane(value, 0.0), value[SPARE_LANE]
+                    entry += 1

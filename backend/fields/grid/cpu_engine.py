@@ -1,7 +1,8 @@
-"""The CPU's engine. One thread takes a ray from marching to stepping, while all that it touched is in its cache.
+"""The CPU's engine: one fused kernel takes each ray from marching to stepping, while its vertices are in the cache.
 
-A few threads rarely meet at a vertex, so they step it at once, with no gradient table. On some of a batch's rays they
-note the shader's activations and their gradients, and its step is taken from those.
+A few threads rarely meet at a vertex, so they update the grid in place, without locks or a table of gradients, as in
+Hogwild! SGD. The MLP's gradient comes from a subsample of the batch: for those rays, the kernel saves the activations
+and their gradients, and torch multiplies them afterwards.
 """
 
 import functools
@@ -13,62 +14,65 @@ import quadrants as qd
 import torch
 from torch import Tensor
 
-from ...core.field import Batch, RenderOutput
+from ...config.grid import GridConfig, LossWeights
 from ...core.optimisers import Adam
-from ...core.rays import Rays
-from ...data.pixel_samplers import NEIGHBOURS
+from ...core.rays import Rays, RenderOutput
+from ...data.pixel_samplers import COHERENT_RUN, Batch
 from ...runtime.kernels import Floats, Fours, Static, vectors
-from .colour_mlp import FIRST, INPUTS, SECOND, layers_of, shade, shade_backward
-from .engine import BETA2, EPSILON, TAPE_LENGTH, Step
-from .marching import Stride, Tape, harmonics_of, march
-from .occupancy import Index
-from .packet_marching import draw_in_step
-from .simd import LAST, WIDTH, Rows
-from .updates import Penalties, Rates, pull_density, step_features
-from .voxel_grid import Volume
+from .backward import density_backward, step_features
+from .colour_mlp import NUM_INPUTS, WEIGHT_1, WEIGHT_2, encode_viewdir, mlp_layers, shade_ray, shade_ray_backward
+from .engine import RmsProp, StepConfig
+from .marching import MarchConfig, SampleBuffer, march
+from .occupancy import OccupancyIndex
+from .packet_marching import render_packets
+from .simd import LANES, SPARE_LANE, Vec16s
+from .voxel_grid import VoxelGrid
 
-NOTED_RAYS = 1024  # of a batch
+MLP_GRADIENT_RAYS = 1024  # about this many rays of each batch give the MLP's gradient
 
 
-class RayByRay:
-    def __init__(self, shader: Tensor) -> None:
-        self.shader, self.width = shader, shader.shape[1]
-        self.adam = Adam({"shader": shader}, BETA2, EPSILON)
+class CpuEngine:
+    batched_updates = False
 
-    def draw(self, volume: Volume, rays: Rays, stride: Stride) -> RenderOutput:
-        return draw_in_step(volume, self.shader, rays, stride)
+    def __init__(self, mlp: Tensor, config: GridConfig) -> None:
+        self.mlp, self.width = mlp, mlp.shape[1]
+        self.adam = Adam({"mlp": mlp}, config.mlp_beta2, config.mlp_epsilon)
 
-    def learn(self, volume: Volume, batch: Batch, offsets: Tensor, step: Step) -> Tensor:
-        count, shader = len(offsets), self.shader
-        note_every = max(count // NOTED_RAYS, 1)
-        notes = -(-count // note_every)
-        ends, hidden = shader.new_empty(notes, 3 * WIDTH), shader.new_empty(notes, 4, self.width)
-        tape, errors = Tape.empty(-(-count // NEIGHBOURS), TAPE_LENGTH, offsets.device), torch.empty_like(offsets)
-        _learning_kernel(self.width)(
+    def render(self, grid: VoxelGrid, rays: Rays, config: MarchConfig) -> RenderOutput:
+        return render_packets(grid, self.mlp, rays, config)
+
+    def train_step(self, grid: VoxelGrid, batch: Batch, jitter: Tensor, step: StepConfig) -> Tensor:
+        mlp, save_every = self.mlp, max(len(batch) // MLP_GRADIENT_RAYS, 1)
+        saved_rays = -(-len(batch) // save_every)
+        saved_io, saved_hidden = mlp.new_empty(saved_rays, 3 * LANES), mlp.new_empty(saved_rays, 4, self.width)
+        buffer = SampleBuffer.empty(-(-len(batch) // COHERENT_RUN), step.max_samples, jitter.device)
+        errors = torch.empty_like(jitter)
+        _training_kernel(self.width)(
             self.width,
-            *(volume.layout.index, volume.log_density, volume.features, volume.density_moments, volume.usage),
-            *(shader, shader[SECOND:].T.contiguous(), shader[FIRST : FIRST + WIDTH].T.contiguous()),
-            *(ends.view(-1, WIDTH), hidden.view(-1, self.width), note_every),
-            *(batch.rays.packed.flatten(), offsets, batch.targets, batch.importance, errors, batch.depths),
-            *(tape, step.stride, *batch.background, step.alpha_weight, step.penalties, step.rates),
+            *(grid.occupancy.index, grid.log_density, grid.features, grid.density_moments, grid.accumulated_weight),
+            *(mlp, mlp[WEIGHT_2:].T.contiguous(), mlp[WEIGHT_1 : WEIGHT_1 + LANES].T.contiguous()),
+            *(saved_io.view(-1, LANES), saved_hidden.view(-1, self.width), save_every),
+            *(batch.rays.packed.flatten(), jitter, batch.targets, batch.importance_weights, errors, batch.hit_depths),
+            *(buffer, step.march, *batch.background, step.losses, step.rmsprop),
         )
         with _one_thread():
-            self._step_shader(ends, hidden, step.shader_rate)
+            self._step_mlp(saved_io, saved_hidden, step.mlp_lr)
         return errors
 
-    def _step_shader(self, ends: Tensor, hidden: Tensor, rate: float) -> None:
-        first, second, by_first, by_second = hidden.unbind(1)
-        flows = (ends[:, :INPUTS], by_first), (first, by_second), (second, ends[:, INPUTS : INPUTS + 3])
-        self.gradient = torch.zeros_like(self.shader)
-        for (weight, bias), (inputs, by_outputs) in zip(layers_of(self.gradient), flows, strict=True):
-            weight.copy_(by_outputs.T @ inputs)
-            torch.sum(by_outputs, 0, out=bias)
-        self.adam.step([self.gradient], rate)
+    def _step_mlp(self, saved_io: Tensor, saved_hidden: Tensor, lr: float) -> None:
+        hidden_1, hidden_2, grad_1, grad_2 = saved_hidden.unbind(1)
+        mlp_inputs, grad_logits = saved_io[:, :NUM_INPUTS], saved_io[:, NUM_INPUTS : NUM_INPUTS + 3]
+        layer_flows = (mlp_inputs, grad_1), (hidden_1, grad_2), (hidden_2, grad_logits)
+        self.mlp_grad = torch.zeros_like(self.mlp)
+        for (grad_weight, grad_bias), (inputs, grad_out) in zip(mlp_layers(self.mlp_grad), layer_flows, strict=True):
+            grad_weight.copy_(grad_out.T @ inputs)
+            torch.sum(grad_out, 0, out=grad_bias)
+        self.adam.step([self.mlp_grad], lr)
 
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """For work so small that waking torch's other threads takes longer than doing it."""
+    """Run torch on one thread, for work so small that waking the others takes longer than doing it."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -78,70 +82,78 @@ def _one_thread() -> Iterator[None]:
 
 
 @functools.cache
-def _learning_kernel(shader_width: int) -> Callable[..., None]:
-    Hidden: Any = vectors(shader_width)
+def _training_kernel(mlp_width: int) -> Callable[..., None]:
+    HiddenVectors: Any = vectors(mlp_width)
 
     @qd.kernel(fastcache=True)
-    def learn_rays(
-        width: Static,  # the cache's key does not tell vectors of different lengths apart
-        index: Index,
+    def train_rays(
+        width: Static,  # unused, but without it the kernel cache would not tell MLPs of different widths apart
+        index: OccupancyIndex,
         log_density: Floats,
-        features: Rows,
-        moments: Floats,
-        usage: Floats,
-        shader: Hidden,
-        back_to_first: Hidden,  # the shader's matrices, transposed
-        back_to_features: Rows,
-        noted_ends: Rows,
-        noted_hidden: Hidden,
-        note_every: int,
+        features: Vec16s,
+        density_moments: Floats,
+        accumulated_weight: Floats,
+        mlp: HiddenVectors,
+        weight_2_t: HiddenVectors,
+        weight_1_t: Vec16s,
+        saved_io: Vec16s,  # three for each saved ray: the MLP's two halves of input, and the logits' gradient
+        saved_hidden: HiddenVectors,  # four for each saved ray: the two hidden layers, and their gradients
+        save_every: int,
         rays: Floats,
-        offsets: Floats,
+        jitter: Floats,
         targets: Fours,
-        importance: Floats,
+        importance_weights: Floats,
         errors: Floats,
         depths: Floats,
-        tape: Tape,
-        stride: Stride,
-        red: float,  # the background
-        green: float,
-        blue: float,
-        alpha_weight: float,
-        penalties: Penalties,
-        rates: Rates,
+        buffer: SampleBuffer,
+        config: MarchConfig,
+        background_red: float,
+        background_green: float,
+        background_blue: float,
+        losses: LossWeights,
+        rmsprop: RmsProp,
     ) -> None:
         qd.loop_config(block_dim=1)
-        for track in range(tape.counts.shape[0]):
-            for ray in range(track * NEIGHBOURS, qd.min((track + 1) * NEIGHBOURS, offsets.shape[0])):
+        for row in range(buffer.counts.shape[0]):  # a thread takes one run of rays, which share a row of the buffer
+            for ray in range(row * COHERENT_RUN, qd.min((row + 1) * COHERENT_RUN, jitter.shape[0])):
                 composite, depths[ray], count = march(
-                    index, log_density, features, stride, rays, ray, offsets[ray], tape, track, True, True
+                    index, log_density, features, config, rays, ray, jitter[ray], buffer, row, True, True
                 )
-                opacity, target, noted = composite[LAST], targets[ray], ray % note_every == 0
-                background = qd.Vector([red, green, blue, 0.0])
-                miss = (background - target) * qd.Vector([1.0, 1.0, 1.0, 0.0])
-                if count > 0 or noted:
-                    direction = harmonics_of(rays, ray)
-                    colour, first, second = shade(shader, composite, direction)
-                    miss = miss + (colour - background) * opacity
-                    by_logits, scale = qd.Vector.zero(qd.f32, WIDTH), 2 * importance[ray]
-                    for channel in qd.static(range(3)):
-                        by_logits[channel] = scale * miss[channel] * opacity * colour[channel] * (1 - colour[channel])
-                    pull, by_first, by_second = shade_backward(
-                        shader, back_to_first, back_to_features, by_logits, first, second
+                opacity, target, is_saved = composite[SPARE_LANE], targets[ray], ray % save_every == 0
+                background = qd.Vector([background_red, background_green, background_blue, 0.0])
+                residual = (background - target) * qd.Vector([1.0, 1.0, 1.0, 0.0])
+                if count > 0 or is_saved:
+                    viewdir = encode_viewdir(rays, ray)
+                    colour, hidden_1, hidden_2 = shade_ray(mlp, composite, viewdir)
+                    residual = residual + (colour - background) * opacity
+                    grad_logits, scale = qd.Vector.zero(qd.f32, LANES), 2 * importance_weights[ray]
+                    for c in qd.static(range(3)):
+                        grad_logits[c] = scale * residual[c] * opacity * colour[c] * (1 - colour[c])
+                    grad, grad_1, grad_2 = shade_ray_backward(
+                        mlp, weight_2_t, weight_1_t, grad_logits, hidden_1, hidden_2
                     )
-                    by_alpha = qd.select(target[3] < 0, 0.0, alpha_weight * (opacity - target[3]))
-                    by_opacity = scale * ((miss * (colour - background)).sum() + by_alpha)
-                    pull = pull + qd.Vector.unit(WIDTH, LAST, qd.f32) * by_opacity
-                    if noted:
-                        note = ray // note_every
-                        noted_ends[3 * note], noted_ends[3 * note + 1] = composite, direction
-                        noted_ends[3 * note + 2] = by_logits
-                        noted_hidden[4 * note], noted_hidden[4 * note + 1] = first, second
-                        noted_hidden[4 * note + 2], noted_hidden[4 * note + 3] = by_first, by_second
-                    pull_density(
-                        tape, track, count, pull, log_density, log_density, moments, usage, penalties, rates, True
+                    alpha_residual = qd.select(target[3] < 0, 0.0, losses.alpha * (opacity - target[3]))
+                    grad_opacity = scale * ((residual * (colour - background)).sum() + alpha_residual)
+                    grad = grad + qd.Vector.unit(LANES, SPARE_LANE, qd.f32) * grad_opacity
+                    if is_saved:
+                        n = ray // save_every
+                        saved_io[3 * n], saved_io[3 * n + 1], saved_io[3 * n + 2] = composite, viewdir, grad_logits
+                        saved_hidden[4 * n], saved_hidden[4 * n + 1] = hidden_1, hidden_2
+                        saved_hidden[4 * n + 2], saved_hidden[4 * n + 3] = grad_1, grad_2
+                    density_backward(
+                        buffer,
+                        row,
+                        count,
+                        grad,
+                        log_density,
+                        log_density,
+                        density_moments,
+                        accumulated_weight,
+                        losses,
+                        rmsprop,
+                        True,
                     )
-                    step_features(tape, track, count, pull, features, penalties, rates)
-                errors[ray] = (miss * miss).sum() / 3
+                    step_features(buffer, row, count, grad, features, losses, rmsprop)
+                errors[ray] = (residual * residual).sum() / 3
 
-    return learn_rays
+    return train_rays

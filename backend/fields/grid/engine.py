@@ -1,6 +1,7 @@
-"""How a grid is drawn and trained. A CPU and a GPU want opposite things, so each has an engine of its own.
+"""An engine renders and trains the grid. There are three, which compute the same model.
 
-Both are built from the same marching and the same updates.
+`CpuEngine` and `GpuEngine` use kernels, and differ because the two kinds of device want opposite things. `TorchEngine`
+is plain torch: it is the reference that the kernels are tested against, and the place to try a change of model.
 """
 
 from dataclasses import dataclass
@@ -8,29 +9,48 @@ from typing import Protocol
 
 from torch import Tensor
 
-from ...core.field import Batch, RenderOutput
-from ...core.rays import Rays
-from .marching import Stride
-from .updates import Penalties, Rates
-from .voxel_grid import Volume
-
-TAPE_LENGTH = 95  # odd, so that tracks do not compete for the same cache sets
-BETA2, EPSILON = 0.99, 1e-12  # of the shader's Adam
+from ...config.grid import LossWeights
+from ...core.rays import Rays, RenderOutput
+from ...data.pixel_samplers import Batch
+from .marching import MarchConfig
+from .voxel_grid import VoxelGrid
 
 
 @dataclass(frozen=True)
-class Step:
-    """The loss is the squared error of the colour on the background and of any known opacity, and the penalties."""
+class RmsProp:
+    """The optimiser of the vertices.
 
-    stride: Stride
-    alpha_weight: float
-    penalties: Penalties
-    rates: Rates
-    shader_rate: float
+    Its second moments are decaying sums, not means, and change only when a vertex has a gradient. So a new vertex takes
+    long steps, which shorten as rays visit it.
+    """
+
+    density_lr: float
+    feature_lr: float
+    decay: float
+    density_epsilon: float
+    feature_epsilon: float
+
+
+@dataclass(frozen=True)
+class StepConfig:
+    """The settings of one training step, with all the schedules applied."""
+
+    march: MarchConfig
+    max_samples: int  # on each ray
+    losses: LossWeights
+    rmsprop: RmsProp
+    mlp_lr: float
 
 
 class Engine(Protocol):
-    def draw(self, volume: Volume, rays: Rays, stride: Stride) -> RenderOutput: ...
+    """An engine is created with the colour MLP's tensor, and updates it in place."""
 
-    def learn(self, volume: Volume, batch: Batch, offsets: Tensor, step: Step) -> Tensor:
-        """Step the volume and the shader. Returns each ray's mean squared colour error."""
+    batched_updates: bool  # whether a vertex is stepped once a batch, or else once for each ray that touches it
+
+    def render(self, grid: VoxelGrid, rays: Rays, config: MarchConfig) -> RenderOutput: ...
+
+    def train_step(self, grid: VoxelGrid, batch: Batch, jitter: Tensor, step: StepConfig) -> Tensor:
+        """Step the grid and the MLP, and fill in `batch.hit_depths`. Returns each ray's mean squared colour error.
+
+        `jitter` [rays] is where each ray's first sample lies, in steps.
+        """

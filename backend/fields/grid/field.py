@@ -1,214 +1,221 @@
-"""The `fast` field."""
+"""The field of the `fast` preset: a sparse voxel grid with deferred shading.
+
+Each vertex holds a log density and 15 features, which are interpolated trilinearly, as in Plenoxels and DVGO. A ray
+composites the features by volume rendering, and a small MLP then shades it once, as in SNeRG and MERF. Training goes
+from coarse to fine: it prunes the voxels that rays do not use, and subdivides the rest.
+
+This file holds the field's life cycle. An engine (`engine.py`) does the rendering and the gradient steps.
+"""
 
 import math
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from ....datasets.cameras import Array
-from ...core.field import Batch, RenderOutput, State, prefixed, section
-from ...core.rays import Rays
-from ...data.visual_hull import VoxelMask, cube_side
+from ...config.grid import DeviceSizes, GridConfig
+from ...core.rays import Rays, RenderOutput
+from ...core.scene_space import Contraction, SceneSpace
+from ...core.state import State, numbers_from_state, prefixed, section, state_from_numbers
+from ...core.voxel_mask import mean_side
+from ...data.pixel_samplers import Batch, ErrorSampler, PixelSampler
+from ...data.scene_bounds import SceneEstimate
+from ...data.training_images import TrainingImages
 from ...runtime.devices import Hardware
-from .bitsets import BRICK
-from .colour_mlp import create_shader, restore_shader, shader_state
-from .compression import pack_moments, pack_volume, unpack_volume
-from .cpu_engine import RayByRay
-from .engine import Engine, Step
-from .gpu_engine import BatchByBatch
-from .marching import Stride
-from .occupancy import Layout
-from .schedule import FIRST_CELLS, MIN_FOOTPRINTS, Schedule
-from .updates import Penalties, Rates
-from .voxel_grid import Volume, refined
+from ..ray_field import RayField
+from .bitsets import BLOCK_SIZE
+from .colour_mlp import create_mlp, mlp_state, restore_mlp
+from .compression import decode_grid, encode_grid, encode_optimiser_state
+from .cpu_engine import CpuEngine
+from .engine import Engine, RmsProp, StepConfig
+from .gpu_engine import GpuEngine
+from .marching import MarchConfig
+from .occupancy import OccupancyGrid
+from .schedule import Schedule
+from .simd import SPARE_LANE
+from .torch_engine import TorchEngine
+from .voxel_grid import VoxelGrid, subdivided
 
-STRIDE = Stride(step=0.8, min_weight=1e-2, min_transmittance=1e-2)
-VERSION_1_STRIDE = Stride(step=0.8, min_weight=4e-3, min_transmittance=1e-2)  # that run format did not store it
-# Until surfaces have formed, faint fog must be free to grow, so the least weight that counts starts lower.
-FIRST_STRICTNESS, SETTLED = 0.1, 0.4
-# A ray with little more light than the least weight would never find a sample that counts, and so never end.
-LEAST_LIGHT = 1.6  # in least weights
-SOLID_THICKNESS = 2.0  # of a cell that starts opaque
-RATES = Rates(density=0.32, features=0.1, decay=0.96, density_epsilon=1e-10, feature_epsilon=1e-8)
-# A GPU steps a vertex once a batch, where a CPU steps it once a ray. Its surfaces form later, but samples cost it less.
-GPU_RATE_FACTOR, GPU_MIN_WEIGHT = 1.7, 4e-3
-SHADER_RATE, SHADER_FALL = 1e-2, 0.02
-VIEW_BLUR = 0.08  # radians. With rays to spare, the shader would tell the training views apart by their direction
-RECENT_SHARE = 0.1  # of a step, in the recent error
-KEPT_USAGE, USAGE_CARRIED = 0.015, 0.1  # a vertex with less is pruned; the share of it that outlasts a pruning
+SMALLEST_BATCH = 512  # `reduce_memory` goes no lower
 
 
-@dataclass(frozen=True)
-class Start:
-    """What depends on whether the images' alpha has carved the first grid."""
-
-    thickness: float  # of one cell
-    alpha_weight: float
-    penalties: Penalties
-
-
-FROM_HULL = Start(0.05, 0.1, Penalties(spread=0.008, density_roughness=2e-4, feature_roughness=1.5e-3))
-# Fog that reaches to the cameras must be thin and smooth to leave no floaters. An empty field has no spread, and must
-# not win by that.
-FROM_FOG = Start(
-    0.01, 0.4, Penalties(0.013, density_roughness=3e-3, feature_roughness=5e-3, nearness=0.02, clearance=2.2)
-)
-
-
-@dataclass(frozen=True)
-class Sizes:
-    first_batch: int  # while the grid is coarse, many small steps do more than a few large ones
-    batch: int
-    shader_width: int
-    max_rows: int
-
-
-CPU_SIZES = Sizes(2048, 16384, 64, 16_000_000)  # trains in about 3 GB
-CUDA_SIZES = Sizes(16384, 65536, 128, 24_000_000)  # fits a card of 8 GB
-ROWS_A_RAY = 128  # the batch grows with the grid
-SMALLEST_BATCH = 512
-
-
-def _sizes(hardware: Hardware) -> Sizes:
-    return CUDA_SIZES if hardware.arch == "cuda" else CPU_SIZES
-
-
-def _start(schedule: Schedule) -> Start:
-    return FROM_HULL if schedule.has_hull else FROM_FOG
-
-
-class GridField:
+class GridField(RayField):
     def __init__(
-        self, volume: Volume, shader: Tensor, schedule: Schedule, stride: Stride, hardware: Hardware, mixed: bool
+        self,
+        space: SceneSpace,
+        hardware: Hardware,
+        mixed_precision: bool,
+        grid: VoxelGrid,
+        colour_mlp: Tensor,
+        schedule: Schedule,
+        march: MarchConfig,
     ) -> None:
-        self.volume, self.shader, self.schedule, self.stride, self.hardware = volume, shader, schedule, stride, hardware
-        self.sizes = _sizes(hardware)
-        self.engine: Engine = BatchByBatch(shader, mixed) if hardware.is_gpu else RayByRay(shader)
-        self._packed: State = {}  # until the next step
-        self._recent_error = shader.new_zeros(2)  # a weighted sum, and its weight
+        """`march` is how the last training step marched. Rendering must do the same to give the same colours."""
+        super().__init__(space, hardware)
+        self.grid, self.colour_mlp, self.schedule, self.march = grid, colour_mlp, schedule, march
+        self.config, self.sizes = schedule.config, _sizes(schedule.config, hardware)
+        self.engine = _create_engine(colour_mlp, self.config, hardware, mixed_precision)
+        self._encoded_grid: State = {}  # a checkpoint's two files share this, and the next step clears it
+        self._error_average = colour_mlp.new_zeros(2)  # moving averages of the weighted errors and of their weights
 
     @classmethod
     def create(
         cls,
-        start: VoxelMask,
-        contracted: bool,
-        schedule: Schedule,
+        scene: SceneEstimate,
+        config: GridConfig,
         hardware: Hardware,
-        mixed: bool,
+        mixed_precision: bool,
         generator: torch.Generator,
     ) -> Self:
-        """`start` is where there can be anything at all."""
-        cell = cube_side(start.low, start.high) / FIRST_CELLS
-        cell = max(cell, 2 * MIN_FOOTPRINTS * schedule.footprint, start.cell)
-        volume = Volume.empty(Layout.of(start.coarsened(cell), contracted))
-        volume.log_density[volume.layout.used_rows()] = math.log(_start(schedule).thickness / cell)
-        volume.features.normal_(0, 0.05, generator=generator)[:, -1] = 0
-        return cls(volume, create_shader(_sizes(hardware).shader_width, generator), schedule, STRIDE, hardware, mixed)
+        """Start with thin fog in coarse voxels, wherever the scene may have anything."""
+        mask = scene.occupancy
+        voxel_size = mean_side(mask.low, mask.high) / config.initial_resolution
+        voxel_size = max(voxel_size, 2 * config.min_voxel_pixels * scene.pixel_size, mask.voxel_size)
+        contracted = isinstance(scene.space.warp, Contraction)
+        grid = VoxelGrid.empty(OccupancyGrid.from_mask(mask.coarsened(voxel_size), contracted))
+        fog = config.start(scene.has_hull).initial_optical_depth
+        grid.log_density[grid.occupancy.active_vertices()] = math.log(fog / voxel_size)
+        if scene.solidity:
+            _solidify(grid, scene.solidity, config.solid_optical_depth)
+        grid.features.normal_(0, config.initial_feature_std, generator=generator)[:, SPARE_LANE] = 0
+        colour_mlp = create_mlp(_sizes(config, hardware).mlp_width, generator)
+        schedule = Schedule(config, scene.pixel_size, scene.silhouette_area, scene.has_hull, scene.subject_pixels)
+        march = MarchConfig(config.step_size, config.min_weight, config.min_transmittance)
+        return cls(scene.space, hardware, mixed_precision, grid, colour_mlp, schedule, march)
 
     @classmethod
-    def restore(cls, state: State, hardware: Hardware, mixed: bool) -> Self:
-        volume = unpack_volume(section("volume", state), hardware.device)
-        schedule = Schedule(*state["schedule"].tolist())
-        if "volume.usage" not in state:
-            schedule.rays_at_prune = schedule.rays
-        stride = Stride(*state["stride"].tolist()) if "stride" in state else VERSION_1_STRIDE
-        if "volume.density_moments" not in state:  # it will not train, so the cells that are too faint to count can go
-            faintest = math.log(stride.min_weight / (stride.step * volume.layout.cell))
-            volume.layout.keep_cells_around(volume.log_density > faintest)
-        return cls(volume, restore_shader(section("shader", state), hardware.device), schedule, stride, hardware, mixed)
+    def restore(
+        cls, state: State, space: SceneSpace, config: GridConfig, hardware: Hardware, mixed_precision: bool
+    ) -> Self:
+        grid = decode_grid(section("grid", state), isinstance(space.warp, Contraction), hardware.device)
+        schedule = Schedule(config, **numbers_from_state(section("schedule", state)))
+        march = MarchConfig(**numbers_from_state(section("march", state)))
+        if "grid.density_moments" not in state:
+            # This field will only render, so voxels whose samples could never reach min_weight can be pruned.
+            min_density = march.min_weight / (march.step_size * grid.occupancy.voxel_size)
+            grid.occupancy.prune(grid.log_density > math.log(max(min_density, 1e-30)))
+        colour_mlp = restore_mlp(section("colour_mlp", state), hardware.device)
+        return cls(space, hardware, mixed_precision, grid, colour_mlp, schedule, march)
 
-    def solidify(self, solidity: Callable[[Array], Array]) -> None:
-        """Before training, make points as opaque as `solidity` says, from 0 to 1."""
-        layout, log_density = self.volume.layout, self.volume.log_density
-        rows = layout.used_rows()
-        shares = log_density.new_tensor(solidity(layout.positions(rows).cpu().double().numpy()))
-        log_density[rows] += shares * (math.log(SOLID_THICKNESS / layout.cell) - log_density[rows])
-
-    def state(self, resumable: bool) -> State:
-        self._packed = self._packed or pack_volume(self.volume)
-        state = prefixed("volume", self._packed | (pack_moments(self.volume) if resumable else {}))
-        for name, numbers in (("schedule", self.schedule), ("stride", self.stride)):
-            state[name] = torch.tensor(astuple(numbers), dtype=torch.float64, device="cpu")
-        return state | prefixed("shader", shader_state(self.shader))
-
-    def is_finite(self) -> bool:
-        return self.volume.is_finite() and bool(self.shader.isfinite().all())
-
-    def reduce_memory(self) -> str | None:
-        if self.sizes.batch <= SMALLEST_BATCH:
-            return None
-        batch, rows = self.sizes.batch // 2, max(self.sizes.max_rows // 2, self.volume.layout.rows)
-        self.sizes = replace(self.sizes, first_batch=min(batch, self.sizes.first_batch), batch=batch, max_rows=rows)
-        return f"The grid now keeps to {rows:,} vertices and {batch:,} rays a step."
-
-    def checkpoint_bytes(self) -> int:
-        return self.volume.layout.rows * 30  # those that are packed, which is what takes the time
-
-    def saturation(self) -> float:
-        # Photos disagree with each other. Neither shorter steps nor more smoothing kept a longer run from fitting that.
-        # The limit is known only for a CPU, which steps once a ray.
-        return 0.0 if self.schedule.has_hull or self.hardware.is_gpu else self.schedule.rays / self.schedule.useful_rays
-
-    def stage(self, progress: float) -> str:
-        return "Training"
-
-    def batch_size(self, progress: float) -> int:
-        wanted = 1 << (self.volume.layout.rows // ROWS_A_RAY).bit_length() >> 1
-        return min(max(wanted, self.sizes.first_batch), self.sizes.batch)
-
-    def fit(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
-        self._packed = {}
-        self._reshape(progress)
-        count, device, step = len(batch.rays), self.hardware.device, self._step(progress, batch.has_alpha)
-        if blur := VIEW_BLUR * (1 - self.schedule.slowing):
-            batch.rays.views.add_(torch.randn(count, 3, device=device, generator=generator), alpha=blur)
-        self.stride = step.stride
-        self.schedule.rays += count
-        self.schedule.steps_looking += 1
-        errors = self.engine.learn(self.volume, batch, torch.rand(count, device=device, generator=generator), step)
-        odds_undone = batch.importance.square()
-        self._recent_error.lerp_(torch.stack([errors @ odds_undone, odds_undone.sum()]), RECENT_SHARE)
-        return errors
-
-    def render(self, rays: Rays) -> RenderOutput:
-        return self.engine.draw(self.volume, rays, self.stride)
-
-    def density(self, points: Tensor) -> Tensor:
-        return self.volume.density(points)
-
-    def _step(self, progress: float, has_alpha: bool) -> Step:
-        schedule, start, is_gpu = self.schedule, _start(self.schedule), self.hardware.is_gpu
-        factor = schedule.slowing * schedule.rate_factor(progress) * (GPU_RATE_FACTOR if is_gpu else 1)
-        easing = FIRST_STRICTNESS ** max(1 - progress / SETTLED, 0)
-        weight = easing * (GPU_MIN_WEIGHT if is_gpu else STRIDE.min_weight)
-        return Step(
-            Stride(STRIDE.step, weight, max(STRIDE.min_transmittance, LEAST_LIGHT * weight)),
-            start.alpha_weight * has_alpha,
-            start.penalties,
-            replace(RATES, density=RATES.density * factor, features=RATES.features * factor),
-            schedule.slowing * SHADER_RATE * SHADER_FALL ** (progress**2),
+    def model_state(self, resumable: bool) -> State:
+        self._encoded_grid = self._encoded_grid or encode_grid(self.grid)
+        return (
+            prefixed("grid", self._encoded_grid | (encode_optimiser_state(self.grid) if resumable else {}))
+            | prefixed("colour_mlp", mlp_state(self.colour_mlp))
+            | prefixed("schedule", state_from_numbers(self.schedule.numbers()))
+            | prefixed("march", state_from_numbers(asdict(self.march)))
         )
 
-    def _reshape(self, progress: float) -> None:
-        layout, schedule, max_rows = self.volume.layout, self.schedule, self.sizes.max_rows
+    def render_rays(self, rays: Rays) -> RenderOutput:
+        return self.engine.render(self.grid, rays, self.march)
+
+    def density(self, points: Tensor) -> Tensor:
+        return self.grid.density(points)
+
+    def create_sampler(self, images: TrainingImages, state: State) -> PixelSampler:
+        return ErrorSampler(images, self.space, coherent=True, state=state)
+
+    def batch_size(self, progress: float) -> int:
+        wanted = self.grid.occupancy.num_vertices // self.config.vertices_per_ray
+        power_of_two = 1 << wanted.bit_length() >> 1
+        return min(max(power_of_two, self.sizes.min_batch_size), self.sizes.max_batch_size)
+
+    def fit_batch(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
+        self._encoded_grid = {}
+        self._prune_and_refine(progress)
+        count, device, step = len(batch), self.hardware.device, self._step_config(progress, batch.has_alpha)
+        if noise := self.config.viewdir_noise * (1 - self.schedule.lr_scale):
+            batch.rays.viewdirs.add_(torch.randn(count, 3, device=device, generator=generator), alpha=noise)
+        self.march = step.march
+        self.schedule.rays_trained += count
+        self.schedule.steps_since_prune += 1
+        errors = self.engine.train_step(self.grid, batch, torch.rand(count, device=device, generator=generator), step)
+        weights = batch.inverse_sampling_prob
+        self._error_average.lerp_(torch.stack([errors @ weights, weights.sum()]), 1 - self.config.error_momentum)
+        return errors
+
+    def useful_budget_spent(self) -> float:
+        # Photos disagree with each other, and a longer run fits that disagreement. Neither lower learning rates nor
+        # more smoothing prevented it, so a run with no hull ends early. The limit is known only for the CPU's engine.
+        if self.schedule.has_hull or self.engine.batched_updates:
+            return 0.0
+        return self.schedule.rays_trained / self.schedule.useful_rays
+
+    def reduce_memory(self) -> str | None:
+        sizes = self.sizes
+        if sizes.max_batch_size <= SMALLEST_BATCH:
+            return None
+        rays, vertices = sizes.max_batch_size // 2, max(sizes.max_vertices // 2, self.grid.occupancy.num_vertices)
+        self.sizes = DeviceSizes(min(rays, sizes.min_batch_size), rays, sizes.mlp_width, vertices)
+        return f"The grid now keeps to {vertices:,} vertices and {rays:,} rays a step."
+
+    def is_finite(self) -> bool:
+        return self.grid.is_finite() and bool(self.colour_mlp.isfinite().all())
+
+    def checkpoint_bytes(self) -> int:
+        return self.grid.occupancy.num_vertices * 30  # this is the size before compression, which is what takes time
+
+    def _step_config(self, progress: float, has_alpha: bool) -> StepConfig:
+        config, schedule, batched = self.config, self.schedule, self.engine.batched_updates
+        warmup = config.initial_min_weight_scale ** max(1 - progress / config.min_weight_warmup, 0)
+        min_weight = warmup * (config.batched_min_weight if batched else config.min_weight)
+        min_transmittance = max(config.min_transmittance, config.transmittance_over_min_weight * min_weight)
+        losses = config.start(bool(schedule.has_hull)).losses
+        lr_scale = schedule.lr_scale * schedule.lr_decay(progress) * (config.batched_lr_scale if batched else 1)
+        density_lr, feature_lr = config.density_lr * lr_scale, config.feature_lr * lr_scale
+        return StepConfig(
+            MarchConfig(config.step_size, min_weight, min_transmittance),
+            config.max_samples,
+            losses if has_alpha else replace(losses, alpha=0.0),
+            RmsProp(density_lr, feature_lr, config.rmsprop_decay, config.density_epsilon, config.feature_epsilon),
+            mlp_lr=schedule.lr_scale * config.mlp_lr * config.mlp_final_lr_scale ** (progress**2),
+        )
+
+    def _prune_and_refine(self, progress: float) -> None:
+        occupancy, schedule = self.grid.occupancy, self.schedule
         schedule.rewind_to(progress)
-        cell = None
-        if due := schedule.refinement_is_due(progress):
-            schedule.note_error(layout.cell, float(self._recent_error[0] / self._recent_error[1].clamp_min(1e-9)))
-            cell = schedule.next_cell(layout.cell, layout.cells.numel() * BRICK, progress, max_rows)
-        if schedule.should_prune(layout.cell, progress, refining=cell is not None):
-            layout.keep_cells_around(self.volume.usage > KEPT_USAGE)
-            self.volume.usage.mul_(USAGE_CARRIED)
-            schedule.start_looking(progress)
-        if cell and layout.cells.any():
-            finer = refined(layout, cell)
-            while finer.rows > max_rows and finer.cell < layout.cell:
-                finer = refined(layout, finer.cell * 1.02 * (finer.rows / max_rows) ** 0.4)
-            if finer.cell < layout.cell:
-                self.volume = self.volume.resampled(finer)
-                schedule.start_looking(progress)
-        if due:  # only now, so that a refinement which runs out of memory is still due afterwards
-            schedule.note_refinement(progress)
+        new_size = None
+        if refinement_is_due := schedule.refinement_is_due(progress):
+            error = float(self._error_average[0] / self._error_average[1].clamp_min(1e-9))
+            schedule.record_error(occupancy.voxel_size, error)
+            box_voxels = occupancy.voxels.numel() * BLOCK_SIZE
+            new_size = schedule.plan_refinement(occupancy.voxel_size, box_voxels, progress, self.sizes.max_vertices)
+        if schedule.prune_is_due(occupancy.voxel_size, progress, refining=new_size is not None):
+            occupancy.prune(self.grid.accumulated_weight > self.config.prune_threshold)
+            self.grid.accumulated_weight.mul_(self.config.prune_weight_decay)
+            schedule.restart_prune_interval(progress)
+        if new_size and occupancy.voxels.any() and (finer := self._subdivide_within_limit(new_size)):
+            self.grid = self.grid.resampled(finer)
+            schedule.restart_prune_interval(progress)
+        if refinement_is_due:  # this comes last, so that a refinement which runs out of memory is still due afterwards
+            schedule.record_refinement(progress)
+
+    def _subdivide_within_limit(self, voxel_size: float) -> OccupancyGrid | None:
+        """Subdivide to `voxel_size`, or as nearly as `max_vertices` allows. Returns None if that is no finer."""
+        occupancy, limit = self.grid.occupancy, self.sizes.max_vertices
+        finer = subdivided(occupancy, voxel_size)
+        while finer.num_vertices > limit and finer.voxel_size < occupancy.voxel_size:
+            # A thick surface has vertices in proportion to about voxel_size ** -2.5.
+            finer = subdivided(occupancy, finer.voxel_size * 1.02 * (finer.num_vertices / limit) ** 0.4)
+        return finer if finer.voxel_size < occupancy.voxel_size else None
+
+
+def _sizes(config: GridConfig, hardware: Hardware) -> DeviceSizes:
+    return config.cuda if hardware.arch == "cuda" else config.cpu
+
+
+def _create_engine(colour_mlp: Tensor, config: GridConfig, hardware: Hardware, mixed_precision: bool) -> Engine:
+    if config.engine == "torch":
+        return TorchEngine(colour_mlp, config)
+    return GpuEngine(colour_mlp, config, mixed_precision) if hardware.is_gpu else CpuEngine(colour_mlp, config)
+
+
+def _solidify(grid: VoxelGrid, solidity: Callable[[Array], Array], solid_optical_depth: float) -> None:
+    """Blend each vertex's log density towards that of a solid, by its `solidity` from 0 to 1."""
+    occupancy, log_density = grid.occupancy, grid.log_density
+    vertices = occupancy.active_vertices()
+    blend = log_density.new_tensor(solidity(occupancy.vertex_positions(vertices).cpu().double().numpy()))
+    log_density[vertices] += blend * (math.log(solid_optical_depth / occupancy.voxel_size) - log_density[vertices])

@@ -1,4 +1,7 @@
-"""The GPU's engine. A batch is marched, shaded by torch on the matrix units, and its gradients added atomically."""
+"""The GPU's engine. A kernel marches the batch, torch runs the MLP on the tensor cores, and kernels do the rest.
+
+Thousands of threads meet at the same vertices, so gradients are added atomically into tables, and applied afterwards.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,130 +10,157 @@ import quadrants as qd
 import torch
 from torch import Tensor, nn
 
-from ...core.field import Batch, RenderOutput
+from ...config.grid import GridConfig, LossWeights
 from ...core.optimisers import NetworkOptimiser, precision_context
-from ...core.rays import Rays
+from ...core.rays import Rays, RenderOutput
+from ...data.pixel_samplers import Batch
 from ...runtime.kernels import Floats
-from .colour_mlp import layers_of
-from .engine import BETA2, EPSILON, TAPE_LENGTH, Step
-from .marching import WEIGHT, Stride, Tape, trace
-from .simd import LAST, WIDTH, Rows, lane_sum, with_last
-from .updates import Penalties, Rates, feature_gradient, pull_density, rmsprop
-from .voxel_grid import Volume
+from .backward import density_backward, feature_gradient, rmsprop_step
+from .colour_mlp import shade_batch
+from .engine import RmsProp, StepConfig
+from .losses import image_losses
+from .marching import WEIGHT, MarchConfig, SampleBuffer, march_batch
+from .simd import LANES, NUM_FEATURES, SPARE_LANE, Vec16s, lane_sum, with_spare_lane
+from .voxel_grid import VoxelGrid
 
-SHADED_AT_ONCE = 1 << 19
+SHADING_CHUNK = 1 << 19  # rays
 
 
 @dataclass(frozen=True)
-class Gradients:
-    density: Tensor
+class GridGradients:
+    log_density: Tensor
     features: Tensor
 
     @classmethod
-    def of(cls, volume: Volume) -> Self:
-        return cls(torch.zeros_like(volume.log_density), torch.zeros_like(volume.features))
+    def zeros_like(cls, grid: VoxelGrid) -> Self:
+        return cls(torch.zeros_like(grid.log_density), torch.zeros_like(grid.features))
 
 
-class BatchByBatch(nn.Module):
-    def __init__(self, shader: Tensor, mixed: bool) -> None:
+class GpuEngine(nn.Module):
+    batched_updates = True
+
+    def __init__(self, mlp: Tensor, config: GridConfig, mixed_precision: bool) -> None:
         super().__init__()
-        self.shader, self.mixed = nn.Parameter(shader), mixed  # the same memory
+        self.mlp = nn.Parameter(mlp)  # this shares the tensor's memory
+        self.config, self.mixed_precision = config, mixed_precision
         self.optimiser: NetworkOptimiser | None = None
-        self.gradients: Gradients | None = None
+        self.gradients: GridGradients | None = None
 
     @torch.no_grad()
-    def draw(self, volume: Volume, rays: Rays, stride: Stride) -> RenderOutput:
-        inputs, depths = trace(volume, rays, rays.packed.new_full((len(rays),), 0.5), stride)
-        opacity, colour = inputs[:, LAST].clone(), inputs.new_zeros(len(rays), 3)
-        for hits in opacity.nonzero()[:, 0].split(SHADED_AT_ONCE):
+    def render(self, grid: VoxelGrid, rays: Rays, config: MarchConfig) -> RenderOutput:
+        inputs, depths = march_batch(grid, rays, rays.packed.new_full((len(rays),), 0.5), config)
+        opacity, colour = inputs[:, SPARE_LANE].clone(), inputs.new_zeros(len(rays), 3)
+        for hits in opacity.nonzero()[:, 0].split(SHADING_CHUNK):
             colour.index_copy_(0, hits, self._shade(inputs.index_select(0, hits)))
         return RenderOutput(colour * opacity[:, None], opacity, depths)
 
-    def learn(self, volume: Volume, batch: Batch, offsets: Tensor, step: Step) -> Tensor:
-        if self.gradients is None or len(self.gradients.density) != volume.layout.rows:
-            self.gradients = None  # frees the old ones first
-            self.gradients = Gradients.of(volume)
-        errors = self.accumulate(volume, batch, offsets, step, self.gradients)
-        apply_gradients(volume, self.gradients, step.rates)
+    def train_step(self, grid: VoxelGrid, batch: Batch, jitter: Tensor, step: StepConfig) -> Tensor:
+        if self.gradients is None or len(self.gradients.log_density) != grid.occupancy.num_vertices:
+            self.gradients = None  # this frees the old tables before the new ones are allocated
+            self.gradients = GridGradients.zeros_like(grid)
+        errors = self.accumulate_gradients(grid, batch, jitter, step, self.gradients)
+        apply_gradients(grid, self.gradients, step.rmsprop)
         return errors
 
-    def accumulate(self, volume: Volume, batch: Batch, offsets: Tensor, step: Step, into: Gradients) -> Tensor:
-        """Step the shader, and add the volume's gradient `into` a table."""
-        if self.optimiser is None:  # these stay as they are, as a recorded step needs
-            self.optimiser = NetworkOptimiser(self, BETA2, EPSILON)
-            self.background, self.alpha_weight = offsets.new_tensor(batch.background), step.alpha_weight
-        tape = Tape.empty(len(offsets), TAPE_LENGTH, offsets.device)
-        inputs, depths = trace(volume, batch.rays, offsets, step.stride, tape)
-        batch.depths.copy_(depths)
-        pulls, errors = self.optimiser.step(self._backward, step.shader_rate, inputs, batch.targets, batch.importance)
-        tables = volume.log_density, volume.features, volume.usage, into.density, into.features
-        _add_gradients(tape, pulls.view(-1, WIDTH), *tables, step.penalties, step.rates)
+    def accumulate_gradients(
+        self, grid: VoxelGrid, batch: Batch, jitter: Tensor, step: StepConfig, out: GridGradients
+    ) -> Tensor:
+        """Step the MLP, and add the grid's gradients to `out`. Returns each ray's mean squared colour error."""
+        if self.optimiser is None:
+            self.optimiser = NetworkOptimiser(self, self.config.mlp_beta2, self.config.mlp_epsilon)
+            # The MLP's step is replayed as a CUDA graph, so these two must stay the same for the whole run.
+            self.background, self.alpha_weight = jitter.new_tensor(batch.background), step.losses.alpha
+        buffer = SampleBuffer.empty(len(batch), step.max_samples, jitter.device)
+        inputs, depths = march_batch(grid, batch.rays, jitter, step.march, buffer)
+        batch.hit_depths.copy_(depths)
+        grad_inputs, errors = self.optimiser.step(
+            self._mlp_backward, step.mlp_lr, inputs, batch.targets, batch.importance_weights
+        )
+        tables = grid.log_density, grid.features, grid.accumulated_weight, out.log_density, out.features
+        _accumulate_gradients(buffer, grad_inputs.view(-1, LANES), *tables, step.losses, step.rmsprop)
         return errors
 
     def _shade(self, inputs: Tensor) -> Tensor:
-        hidden = inputs
-        with precision_context(inputs.device, self.mixed):
-            for number, (weight, bias) in enumerate(layers_of(self.shader)):
-                hidden = nn.functional.linear(hidden.relu_() if number else hidden, weight, bias)
-        return (inputs[:, :3] + hidden).sigmoid()
+        with precision_context(inputs.device, self.mixed_precision):
+            return shade_batch(self.mlp, inputs)
 
-    def _backward(self, inputs: Tensor, targets: Tensor, importance: Tensor) -> tuple[Tensor, Tensor]:
+    def _mlp_backward(self, inputs: Tensor, targets: Tensor, importance_weights: Tensor) -> tuple[Tensor, Tensor]:
         inputs = inputs.detach().requires_grad_()
-        opacity, alpha = inputs[:, LAST], targets[:, 3]
-        misses = (self._shade(inputs) - self.background) * opacity[:, None] + self.background - targets[:, :3]
-        errors = misses.square().sum(1)
-        (errors + self.alpha_weight * (opacity - alpha).square() * (alpha >= 0)).backward(importance)
+        colour_loss, alpha_loss = image_losses(self._shade(inputs), inputs[:, SPARE_LANE], targets, self.background)
+        (colour_loss + self.alpha_weight * alpha_loss).backward(importance_weights)
         assert inputs.grad is not None
-        return inputs.grad, errors.detach() / 3
+        return inputs.grad, colour_loss.detach() / 3
 
 
-def apply_gradients(volume: Volume, gradients: Gradients, rates: Rates) -> None:
-    """Step each touched vertex once, and clear its gradient."""
-    _sweep(volume.log_density, volume.features, volume.density_moments, gradients.density, gradients.features, rates)
+def apply_gradients(grid: VoxelGrid, gradients: GridGradients, rmsprop: RmsProp) -> None:
+    """Take one RMSProp step on each vertex that has a gradient, and clear that gradient."""
+    tables = grid.log_density, grid.features, grid.density_moments
+    _apply_gradients(*tables, gradients.log_density, gradients.features, rmsprop)
 
 
 @qd.kernel(fastcache=True)
-def _add_gradients(
-    tape: Tape,
-    pulls: Rows,  # two rows a ray, of which the first is the composite's gradient
+def _accumulate_gradients(
+    buffer: SampleBuffer,
+    grad_inputs: Vec16s,  # two for each ray, of which the first is the gradient of its composite
     log_density: Floats,
-    features: Rows,
-    usage: Floats,
-    by_density: Floats,
-    by_features: Rows,
-    penalties: Penalties,
-    rates: Rates,
+    features: Vec16s,
+    accumulated_weight: Floats,
+    grad_density: Floats,
+    grad_features: Vec16s,
+    losses: LossWeights,
+    rmsprop: RmsProp,
 ) -> None:
     qd.loop_config(block_dim=64)
-    for ray in range(tape.counts.shape[0]):
-        pull, count = pulls[2 * ray], tape.counts[ray]
-        pull_density(tape, ray, count, pull, log_density, by_density, by_density, usage, penalties, rates, False)
+    for ray in range(buffer.counts.shape[0]):
+        grad_composite, count = grad_inputs[2 * ray], buffer.counts[ray]
+        density_backward(
+            buffer,
+            ray,
+            count,
+            grad_composite,
+            log_density,
+            grad_density,
+            grad_density,
+            accumulated_weight,
+            losses,
+            rmsprop,
+            False,
+        )
 
+    # Each feature of each ray has a thread, so that neighbouring threads add to neighbouring addresses.
     qd.loop_config(block_dim=64)
-    for thread in range(tape.counts.shape[0] * WIDTH):  # one a feature, so that neighbours add to neighbouring words
-        ray, lane = thread // WIDTH, thread % WIDTH
-        for slot in range(ray * tape.length, ray * tape.length + qd.select(lane < LAST, tape.counts[ray], 0)):
-            along, blend, weight = pulls[2 * ray][lane], tape.features[slot][lane], tape.samples[8 * slot + WEIGHT]
+    for thread in range(buffer.counts.shape[0] * LANES):
+        ray, lane = thread // LANES, thread % LANES
+        first = ray * buffer.capacity
+        for slot in range(first, first + qd.select(lane < NUM_FEATURES, buffer.counts[ray], 0)):
+            grad_out, interpolated = grad_inputs[2 * ray][lane], buffer.features[slot][lane]
+            weight = buffer.samples[8 * slot + WEIGHT]
             for corner in qd.static(range(8)):
-                row = tape.rows[8 * slot + corner]
-                value = features[row][lane]
-                gradient = feature_gradient(along, value, blend, penalties.feature_roughness)
-                by_features[row][lane] += tape.shares[slot][corner] * weight * gradient
+                vertex = buffer.vertices[8 * slot + corner]
+                value = features[vertex][lane]
+                grad = feature_gradient(grad_out, value, interpolated, losses.feature_smoothness)
+                grad_features[vertex][lane] += buffer.trilinear_weights[slot][corner] * weight * grad
 
 
 @qd.kernel(fastcache=True)
-def _sweep(
-    log_density: Floats, features: Rows, density_moments: Floats, by_density: Floats, by_features: Rows, rates: Rates
+def _apply_gradients(
+    log_density: Floats,
+    features: Vec16s,
+    density_moments: Floats,
+    grad_density: Floats,
+    grad_features: Vec16s,
+    rmsprop: RmsProp,
 ) -> None:
     qd.loop_config(block_dim=256)
-    for row in range(log_density.shape[0]):
-        gradient = by_density[row]
-        if gradient != 0:
-            square, moment = gradient * gradient, density_moments[row]
-            factor, density_moments[row] = rmsprop(square, moment, rates.density, rates.decay, rates.density_epsilon)
-            log_density[row], by_density[row] = log_density[row] + factor * gradient, 0.0
-            pull = by_features[row]
-            terms, moment = pull * pull, features[row][LAST]
-            square = lane_sum(terms) / LAST
-            factor, moment = rmsprop(square, moment, rates.features, rates.decay, rates.feature_epsilon)
-            features[row], by_features[row] = with_last(features[row] + factor * pull, moment), 0.0 * pull
+    for vertex in range(log_density.shape[0]):
+        grad = grad_density[vertex]
+        if grad != 0:
+            square, moment = grad * grad, density_moments[vertex]
+            factor, moment = rmsprop_step(square, moment, rmsprop.density_lr, rmsprop.decay, rmsprop.density_epsilon)
+            log_density[vertex], density_moments[vertex] = log_density[vertex] + factor * grad, moment
+            grads = grad_features[vertex]
+            squares, moment = grads * grads, features[vertex][SPARE_LANE]
+            square = lane_sum(squares) / NUM_FEATURES
+            factor, moment = rmsprop_step(square, moment, rmsprop.feature_lr, rmsprop.decay, rmsprop.feature_epsilon)
+            features[vertex] = with_spare_lane(features[vertex] + factor * grads, moment)
+            grad_density[vertex], grad_features[vertex] = 0.0, 0.0 * grads

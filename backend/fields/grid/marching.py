@@ -1,258 +1,276 @@
-"""Marching one ray through the grid. Only a CPU's pictures do not go through `march`: see `lockstep.py`."""
+"""Ray marching and volume rendering in a kernel, one ray to a thread, with empty-space skipping and early termination.
+
+All training by kernels goes through `march`, and so does rendering on a GPU. A CPU renders with `packet_marching.py`.
+`torch_marching.py` has the same algorithm in plain torch, and is the easier one to read first.
+
+A contracted ray is bent, and is marched as several straight segments. Any other ray is a single segment. Along a
+segment, t is a linear fractional function (a + b s) / (c + d s) of the segment's own parameter s.
+"""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import quadrants as qd
 import torch
 from torch import Tensor
 
-from ...core.contraction import FARTHEST, MOST_PIECES, NUDGE, contract, face_beyond, region_exit
-from ...core.rays import Rays
-from ...runtime.kernels import Floats, Ints, Static, vectors
-from .bitsets import SIDE
-from .occupancy import Corners, Index, block_of, clamped_cell, corner_rows, corner_shares, is_occupied, place_in_brick
-from .simd import WIDTH, Row, Rows, at_corners, blend_rows, lane_sum, quick_exp, with_last
-from .voxel_grid import Volume
+from ...core.contraction import BORDER_OFFSET, MAX_DISTANCE, MAX_SEGMENTS, contract, region_exit, region_normal
+from ...core.rays import FAR, NEAR, RAY_WIDTH, Rays
+from ...runtime.kernels import Floats, Ints, Static
+from .bitsets import BLOCK_SIDE
+from .colour_mlp import NUM_INPUTS, encode_viewdir
+from .occupancy import OccupancyIndex, block_of, corner_vertices, is_occupied, local_index, trilinear_weights, voxel_at
+from .simd import LANES, IVec8, Vec8s, Vec16s, fast_exp, gather_corners, interpolate_features, lane_sum, with_spare_lane
+from .voxel_grid import VoxelGrid
 
-Eights: Any = vectors(8)
+MAX_OPTICAL_DEPTH = 20.0  # of one sample
+# When rendering, a sample fades in as its weight rises from min_weight to min_weight * (1 + 1 / FADE_SHARPNESS). With a
+# hard threshold, rounding errors in a camera would flip single pixels.
+FADE_SHARPNESS = 16
 
-RAY_WIDTH = 11  # as `Rays` packs them
-MAX_THICKNESS = 20.0
-FADE = 16  # a picture's samples fade in over this part of the least weight
-# Columns of a recorded sample. TRANSMITTANCE is what is left behind it, and PATH is the way to it within the grid.
-T, PATH, WEIGHT, TRANSMITTANCE, THICKNESS, LOG_DENSITY, NEAREST = range(7)
+# The columns of `SampleBuffer.samples`. DISTANCE is the length marched inside the grid up to the sample, TRANSMITTANCE
+# is what is left behind the sample, and NEAREST_CORNER is a number from 0 to 7.
+T, DISTANCE, WEIGHT, TRANSMITTANCE, OPTICAL_DEPTH, LOG_DENSITY, NEAREST_CORNER = range(7)
 
 
 @dataclass(frozen=True)
-class Stride:
-    """How finely rays are marched, and what they may ignore."""
-
-    step: float  # in cells
-    min_weight: float
-    min_transmittance: float
+class MarchConfig:
+    step_size: float  # in voxels
+    min_weight: float  # a sample with a smaller rendering weight is skipped, and absorbs nothing
+    min_transmittance: float  # a ray ends when its transmittance falls below this
     density_scale: float = 1.0
 
 
 @dataclass(frozen=True)
-class Tape:
-    """The samples that counted on a ray, on one track for each ray in flight. A ray ends when its track is full."""
+class SampleBuffer:
+    """The samples that `march` kept, for the backward pass.
 
-    length: int  # samples a track
-    counts: Ints  # [tracks]
-    samples: Floats  # [tracks * length * 8]
-    shares: Eights  # [tracks * length, 8]: the corners' trilinear weights
-    rows: Ints  # [tracks * length * 8]: the corners' rows
-    features: Rows  # [tracks * length, WIDTH]
+    Each ray that is in flight has a row of `capacity` samples, and ends when its row is full. Sample n of a row is at
+    the slot row * capacity + n.
+    """
+
+    capacity: int
+    counts: Ints  # [rows]
+    samples: Floats  # [slots * 8]: the columns above
+    trilinear_weights: Vec8s  # [slots, 8]
+    vertices: Ints  # [slots * 8]: the indices of the corners
+    features: Vec16s  # [slots, LANES], interpolated
 
     @classmethod
-    def empty(cls, tracks: int, length: int, device: torch.device, shades: bool = True) -> Self:
-        slots = tracks * length if shades else 1
+    def empty(cls, rows: int, capacity: int, device: torch.device, with_features: bool = True) -> Self:
+        """Without features, only `counts` and the columns T and WEIGHT are ever written."""
+        slots = rows * capacity if with_features else 1
         return cls(
-            length,
-            torch.empty(tracks, dtype=torch.int32, device=device),
-            torch.empty(tracks * length * 8, device=device),
+            capacity,
+            torch.empty(rows, dtype=torch.int32, device=device),
+            torch.empty(rows * capacity * 8, device=device),
             torch.empty(slots, 8, device=device),
             torch.empty(slots * 8, dtype=torch.int32, device=device),
-            torch.empty(slots, WIDTH, device=device),
+            torch.empty(slots, LANES, device=device),
         )
 
 
-@qd.func
-def recorded_rows(tape: Tape, slot: int) -> Corners:
-    return qd.Vector([tape.rows[8 * slot + corner] for corner in qd.static(range(8))])
+def march_batch(
+    grid: VoxelGrid,
+    rays: Rays,
+    jitter: Tensor,
+    config: MarchConfig,
+    buffer: SampleBuffer | None = None,
+    with_features: bool = True,
+) -> tuple[Tensor, Tensor]:
+    """March every ray. Returns the colour MLP's inputs [rays, NUM_INPUTS] and the depths [rays].
+
+    `jitter` [rays] is where the first sample lies, in steps. A `buffer` needs a row for each ray.
+    """
+    inputs, depths = jitter.new_empty(len(rays) if with_features else 1, NUM_INPUTS), jitter.new_empty(len(rays))
+    if len(rays):
+        tables = grid.occupancy.index, grid.log_density, grid.features
+        outputs = inputs.view(-1, LANES), depths, buffer or SampleBuffer.empty(1, 1, jitter.device)
+        _march_batch(*tables, config, rays.packed.flatten(), jitter, *outputs, with_features, buffer is not None)
+    return inputs, depths
 
 
 @qd.func
-def harmonics_of(rays: Floats, ray: int) -> Row:
-    """The real spherical harmonics of a ray's view up to degree 3, scaled to about unit range."""
-    x, y, z = rays[RAY_WIDTH * ray + 8], rays[RAY_WIDTH * ray + 9], rays[RAY_WIDTH * ray + 10]
-    xx, yy, zz = x * x, y * y, z * z
-    second = qd.Vector([2 * x * y, 2 * y * z, 2 * z * x, xx - yy, 1.5 * zz - 0.5])
-    third = qd.Vector([x * (xx - 3 * yy), y * (3 * xx - yy), 5.2 * x * y * z, 2.6 * z * (xx - yy)])
-    polar = qd.Vector([x * (3.6 * zz - 0.72), y * (3.6 * zz - 0.72), z * (2.5 * zz - 1.5)])
-    return Row(1.0, x, y, z, second, third, polar)
+def sample_vertices(buffer: SampleBuffer, slot: int) -> IVec8:
+    return qd.Vector([buffer.vertices[8 * slot + corner] for corner in qd.static(range(8))])
 
 
 @qd.func
-def inverse_of(direction: float) -> float:
+def safe_inverse(direction: float) -> float:
     return 1 / qd.select(abs(direction) < 1e-9, 1e-9, direction)
 
 
 @qd.func
-def _least(first: float, second: float) -> float:
-    """One instruction, where `qd.min` takes three to pass over NaN."""
+def _fast_min(first: float, second: float) -> float:
+    """This takes one instruction, where `qd.min` takes three in order to ignore NaN."""
     return qd.select(first < second, first, second)
 
 
 @qd.func
-def _slab(origin: float, inverse: float, blocks: int) -> tuple:
-    first, second = -origin * inverse, (blocks * SIDE - 1 - origin) * inverse
+def _slab_interval(origin: float, inverse_direction: float, blocks: int) -> tuple:
+    """Return where a ray enters and leaves the grid along one axis, as in the slab test for a box."""
+    first, second = -origin * inverse_direction, (blocks * BLOCK_SIDE - 1 - origin) * inverse_direction
     return qd.min(first, second), qd.max(first, second)
 
 
 @qd.func
-def _gap_exit(cell: int, gap: int, position: float, inverse: float) -> float:
-    """The steps along one axis to the face of the empty cube of blocks around `cell`."""
-    face = (cell >> 2) + qd.select(inverse > 0, gap, 1 - gap)
-    return (face * SIDE - position) * inverse
+def _empty_steps(voxel: int, skip_distance: int, position: float, inverse_step: float) -> float:
+    """Return the number of steps along one axis to the face of the cube of empty blocks around `voxel`."""
+    face = (voxel >> 2) + qd.select(inverse_step > 0, skip_distance, 1 - skip_distance)
+    return (face * BLOCK_SIDE - position) * inverse_step
 
 
 @qd.func
-def _next_piece(contracted: int, rays: Floats, ray: int, near: float) -> tuple:
-    """The straight piece of a ray that starts at t = `near`, in the grid's space: origin + s * direction.
+def _segment_from(contracted: int, rays: Floats, ray: int, near: float) -> tuple:
+    """Find the straight segment, origin + s * direction in the grid's space, that starts at t = `near`.
 
-    Returns those two, the range of s, the (a, b, c, d) of t = (a + b s) / (c + d s), and the t of the piece after it.
+    Returns its origin, its direction, the first and last s, the (a, b, c, d) that map s to t, and the t at which the
+    next segment starts.
     """
     at = RAY_WIDTH * ray
     x, y, z, dx, dy, dz = rays[at], rays[at + 1], rays[at + 2], rays[at + 3], rays[at + 4], rays[at + 5]
-    first, last, a, b, c, d, after = near, rays[at + 7], 0.0, 1.0, 1.0, 0.0, 3e38
+    first, last, a, b, c, d, next_near = near, rays[at + FAR], 0.0, 1.0, 1.0, 0.0, 3e38
     if contracted:
         x, y, z = x + near * dx, y + near * dy, z + near * dz
-        normal_x, normal_y, normal_z = face_beyond(x, y, z)
-        span = qd.min(region_exit(x, y, z, dx, dy, dz, normal_x, normal_y, normal_z), last - near)
-        end_x, end_y, end_z, end = contract(x + span * dx, y + span * dy, z + span * dz, normal_x, normal_y, normal_z)
-        if end * FARTHEST > 2:
-            after = near + span + NUDGE / end * qd.rsqrt(qd.max(dx * dx + dy * dy + dz * dz, 1e-30))
-        x, y, z, c = contract(x, y, z, normal_x, normal_y, normal_z)
+        nx, ny, nz = region_normal(x, y, z)
+        span = qd.min(region_exit(x, y, z, dx, dy, dz, nx, ny, nz), last - near)
+        end_x, end_y, end_z, end_scale = contract(x + span * dx, y + span * dy, z + span * dz, nx, ny, nz)
+        if end_scale * MAX_DISTANCE > 2:  # or else the ray has reached the edge of space
+            next_near = near + span + BORDER_OFFSET / end_scale * qd.rsqrt(qd.max(dx * dx + dy * dy + dz * dz, 1e-30))
+        x, y, z, c = contract(x, y, z, nx, ny, nz)
         dx, dy, dz, first, last = end_x - x, end_y - y, end_z - z, 0.0, 1.0
-        a, b, d = near * c, (near + span) * end - near * c, end - c
-    return x, y, z, dx, dy, dz, first, last, a, b, c, d, after
+        a, b, d = near * c, (near + span) * end_scale - near * c, end_scale - c
+    return x, y, z, dx, dy, dz, first, last, a, b, c, d, next_near
 
 
 @qd.func
-def enter_piece(index: Index, rays: Floats, ray: int, near: float, offset: float, step: float) -> tuple:
-    """That piece in cells, with sample n at origin + n * direction, `offset` steps from where it enters the grid.
+def start_segment(index: OccupancyIndex, rays: Floats, ray: int, near: float, jitter: float, step_size: float) -> tuple:
+    """Clip the segment that starts at t = `near` to the grid, and express it in voxels and steps.
 
-    Returns those two, the number of samples, the (a, b, c, d) of t = (a + b n) / (c + d n), and the next piece's t.
+    Sample n is at origin + n * step, and sample 0 lies `jitter` steps inside the grid. Returns the origin, the step,
+    the number of samples, the (a, b, c, d) that map n to t, and the t at which the next segment starts.
     """
-    ox, oy, oz, dx, dy, dz, first, last, a, b, c, d, after = _next_piece(index.contracted, rays, ray, near)
-    length = qd.sqrt(qd.max(dx * dx + dy * dy + dz * dz, 1e-30))
-    dx, dy, dz, s_per_cell = dx / length, dy / length, dz / length, index.cell / length
-    ox, oy, oz = (ox - index.low_x) / index.cell, (oy - index.low_y) / index.cell, (oz - index.low_z) / index.cell
-    enter_x, leave_x = _slab(ox, inverse_of(dx), index.blocks_x)
-    enter_y, leave_y = _slab(oy, inverse_of(dy), index.blocks_y)
-    enter_z, leave_z = _slab(oz, inverse_of(dz), index.blocks_z)
-    start = qd.max(enter_x, enter_y, enter_z, first / s_per_cell) + offset * step
-    end = qd.min(leave_x, leave_y, leave_z, last / s_per_cell)
-    longest = (index.blocks_x + index.blocks_y + index.blocks_z) * SIDE
-    steps = qd.ceil(qd.math.clamp(end - start, 0.0, longest) / step)
-    s, ds = start * s_per_cell, step * s_per_cell
+    ox, oy, oz, dx, dy, dz, first, last, a, b, c, d, next_near = _segment_from(index.contracted, rays, ray, near)
+    length, size = qd.sqrt(qd.max(dx * dx + dy * dy + dz * dz, 1e-30)), index.voxel_size
+    dx, dy, dz, s_per_voxel = dx / length, dy / length, dz / length, size / length
+    ox, oy, oz = (ox - index.low_x) / size, (oy - index.low_y) / size, (oz - index.low_z) / size
+    enter_x, leave_x = _slab_interval(ox, safe_inverse(dx), index.blocks_x)
+    enter_y, leave_y = _slab_interval(oy, safe_inverse(dy), index.blocks_y)
+    enter_z, leave_z = _slab_interval(oz, safe_inverse(dz), index.blocks_z)
+    start = qd.max(enter_x, enter_y, enter_z, first / s_per_voxel) + jitter * step_size
+    end = qd.min(leave_x, leave_y, leave_z, last / s_per_voxel)
+    longest = (index.blocks_x + index.blocks_y + index.blocks_z) * BLOCK_SIDE  # bounds the loop for any input
+    num_steps = qd.ceil(qd.math.clamp(end - start, 0.0, longest) / step_size)
+    s, ds = start * s_per_voxel, step_size * s_per_voxel
     ox, oy, oz = ox + start * dx, oy + start * dy, oz + start * dz
-    return ox, oy, oz, dx * step, dy * step, dz * step, steps, a + b * s, b * ds, c + d * s, d * ds, after
+    dx, dy, dz = dx * step_size, dy * step_size, dz * step_size
+    return ox, oy, oz, dx, dy, dz, num_steps, a + b * s, b * ds, c + d * s, d * ds, next_near
 
 
 @qd.func
 def march(
-    index: Index,
+    index: OccupancyIndex,
     log_density: Floats,
-    features: Rows,
-    stride: Stride,
+    features: Vec16s,
+    config: MarchConfig,
     rays: Floats,
     ray: int,
-    offset: float,
-    tape: Tape,
-    track: int,
-    shades: Static,
-    records: Static,
+    jitter: float,
+    buffer: SampleBuffer,
+    row: int,
+    with_features: Static,
+    keeps_samples: Static,
 ) -> tuple:
-    """Returns the weighted sum of features with opacity last, the mean t, and the number of samples recorded.
+    """March one ray. Returns its composite, its depth, and the number of samples that were written to `buffer`.
 
-    Without `shades` no features are read; without `records` the tape is unused.
+    The composite is the weighted sum of the samples' features, with the ray's opacity in the spare lane. The buffer is
+    used only with `keeps_samples`.
     """
-    step, min_weight, min_transmittance = stride.step, stride.min_weight, stride.min_transmittance
-    fade = FADE / qd.max(min_weight, 1e-20)
-    scale = step * index.cell * stride.density_scale
-    faintest = qd.log(qd.max(min_weight, 1e-30) / scale)
-    total, first_slot = qd.Vector.zero(qd.f32, WIDTH), track * tape.length
-    transmittance, weighted_depth, path, count = 1.0, 0.0, 0.0, 0
-    near, pieces = rays[RAY_WIDTH * ray + 6], MOST_PIECES
-    while pieces > 0 and near < rays[RAY_WIDTH * ray + 7]:
-        ox, oy, oz, dx, dy, dz, steps, a, b, c, d, after = enter_piece(index, rays, ray, near, offset, step)
-        near, pieces, ahead = after, pieces - 1, 0.0
-        inverse_x, inverse_y, inverse_z = inverse_of(dx), inverse_of(dy), inverse_of(dz)
-        while ahead < steps:
-            n = ahead
-            x, y, z, ahead = ox + n * dx, oy + n * dy, oz + n * dz, n + 1
-            i, j, k = clamped_cell(index, x, y, z)
-            block, place = block_of(index, i, j, k), place_in_brick(i, j, k)
-            gap = int(index.gaps[block])
-            if gap > 0:
-                clear = _least(_gap_exit(i, gap, x, inverse_x), _gap_exit(j, gap, y, inverse_y))
-                ahead += qd.max(qd.floor(_least(clear, _gap_exit(k, gap, z, inverse_z))), 0.0)
-            elif is_occupied(index, block, place):
+    step_size, min_weight, min_transmittance = config.step_size, config.min_weight, config.min_transmittance
+    fade_slope = FADE_SHARPNESS / qd.max(min_weight, 1e-20)
+    step_length = step_size * index.voxel_size * config.density_scale
+    # A sample's weight is less than its optical depth, so below this density it is skipped without an exp.
+    min_log_density = qd.log(qd.max(min_weight, 1e-30) / step_length)
+    composite, first_slot = qd.Vector.zero(qd.f32, LANES), row * buffer.capacity
+    transmittance, weighted_depth, distance, count = 1.0, 0.0, 0.0, 0
+    near, segments_left = rays[RAY_WIDTH * ray + NEAR], MAX_SEGMENTS
+    while segments_left > 0 and near < rays[RAY_WIDTH * ray + FAR]:
+        ox, oy, oz, dx, dy, dz, num_steps, a, b, c, d, next_near = start_segment(
+            index, rays, ray, near, jitter, step_size
+        )
+        near, segments_left, next_n = next_near, segments_left - 1, 0.0
+        inverse_x, inverse_y, inverse_z = safe_inverse(dx), safe_inverse(dy), safe_inverse(dz)
+        while next_n < num_steps:
+            n = next_n
+            x, y, z, next_n = ox + n * dx, oy + n * dy, oz + n * dz, n + 1
+            i, j, k = voxel_at(index, x, y, z)
+            block, local = block_of(index, i, j, k), local_index(i, j, k)
+            skip = int(index.skip_distance[block])
+            if skip > 0:
+                empty = _fast_min(_empty_steps(i, skip, x, inverse_x), _empty_steps(j, skip, y, inverse_y))
+                next_n += qd.max(qd.floor(_fast_min(empty, _empty_steps(k, skip, z, inverse_z))), 0.0)
+            elif is_occupied(index, block, local):
                 u, v, w = x - i, y - j, z - k
-                rows, shares = corner_rows(index, block, place), corner_shares(u, v, w)
-                weighted_corners = shares * at_corners(log_density, rows)
-                here = lane_sum(weighted_corners)
-                if here > faintest:  # weight < thickness, so many samples need no exp
-                    thickness = _least(scale * quick_exp(here), MAX_THICKNESS)
-                    weight = transmittance * (1 - quick_exp(-thickness))
+                vertices, corner_weights = corner_vertices(index, block, local), trilinear_weights(u, v, w)
+                weighted_corners = corner_weights * gather_corners(log_density, vertices)
+                sample_log_density = lane_sum(weighted_corners)
+                if sample_log_density > min_log_density:
+                    optical_depth = _fast_min(step_length * fast_exp(sample_log_density), MAX_OPTICAL_DEPTH)
+                    weight = transmittance * (1 - fast_exp(-optical_depth))
                     if weight >= min_weight:
-                        if qd.static(not records):  # with a hard edge, a camera's rounding would flip single pixels
-                            weight *= qd.min((weight - min_weight) * fade, 1.0)
+                        if qd.static(not keeps_samples):
+                            weight *= qd.min((weight - min_weight) * fade_slope, 1.0)
                         t = (a + b * n) / (c + d * n)
                         transmittance -= weight
                         weighted_depth += weight * t
-                        if qd.static(records):
+                        if qd.static(keeps_samples):
                             slot = first_slot + count
                             count += 1
-                            tape.samples[8 * slot + T], tape.samples[8 * slot + WEIGHT] = t, weight
-                            if qd.static(shades):
-                                tape.samples[8 * slot + PATH] = path + n * step * index.cell
-                                tape.samples[8 * slot + TRANSMITTANCE] = transmittance
-                                tape.samples[8 * slot + THICKNESS] = thickness
-                                tape.samples[8 * slot + LOG_DENSITY] = here
-                                tape.samples[8 * slot + NEAREST] = 4 * int(u > 0.5) + 2 * int(v > 0.5) + int(w > 0.5)
-                                tape.shares[slot] = shares
+                            buffer.samples[8 * slot + T], buffer.samples[8 * slot + WEIGHT] = t, weight
+                            if qd.static(with_features):
+                                nearest = 4 * int(u > 0.5) + 2 * int(v > 0.5) + int(w > 0.5)
+                                buffer.samples[8 * slot + DISTANCE] = distance + n * step_size * index.voxel_size
+                                buffer.samples[8 * slot + TRANSMITTANCE] = transmittance
+                                buffer.samples[8 * slot + OPTICAL_DEPTH] = optical_depth
+                                buffer.samples[8 * slot + LOG_DENSITY] = sample_log_density
+                                buffer.samples[8 * slot + NEAREST_CORNER] = nearest
+                                buffer.trilinear_weights[slot] = corner_weights
                                 for corner in qd.static(range(8)):
-                                    tape.rows[8 * slot + corner] = rows[corner]
+                                    buffer.vertices[8 * slot + corner] = vertices[corner]
                         else:
-                            total = total + weight * blend_rows(features, rows, shares)
-                        if transmittance < min_transmittance or count == tape.length:
-                            steps, pieces = 0.0, 0
-        path += steps * step * index.cell
-    if qd.static(records and shades):
-        # In a loop of their own, with no branch to guess, the cache misses of these reads overlap.
+                            composite = composite + weight * interpolate_features(features, vertices, corner_weights)
+                        if transmittance < min_transmittance or count == buffer.capacity:
+                            num_steps, segments_left = 0.0, 0
+        distance += num_steps * step_size * index.voxel_size
+    if qd.static(keeps_samples and with_features):
+        # Features are read in a loop of their own. It has no branch to mispredict, so its cache misses overlap.
         for slot in range(first_slot, first_slot + count):
-            blend = blend_rows(features, recorded_rows(tape, slot), tape.shares[slot])
-            tape.features[slot] = blend
-            total = total + tape.samples[8 * slot + WEIGHT] * blend
-    return with_last(total, 1 - transmittance), weighted_depth / qd.max(1 - transmittance, 1e-10), count
-
-
-def trace(
-    volume: Volume, rays: Rays, offsets: Tensor, stride: Stride, tape: Tape | None = None, shades: bool = True
-) -> tuple[Tensor, Tensor]:
-    """The shader's input [rays, 2 * WIDTH], and the mean t of what each ray met. A `tape` needs a track a ray."""
-    inputs, depths = offsets.new_empty(len(rays) if shades else 1, 2 * WIDTH), offsets.new_empty(len(rays))
-    if len(rays):
-        tables = volume.layout.index, volume.log_density, volume.features
-        outputs = inputs.view(-1, WIDTH), depths, tape or Tape.empty(1, 1, offsets.device)
-        _trace(*tables, stride, rays.packed.flatten(), offsets, *outputs, shades, tape is not None)
-    return inputs, depths
+            feature = interpolate_features(features, sample_vertices(buffer, slot), buffer.trilinear_weights[slot])
+            buffer.features[slot] = feature
+            composite = composite + buffer.samples[8 * slot + WEIGHT] * feature
+    return with_spare_lane(composite, 1 - transmittance), weighted_depth / qd.max(1 - transmittance, 1e-10), count
 
 
 @qd.kernel(fastcache=True)
-def _trace(
-    index: Index,
+def _march_batch(
+    index: OccupancyIndex,
     log_density: Floats,
-    features: Rows,
-    stride: Stride,
+    features: Vec16s,
+    config: MarchConfig,
     rays: Floats,
-    offsets: Floats,
-    inputs: Rows,
+    jitter: Floats,
+    mlp_inputs: Vec16s,
     depths: Floats,
-    tape: Tape,
-    shades: Static,
-    records: Static,
+    buffer: SampleBuffer,
+    with_features: Static,
+    keeps_samples: Static,
 ) -> None:
     qd.loop_config(block_dim=64)
-    for ray in range(offsets.shape[0]):
+    for ray in range(jitter.shape[0]):
         composite, depths[ray], count = march(
-            index, log_density, features, stride, rays, ray, offsets[ray], tape, ray, shades, records
+            index, log_density, features, config, rays, ray, jitter[ray], buffer, ray, with_features, keeps_samples
         )
-        if qd.static(records):
-            tape.counts[ray] = count
-        if qd.static(shades):
-            inputs[2 * ray], inputs[2 * ray + 1] = composite, harmonics_of(rays, ray)
+        if qd.static(keeps_samples):
+            buffer.counts[ray] = count
+        if qd.static(with_features):
+            mlp_inputs[2 * ray], mlp_inputs[2 * ray + 1] = composite, encode_viewdir(rays, ray)

@@ -1,8 +1,10 @@
-"""The grid's layout: which cells are occupied, and which row of a table each vertex has.
+"""The occupancy grid: which voxels are occupied, where their vertices are stored, and how far rays may skip.
 
-Space is cut into blocks of 4×4×4 cells. A block that holds a vertex of an occupied cell owns a brick: 64 consecutive
-rows. The index of blocks is small enough to stay in cache, where an index of vertices would not. A cell shares its
-row number with its lowest vertex. Brick 0 stands for all empty space.
+Values live on the vertices, which are the voxels' corners. Space is cut into blocks of 4×4×4 voxels. A block that
+contains a corner of any occupied voxel is given a brick: 64 consecutive entries in the tables of `voxel_grid.py`. A
+vertex's index is the start of its brick plus its local index in the block, and a voxel has the index of its lowest
+corner. All other blocks share brick 0, which is empty. This is a two-level sparse grid, like the leaves of OpenVDB. Its
+table of blocks is small enough to stay in the cache, where a dense table of vertices would not.
 """
 
 from dataclasses import dataclass
@@ -14,145 +16,155 @@ import torch
 from torch import Tensor
 
 from ....datasets.cameras import Array
-from ...data.visual_hull import VoxelMask
-from ...runtime.kernels import Bytes, Ints, vectors
+from ...core.voxel_mask import VoxelMask
+from ...runtime.kernels import Bytes, Ints
 from .bitsets import (
     BIT_STRIDES,
-    BRICK,
-    SIDE,
-    cells_around,
-    cells_from,
+    BLOCK_SIDE,
+    BLOCK_SIZE,
+    bitset_from,
+    block_distances,
     corners_of,
-    flags_from,
-    gaps_between,
-    words_from,
+    pack_bits,
+    unpack_bits,
+    voxels_around,
 )
+from .simd import IVec8, IVec8s, Vec8
 
-LONGEST_GAP = 16  # blocks
-
-Eight: Any = qd.types.vector(8, qd.f32)  # a number for each corner of a cell, z counting fastest
-Corners: Any = qd.types.vector(8, qd.i32)
-CornerRows: Any = vectors(8, qd.i32)
+MAX_SKIP_DISTANCE = 16  # in blocks
 
 
 @dataclass(frozen=True)
-class Index:
-    """The layout as kernels read it."""
+class OccupancyIndex:
+    """An `OccupancyGrid` in the form that kernels take."""
 
-    bricks: Ints  # [blocks]: the first row of each block's brick
-    gaps: Bytes  # [blocks]: the chessboard distance to the nearest block with an occupied cell
-    masks: Ints  # [rows / 32]: a bit for each occupied cell
-    reach: CornerRows  # [2 * 64]: for each place in a brick, the steps to its corners' blocks, and then their places
+    brick_starts: Ints  # [blocks]: the index of the first vertex of each block's brick
+    skip_distance: Bytes  # [blocks]: the Chebyshev distance, in blocks, to the nearest one with an occupied voxel
+    occupancy_bits: Ints  # [vertices / 32]: one bit for each voxel, by its index
+    corner_offsets: IVec8s  # [2 * 64]: see `_corner_offsets`
     blocks_x: int
     blocks_y: int
     blocks_z: int
     low_x: float
     low_y: float
     low_z: float
-    cell: float
-    contracted: int  # whether the grid lies in the contracted space of `contraction.py`
+    voxel_size: float
+    contracted: int
 
 
-class Layout:
-    def __init__(self, cells: Tensor, low: Array, cell: float, contracted: bool) -> None:
-        """`cells` are as `cells.py` holds them, and `low` is the corner of the first."""
-        self.low, self.cell, self.contracted = low, cell, contracted
-        self.owners = corners_of(cells).flatten().nonzero()[:, 0]  # the block of each brick but brick 0
-        self.rows = (len(self.owners) + 1) * BRICK
-        self.bricks = torch.zeros(cells.numel(), dtype=torch.int32, device=cells.device)
-        self.bricks[self.owners] = torch.arange(BRICK, self.rows, BRICK, dtype=torch.int32, device=cells.device)
-        self._reach = _reach(cells)
-        self._occupy(cells)
+class OccupancyGrid:
+    def __init__(self, voxels: Tensor, low: Array, voxel_size: float, contracted: bool) -> None:
+        """`voxels` is the bitset of the occupied voxels, and `low` is the grid's lowest corner.
+
+        If `contracted`, the grid lies in the contracted space of `core/contraction.py`.
+        """
+        self.low, self.voxel_size, self.contracted = low, voxel_size, contracted
+        self.brick_blocks = corners_of(voxels).flatten().nonzero()[:, 0]  # the block of each brick, from brick 1 on
+        self.num_vertices = (len(self.brick_blocks) + 1) * BLOCK_SIZE  # allocated, of which not all are in use
+        self.brick_starts = torch.zeros(voxels.numel(), dtype=torch.int32, device=voxels.device)
+        self.brick_starts[self.brick_blocks] = torch.arange(
+            BLOCK_SIZE, self.num_vertices, BLOCK_SIZE, dtype=torch.int32, device=voxels.device
+        )
+        self._corner_offsets = _corner_offsets(voxels)
+        self._set_voxels(voxels)
 
     @classmethod
-    def of(cls, voxels: VoxelMask, contracted: bool = False) -> Self:
-        return cls(cells_from(voxels.occupied), voxels.low, voxels.cell, contracted)
+    def from_mask(cls, mask: VoxelMask, contracted: bool = False) -> Self:
+        return cls(bitset_from(mask.occupied), mask.low, mask.voxel_size, contracted)
 
-    def used_vertices(self) -> Tensor:
-        """A word for each brick: the vertices of the occupied cells."""
-        return self._by_brick(corners_of(self.cells))
+    def active_vertex_bits(self) -> Tensor:
+        """Return one word for each brick, with a bit for each active vertex. These are the occupied voxels' corners."""
+        return self._words_by_brick(corners_of(self.voxels))
 
-    def used_rows(self) -> Tensor:
-        """Their rows, in an order that depends on those cells alone."""
-        return flags_from(self.used_vertices()).nonzero()[:, 0]
+    def active_vertices(self) -> Tensor:
+        """Return the indices of the active vertices. Their order depends only on which voxels are occupied."""
+        return unpack_bits(self.active_vertex_bits()).nonzero()[:, 0]
 
-    def positions(self, rows: Tensor) -> Tensor:
-        """Where the vertices of `rows` are, as [rows, 3]."""
-        origins = torch.stack(torch.unravel_index(self.owners, self.cells.shape), 1).float() * SIDE
-        local = torch.cartesian_prod(*[torch.arange(SIDE, dtype=torch.float32, device=rows.device)] * 3)
-        return (origins[(rows >> 6) - 1] + local[rows & (BRICK - 1)]).mul_(self.cell).add_(origins.new_tensor(self.low))
+    def vertex_positions(self, vertices: Tensor) -> Tensor:
+        """Return the positions [n, 3] of the vertices with these indices."""
+        origins = torch.stack(torch.unravel_index(self.brick_blocks, self.voxels.shape), 1).float() * BLOCK_SIDE
+        local = torch.cartesian_prod(*[torch.arange(BLOCK_SIDE, dtype=torch.float32, device=vertices.device)] * 3)
+        in_voxels = origins[(vertices >> 6) - 1] + local[vertices & (BLOCK_SIZE - 1)]
+        return in_voxels.mul_(self.voxel_size).add_(origins.new_tensor(self.low))
 
-    def keep_cells_around(self, vertices: Tensor, margin: bool = False) -> None:
-        """Empty every cell that has none of `vertices` ([rows] bool) as a corner, or with `margin` touches none such.
+    def prune(self, kept_vertices: Tensor, dilate: bool = False) -> None:
+        """Empty each voxel that has none of `kept_vertices` ([num_vertices] bool) as a corner.
 
-        Rows keep their numbers.
+        With `dilate`, the neighbours of the remaining voxels stay too. No brick is freed, so all indices stay valid.
         """
-        kept = torch.zeros_like(self.cells)
-        kept.view(-1)[self.owners] = words_from(vertices)[1:]
-        self._occupy(self.cells & cells_around(corners_of(cells_around(kept)) if margin else kept))
+        kept = torch.zeros_like(self.voxels)
+        kept.view(-1)[self.brick_blocks] = pack_bits(kept_vertices)[1:]
+        self._set_voxels(self.voxels & voxels_around(corners_of(voxels_around(kept)) if dilate else kept))
 
-    def _occupy(self, cells: Tensor) -> None:
-        numbers: tuple[Any, ...] = (*cells.shape, *self.low.tolist(), self.cell, int(self.contracted))
-        masks = self._by_brick(cells).view(torch.int32)
-        gaps = gaps_between(cells, LONGEST_GAP).flatten()
-        self.cells, self.index = cells, Index(self.bricks, gaps, masks, self._reach, *numbers)
+    def _set_voxels(self, voxels: Tensor) -> None:
+        geometry: tuple[Any, ...] = (*voxels.shape, *self.low.tolist(), self.voxel_size, int(self.contracted))
+        skip_distance = block_distances(voxels, MAX_SKIP_DISTANCE).flatten()
+        occupancy_bits = self._words_by_brick(voxels).view(torch.int32)
+        self.voxels = voxels
+        self.index = OccupancyIndex(self.brick_starts, skip_distance, occupancy_bits, self._corner_offsets, *geometry)
 
-    def _by_brick(self, cells: Tensor) -> Tensor:
-        return torch.cat([cells.new_zeros(1), cells.flatten()[self.owners]])
-
-
-def _reach(cells: Tensor) -> Tensor:
-    corners = np.indices((SIDE,) * 3).reshape(3, BRICK, 1) + np.indices((2,) * 3).reshape(3, 1, 8)
-    _, down, deep = cells.shape
-    steps, places = (
-        np.tensordot([down * deep, deep, 1], corners // SIDE, 1),
-        np.tensordot(BIT_STRIDES, corners % SIDE, 1),
-    )
-    return torch.tensor(np.vstack([steps, places]), dtype=torch.int32, device=cells.device)
+    def _words_by_brick(self, bitset: Tensor) -> Tensor:
+        return torch.cat([bitset.new_zeros(1), bitset.flatten()[self.brick_blocks]])
 
 
-@qd.func
-def _clamped(position: float, blocks: int) -> int:
-    # As an unsigned integer, so that no input, not even NaN, leads out of bounds.
-    return int(qd.min(qd.u32(int(position)), qd.u32(blocks * SIDE - 2)))
+def _corner_offsets(voxels: Tensor) -> Tensor:
+    """Tabulate where the eight corners of a voxel are stored, since some may lie in neighbouring blocks.
+
+    For the voxel with local index n, row n holds what to add to its block's number to get each corner's block, and row
+    64 + n holds each corner's local index there.
+    """
+    corners = np.indices((BLOCK_SIDE,) * 3).reshape(3, BLOCK_SIZE, 1) + np.indices((2,) * 3).reshape(3, 1, 8)
+    _, blocks_y, blocks_z = voxels.shape
+    block_offsets = np.tensordot([blocks_y * blocks_z, blocks_z, 1], corners // BLOCK_SIDE, 1)
+    local_indices = np.tensordot(BIT_STRIDES, corners % BLOCK_SIDE, 1)
+    return torch.tensor(np.vstack([block_offsets, local_indices]), dtype=torch.int32, device=voxels.device)
 
 
 @qd.func
-def clamped_cell(index: Index, x: float, y: float, z: float) -> tuple:
-    return _clamped(x, index.blocks_x), _clamped(y, index.blocks_y), _clamped(z, index.blocks_z)
+def _clamped_coordinate(position: float, blocks: int) -> int:
+    # The comparison is unsigned, so that no input, not even NaN, leads out of bounds.
+    return int(qd.min(qd.u32(int(position)), qd.u32(blocks * BLOCK_SIDE - 2)))
 
 
 @qd.func
-def block_of(index: Index, i: int, j: int, k: int) -> int:
+def voxel_at(index: OccupancyIndex, x: float, y: float, z: float) -> tuple:
+    """Return the (i, j, k) of the voxel at a position in voxel units. It is always within the grid."""
+    i, j = _clamped_coordinate(x, index.blocks_x), _clamped_coordinate(y, index.blocks_y)
+    return i, j, _clamped_coordinate(z, index.blocks_z)
+
+
+@qd.func
+def block_of(index: OccupancyIndex, i: int, j: int, k: int) -> int:
     return ((i >> 2) * index.blocks_y + (j >> 2)) * index.blocks_z + (k >> 2)
 
 
 @qd.func
-def place_in_brick(i: int, j: int, k: int) -> int:
+def local_index(i: int, j: int, k: int) -> int:
     return ((i & 3) << 4) + ((j & 3) << 2) + (k & 3)
 
 
 @qd.func
-def has_bit(words: Ints, row: int) -> int:
-    return (words[row >> 5] >> (row & 31)) & 1
+def get_bit(words: Ints, number: int) -> int:
+    return (words[number >> 5] >> (number & 31)) & 1
 
 
 @qd.func
-def is_occupied(index: Index, block: int, place: int) -> int:
-    return has_bit(index.masks, index.bricks[block] + place)
+def is_occupied(index: OccupancyIndex, block: int, local: int) -> int:
+    return get_bit(index.occupancy_bits, index.brick_starts[block] + local)
 
 
 @qd.func
-def corner_rows(index: Index, block: int, place: int) -> Corners:
-    bricks = qd.Vector([index.bricks[block + index.reach[place][corner]] for corner in qd.static(range(8))])
-    return bricks + index.reach[BRICK + place]
+def corner_vertices(index: OccupancyIndex, block: int, local: int) -> IVec8:
+    """Return the vertex indices of a voxel's eight corners. z varies fastest among them."""
+    starts = qd.Vector([index.brick_starts[block + index.corner_offsets[local][c]] for c in qd.static(range(8))])
+    return starts + index.corner_offsets[BLOCK_SIZE + local]
 
 
 @qd.func
-def corner_shares(u: float, v: float, w: float) -> Eight:
-    """The trilinear weights at (u, v, w) within a cell."""
-    high_x = Eight(0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 1.0)
-    high_y = Eight(0.0, 0.0, 1.0, 1.0, 0.0, 0.0, 1.0, 1.0)
-    high_z = Eight(0.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0, 1.0)
+def trilinear_weights(u: float, v: float, w: float) -> Vec8:
+    """Return the weights of a voxel's corners at (u, v, w) within it."""
+    high_x = Vec8(0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 1.0)
+    high_y = Vec8(0.0, 0.0, 1.0, 1.0, 0.0, 0.0, 1.0, 1.0)
+    high_z = Vec8(0.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0, 1.0)
     along_x, along_y = 1 - high_x + (2 * high_x - 1) * u, 1 - high_y + (2 * high_y - 1) * v
     return along_x * along_y * (1 - high_z + (2 * high_z - 1) * w)

@@ -1,8 +1,9 @@
-"""Drawing on a CPU. A bundle of neighbouring rays advances together, one sample at a time.
+"""Rendering on a CPU by packet tracing: a bundle of 256 neighbouring rays advances together, one sample at a time.
 
-Along a single ray each read and branch waits for the one before, and the branches cannot be guessed. Across rays
-nothing waits. So each stage of `march` is here a short loop with no branch, over a list that the stage before it made.
-Lists are made in loops of their own, as a write to a place that is not yet known holds up all later reads.
+Along a single ray, each read and branch depends on the one before, and the branches are unpredictable. Different rays
+are independent. So each stage of `march` is here a short loop without branches, over a compacted list of the rays that
+need that stage. The lists are built in loops of their own, because a store to an address that is not yet known stalls
+all later loads. `ray_packets.py` has the stages that run on SIMD vectors.
 """
 
 import functools
@@ -14,192 +15,218 @@ import quadrants as qd
 import torch
 from torch import Tensor
 
-from ...core.contraction import MOST_PIECES
-from ...core.field import RenderOutput
-from ...core.rays import Rays
+from ...core.contraction import MAX_SEGMENTS
+from ...core.rays import FAR, NEAR, RAY_WIDTH, Rays, RenderOutput
 from ...runtime.kernels import Floats, Fours, Ints, Static, vectors
-from .bitsets import BRICK
-from .colour_mlp import shade
-from .marching import RAY_WIDTH, Eights, Stride, enter_piece, harmonics_of, inverse_of
-from .occupancy import LONGEST_GAP, CornerRows, Index, corner_rows, corner_shares, is_occupied
+from .bitsets import BLOCK_SIZE
+from .colour_mlp import encode_viewdir, shade_ray
+from .marching import MarchConfig, safe_inverse, start_segment
+from .occupancy import MAX_SKIP_DISTANCE, OccupancyIndex, corner_vertices, is_occupied, trilinear_weights
 from .ray_packets import (
+    ALIVE,
     BLOCK,
-    COLUMNS,
-    DEPTH,
-    FRACTION,
-    GAP,
-    GOING,
-    LIGHT,
-    NEAR,
+    LOCAL,
+    NEXT_NEAR,
+    NUM_COLUMNS,
     PACKETS,
-    PLACE,
+    SKIP_DISTANCE,
+    TRANSMITTANCE,
+    UVW,
     VALUE,
-    absorb,
-    advance,
-    locate,
+    WEIGHTED_DEPTH,
+    advance_rays,
+    composite_samples,
+    locate_samples,
 )
-from .simd import WIDTH, Rows, at_corners, blend_rows, lane_sum, with_last
-from .voxel_grid import Volume
+from .simd import LANES, IVec8s, Vec8s, Vec16s, gather_corners, interpolate_features, lane_sum, with_spare_lane
+from .voxel_grid import VoxelGrid
 
-BUNDLE = PACKETS * WIDTH
-TRACKS_A_THREAD = 32  # a track is a run of bundles. They differ in cost, so threads take them in turn
+BUNDLE = PACKETS * LANES
+# A task is a run of consecutive bundles. Tasks differ in cost, so there are many, and threads take them in turn.
+TASKS_PER_THREAD = 32
 
 
 @dataclass(frozen=True)
-class Bundles:
-    """The one in flight on each track. A lane is a ray's place in its bundle."""
+class Scratch:
+    """Working memory for the current bundle of each task. A lane here is a ray's position in its bundle, up to 255.
 
-    lanes: Floats  # [tracks, COLUMNS, BUNDLE]
-    packets: Rows  # the same memory
-    totals: Rows  # [tracks, BUNDLE], as are the rest
-    going: Ints  # the packets with a ray that has not ended
-    near: Ints  # the first lanes of those that are in a block with an occupied cell
-    occupied: Ints  # by lane
-    sampling: Ints  # the lanes that are in an occupied cell
-    rows: CornerRows  # by the place in that list
-    shares: Eights
-    counting: Ints  # the places in it whose samples have weight
+    Apart from `state`, each array has BUNDLE entries for each task. The functions below take `first`, the index of
+    their task's first entry, and the end of each list that they read.
+    """
+
+    state: Floats  # [tasks, NUM_COLUMNS, BUNDLE], flattened: see `ray_packets.py`
+    state_vectors: Vec16s  # the same memory, a packet at a time
+    composites: Vec16s  # by lane
+    occupied: Ints  # by lane: whether the ray's next sample is in an occupied voxel
+    alive_packets: Ints  # a list of the packets that have a ray which has not ended
+    nearby_packets: Ints  # a list of those with a ray in an occupied block, each given by its first lane
+    sampled_lanes: Ints  # a list of the rays whose next sample is in an occupied voxel
+    vertices: IVec8s  # for each entry of `sampled_lanes`
+    corner_weights: Vec8s  # likewise
+    weighted_entries: Ints  # a list of the entries of `sampled_lanes` whose samples have any weight
 
 
-def draw_in_step(volume: Volume, shader: Tensor, rays: Rays, stride: Stride) -> RenderOutput:
-    colours, depths = rays.packed.new_empty(len(rays), 4), rays.packed.new_empty(len(rays))
+def render_packets(grid: VoxelGrid, mlp: Tensor, rays: Rays, config: MarchConfig) -> RenderOutput:
+    rgba, depths = rays.packed.new_empty(len(rays), 4), rays.packed.new_empty(len(rays))
     if len(rays):
-        slots = min(TRACKS_A_THREAD * torch.get_num_threads(), -(-len(rays) // BUNDLE)) * BUNDLE
+        size = min(TASKS_PER_THREAD * torch.get_num_threads(), -(-len(rays) // BUNDLE)) * BUNDLE
         floats, ints = depths.new_empty, functools.partial(depths.new_empty, dtype=torch.int32)
-        lanes, lists = depths.new_zeros(slots * COLUMNS), (ints(slots), ints(slots), ints(slots), ints(slots))
-        samples = ints(slots, 8), floats(slots, 8), ints(slots)
-        bundles = Bundles(lanes, lanes.view(-1, WIDTH), floats(slots, WIDTH), *lists, *samples)
-        tables = volume.layout.index, volume.log_density, volume.features, shader
-        _kernel(shader.shape[1])(shader.shape[1], *tables, stride, rays.packed.flatten(), bundles, colours, depths)
-    return RenderOutput(colours[:, :3], colours[:, 3], depths)
+        state = depths.new_zeros(size * NUM_COLUMNS)
+        scratch = Scratch(
+            state=state,
+            state_vectors=state.view(-1, LANES),
+            composites=floats(size, LANES),
+            occupied=ints(size),
+            alive_packets=ints(size),
+            nearby_packets=ints(size),
+            sampled_lanes=ints(size),
+            vertices=ints(size, 8),
+            corner_weights=floats(size, 8),
+            weighted_entries=ints(size),
+        )
+        tables, width = (grid.occupancy.index, grid.log_density, grid.features, mlp), mlp.shape[1]
+        _rendering_kernel(width)(width, *tables, config, rays.packed.flatten(), scratch, rgba, depths)
+    return RenderOutput(rgba[:, :3], rgba[:, 3], depths)
 
 
 @qd.func
-def _enter(index: Index, stride: Stride, rays: Floats, ray: int, lanes: Floats, at: int) -> None:
-    """Start the ray's next piece, if it has one."""
-    near = lanes[at + NEAR * BUNDLE]
-    if near < rays[RAY_WIDTH * ray + 7] and lanes[at + LIGHT * BUNDLE] >= stride.min_transmittance:
-        ox, oy, oz, dx, dy, dz, steps, a, b, c, d, after = enter_piece(index, rays, ray, near, 0.5, stride.step)
-        inverse_x, inverse_y, inverse_z = inverse_of(dx), inverse_of(dy), inverse_of(dz)
-        piece = qd.Vector([ox, oy, oz, dx, dy, dz, inverse_x, inverse_y, inverse_z, 0.0, steps, a, b, c, d])
-        for column in qd.static(range(LIGHT)):
-            lanes[at + column * BUNDLE] = piece[column]
-        lanes[at + NEAR * BUNDLE] = after
+def _start_next_segment(
+    index: OccupancyIndex, config: MarchConfig, rays: Floats, ray: int, state: Floats, at: int
+) -> None:
+    """Write a ray's next segment into its state, unless the ray has ended."""
+    near = state[at + NEXT_NEAR * BUNDLE]
+    if near < rays[RAY_WIDTH * ray + FAR] and state[at + TRANSMITTANCE * BUNDLE] >= config.min_transmittance:
+        ox, oy, oz, dx, dy, dz, steps, a, b, c, d, next_near = start_segment(
+            index, rays, ray, near, 0.5, config.step_size
+        )
+        inverse_x, inverse_y, inverse_z = safe_inverse(dx), safe_inverse(dy), safe_inverse(dz)
+        segment = qd.Vector([ox, oy, oz, dx, dy, dz, inverse_x, inverse_y, inverse_z, 0.0, steps, a, b, c, d])
+        for column in qd.static(range(TRANSMITTANCE)):
+            state[at + column * BUNDLE] = segment[column]
+        state[at + NEXT_NEAR * BUNDLE] = next_near
 
 
 @qd.func
-def _cell(index: Index, lanes: Floats, at: int) -> tuple:
-    """The block and the place in it. No input, not even NaN, leads out of bounds."""
-    block = qd.min(qd.u32(int(lanes[at + BLOCK * BUNDLE])), qd.u32(index.gaps.shape[0] - 1))
-    return int(block), int(lanes[at + PLACE * BUNDLE]) & (BRICK - 1)
+def _voxel_of(index: OccupancyIndex, state: Floats, at: int) -> tuple:
+    """Return the block and local index of a ray's next sample. No input, not even NaN, leads out of bounds."""
+    block = qd.min(qd.u32(int(state[at + BLOCK * BUNDLE])), qd.u32(index.skip_distance.shape[0] - 1))
+    return int(block), int(state[at + LOCAL * BUNDLE]) & (BLOCK_SIZE - 1)
 
 
 @qd.func
-def _find_samples(index: Index, bundles: Bundles, first: int, going: int) -> int:
-    """Note each ray's gap, and list those in an occupied cell. Returns the end of that list."""
-    near, sampling, top = first, first, first * COLUMNS
-    for entry in range(first, going):
-        start, nearest = bundles.going[entry] * WIDTH, LONGEST_GAP
-        for within in qd.static(range(WIDTH)):
-            gap = int(index.gaps[_cell(index, bundles.lanes, top + start + within)[0]])
-            bundles.lanes[top + GAP * BUNDLE + start + within], nearest = float(gap), qd.min(nearest, gap)
-        bundles.near[near] = start
-        near += int(nearest == 0)
-    for entry in range(first, near):
-        for lane in range(bundles.near[entry], bundles.near[entry] + WIDTH):
-            block, place = _cell(index, bundles.lanes, top + lane)
-            bundles.occupied[first + lane] = is_occupied(index, block, place)
-    for entry in range(first, near):
-        for lane in range(bundles.near[entry], bundles.near[entry] + WIDTH):
-            bundles.sampling[sampling] = lane
-            sampling += bundles.occupied[first + lane] & int(bundles.lanes[top + GOING * BUNDLE + lane])
-    return sampling
+def _list_sampled_lanes(index: OccupancyIndex, scratch: Scratch, first: int, alive_end: int) -> int:
+    """Look up each ray's skip distance, and list the rays that are in an occupied voxel. Returns that list's end."""
+    nearby_end, sampled_end, base = first, first, first * NUM_COLUMNS
+    for entry in range(first, alive_end):
+        start, nearest = scratch.alive_packets[entry] * LANES, MAX_SKIP_DISTANCE
+        for offset in qd.static(range(LANES)):
+            skip = int(index.skip_distance[_voxel_of(index, scratch.state, base + start + offset)[0]])
+            scratch.state[base + SKIP_DISTANCE * BUNDLE + start + offset], nearest = float(skip), qd.min(nearest, skip)
+        # Each list is built without a branch: the entry is always written, and kept only if the end moves past it.
+        scratch.nearby_packets[nearby_end] = start
+        nearby_end += int(nearest == 0)
+    for entry in range(first, nearby_end):
+        for lane in range(scratch.nearby_packets[entry], scratch.nearby_packets[entry] + LANES):
+            block, local = _voxel_of(index, scratch.state, base + lane)
+            scratch.occupied[first + lane] = is_occupied(index, block, local)
+    for entry in range(first, nearby_end):
+        for lane in range(scratch.nearby_packets[entry], scratch.nearby_packets[entry] + LANES):
+            scratch.sampled_lanes[sampled_end] = lane
+            sampled_end += scratch.occupied[first + lane] & int(scratch.state[base + ALIVE * BUNDLE + lane])
+    return sampled_end
 
 
 @qd.func
-def _read_densities(index: Index, log_density: Floats, bundles: Bundles, first: int, sampling: int) -> None:
-    for entry in range(first, sampling):
-        at = first * COLUMNS + bundles.sampling[entry]
-        block, place = _cell(index, bundles.lanes, at)
-        u, v = bundles.lanes[at + FRACTION * BUNDLE], bundles.lanes[at + (FRACTION + 1) * BUNDLE]
-        shares = corner_shares(u, v, bundles.lanes[at + (FRACTION + 2) * BUNDLE])
-        bundles.rows[entry], bundles.shares[entry] = corner_rows(index, block, place), shares
-    for entry in range(first, sampling):
-        weighted_corners = bundles.shares[entry] * at_corners(log_density, bundles.rows[entry])
-        bundles.lanes[first * COLUMNS + VALUE * BUNDLE + bundles.sampling[entry]] = lane_sum(weighted_corners)
+def _interpolate_densities(
+    index: OccupancyIndex, log_density: Floats, scratch: Scratch, first: int, sampled_end: int
+) -> None:
+    for entry in range(first, sampled_end):
+        at = first * NUM_COLUMNS + scratch.sampled_lanes[entry]
+        block, local = _voxel_of(index, scratch.state, at)
+        u, v = scratch.state[at + UVW * BUNDLE], scratch.state[at + (UVW + 1) * BUNDLE]
+        weights = trilinear_weights(u, v, scratch.state[at + (UVW + 2) * BUNDLE])
+        scratch.vertices[entry], scratch.corner_weights[entry] = corner_vertices(index, block, local), weights
+    for entry in range(first, sampled_end):
+        weighted_corners = scratch.corner_weights[entry] * gather_corners(log_density, scratch.vertices[entry])
+        scratch.state[first * NUM_COLUMNS + VALUE * BUNDLE + scratch.sampled_lanes[entry]] = lane_sum(weighted_corners)
 
 
 @qd.func
-def _add_features(features: Rows, bundles: Bundles, first: int, sampling: int) -> None:
-    counting, weights = first, first * COLUMNS + VALUE * BUNDLE
-    for entry in range(first, sampling):
-        bundles.counting[counting] = entry
-        counting += int(bundles.lanes[weights + bundles.sampling[entry]] > 0)
-    for number in range(first, counting):
-        entry = bundles.counting[number]
-        lane, blend = bundles.sampling[entry], blend_rows(features, bundles.rows[entry], bundles.shares[entry])
-        bundles.totals[first + lane] = bundles.totals[first + lane] + bundles.lanes[weights + lane] * blend
+def _composite_features(features: Vec16s, scratch: Scratch, first: int, sampled_end: int) -> None:
+    weighted_end, weights = first, first * NUM_COLUMNS + VALUE * BUNDLE
+    for entry in range(first, sampled_end):
+        scratch.weighted_entries[weighted_end] = entry
+        weighted_end += int(scratch.state[weights + scratch.sampled_lanes[entry]] > 0)
+    for number in range(first, weighted_end):
+        entry = scratch.weighted_entries[number]
+        lane = scratch.sampled_lanes[entry]
+        feature = interpolate_features(features, scratch.vertices[entry], scratch.corner_weights[entry])
+        scratch.composites[first + lane] = scratch.composites[first + lane] + scratch.state[weights + lane] * feature
 
 
 @qd.func
-def _march(index: Index, log_density: Floats, features: Rows, stride: Stride, bundles: Bundles, track: int) -> None:
-    """To the end of the current pieces."""
-    first, top = track * BUNDLE, track * PACKETS * COLUMNS
+def _march_bundle(
+    index: OccupancyIndex, log_density: Floats, features: Vec16s, config: MarchConfig, scratch: Scratch, task: int
+) -> None:
+    """March every ray of the task's bundle to the end of its current segment."""
+    first, base = task * BUNDLE, task * PACKETS * NUM_COLUMNS
     for packet in range(PACKETS):
-        bundles.going[first + packet] = packet
-    going = first + PACKETS
-    while going > first:
-        earlier, going = going, first
-        for entry in range(first, earlier):
-            packet = bundles.going[entry]
-            bundles.going[going] = packet
-            going += locate(index, bundles.packets, top + packet)
-        sampling = _find_samples(index, bundles, first, going)
-        _read_densities(index, log_density, bundles, first, sampling)
-        for entry in range(first, going):
-            absorb(index, stride, bundles.packets, top + bundles.going[entry])
-            advance(index, bundles.packets, top + bundles.going[entry])
-        _add_features(features, bundles, first, sampling)
+        scratch.alive_packets[first + packet] = packet
+    alive_end = first + PACKETS
+    while alive_end > first:
+        previous_end, alive_end = alive_end, first
+        for entry in range(first, previous_end):
+            packet = scratch.alive_packets[entry]
+            scratch.alive_packets[alive_end] = packet
+            alive_end += locate_samples(index, scratch.state_vectors, base + packet)
+        sampled_end = _list_sampled_lanes(index, scratch, first, alive_end)
+        _interpolate_densities(index, log_density, scratch, first, sampled_end)
+        for entry in range(first, alive_end):
+            composite_samples(index, config, scratch.state_vectors, base + scratch.alive_packets[entry])
+            advance_rays(index, scratch.state_vectors, base + scratch.alive_packets[entry])
+        _composite_features(features, scratch, first, sampled_end)
 
 
 @functools.cache
-def _kernel(shader_width: int) -> Callable[..., None]:
-    Hidden: Any = vectors(shader_width)
+def _rendering_kernel(mlp_width: int) -> Callable[..., None]:
+    HiddenVectors: Any = vectors(mlp_width)
 
     @qd.kernel(fastcache=True)
-    def draw_bundles(
-        width: Static,  # the cache's key does not tell vectors of different lengths apart
-        index: Index,
+    def render_bundles(
+        width: Static,  # unused, but without it the kernel cache would not tell MLPs of different widths apart
+        index: OccupancyIndex,
         log_density: Floats,
-        features: Rows,
-        shader: Hidden,
-        stride: Stride,
+        features: Vec16s,
+        mlp: HiddenVectors,
+        config: MarchConfig,
         rays: Floats,
-        bundles: Bundles,
-        colours: Fours,
+        scratch: Scratch,
+        rgba: Fours,
         depths: Floats,
     ) -> None:
         qd.loop_config(block_dim=1)
-        for track in range(bundles.going.shape[0] // BUNDLE):
-            first, top = track * BUNDLE, track * BUNDLE * COLUMNS
-            each, last = (depths.shape[0] - 1) // bundles.going.shape[0] + 1, (depths.shape[0] - 1) // BUNDLE
-            for number in range(track * each, qd.min((track + 1) * each, last + 1)):
-                count = qd.min(BUNDLE, depths.shape[0] - number * BUNDLE)
+        for task in range(scratch.occupied.shape[0] // BUNDLE):
+            first, base = task * BUNDLE, task * BUNDLE * NUM_COLUMNS
+            bundles_per_task = (depths.shape[0] - 1) // scratch.occupied.shape[0] + 1
+            num_bundles = (depths.shape[0] - 1) // BUNDLE + 1
+            for bundle in range(task * bundles_per_task, qd.min((task + 1) * bundles_per_task, num_bundles)):
+                count = qd.min(BUNDLE, depths.shape[0] - bundle * BUNDLE)
                 for lane in range(count):
-                    bundles.totals[first + lane] = qd.Vector.zero(qd.f32, WIDTH)
-                    bundles.lanes[top + LIGHT * BUNDLE + lane], bundles.lanes[top + DEPTH * BUNDLE + lane] = 1.0, 0.0
-                    bundles.lanes[top + NEAR * BUNDLE + lane] = rays[RAY_WIDTH * (number * BUNDLE + lane) + 6]
-                for _piece in range(qd.select(index.contracted, MOST_PIECES, 1)):
+                    scratch.composites[first + lane] = qd.Vector.zero(qd.f32, LANES)
+                    scratch.state[base + TRANSMITTANCE * BUNDLE + lane] = 1.0
+                    scratch.state[base + WEIGHTED_DEPTH * BUNDLE + lane] = 0.0
+                    scratch.state[base + NEXT_NEAR * BUNDLE + lane] = rays[RAY_WIDTH * (bundle * BUNDLE + lane) + NEAR]
+                for _segment in range(qd.select(index.contracted, MAX_SEGMENTS, 1)):
                     for lane in range(count):
-                        _enter(index, stride, rays, number * BUNDLE + lane, bundles.lanes, top + lane)
-                    _march(index, log_density, features, stride, bundles, track)
+                        _start_next_segment(index, config, rays, bundle * BUNDLE + lane, scratch.state, base + lane)
+                    _march_bundle(index, log_density, features, config, scratch, task)
                 for lane in range(count):
-                    ray, opacity = number * BUNDLE + lane, 1 - bundles.lanes[top + LIGHT * BUNDLE + lane]
-                    depths[ray] = bundles.lanes[top + DEPTH * BUNDLE + lane] / qd.max(opacity, 1e-10)
-                    colours[ray] = qd.Vector.zero(qd.f32, 4)
+                    ray, opacity = bundle * BUNDLE + lane, 1 - scratch.state[base + TRANSMITTANCE * BUNDLE + lane]
+                    depths[ray] = scratch.state[base + WEIGHTED_DEPTH * BUNDLE + lane] / qd.max(opacity, 1e-10)
+                    rgba[ray] = qd.Vector.zero(qd.f32, 4)
                     if opacity > 0:
-                        composite = with_last(bundles.totals[first + lane], opacity)
-                        colour, _first, _second = shade(shader, composite, harmonics_of(rays, ray))
-                        colours[ray] = (colour + qd.Vector.unit(4, 3, qd.f32)) * opacity
+                        composite = with_spare_lane(scratch.composites[first + lane], opacity)
+                        colour, _hidden_1, _hidden_2 = shade_ray(mlp, composite, encode_viewdir(rays, ray))
+                        rgba[ray] = (colour + qd.Vector.unit(4, 3, qd.f32)) * opacity
 
-    return draw_bundles
+    return render_bundles

@@ -1,99 +1,111 @@
-"""When the grid is pruned and refined, and how fine it may become."""
+"""The coarse-to-fine schedule: when the grid is pruned and subdivided, how fine it becomes, and its learning rates.
+
+A run's length may be given in seconds, so the number of rays that it will train on is not known in advance. Each
+refinement predicts that number from the pace so far, and aims for the finest voxels that so many rays can train.
+"""
 
 import math
 from dataclasses import dataclass
 
-# (progress, cell size as a multiple of the finest)
-REFINEMENTS = ((0.02, 4.0), (0.05, 2.8), (0.12, 2.0), (0.24, 1.4), (0.45, 1.0))
-FIRST_CELLS = 48  # along the side of a cube of the box's volume
-MIN_FOOTPRINTS = 0.7  # the finest cell, in pixels
-# Fine detail makes the error fall at least with the cell's size to the power 1.5. Reflections do not, and small cells
-# would fake them with fuzz. So between these powers, the finest cell grows to twice that size.
-GLOSSY_POWER, DETAILED_POWER = 0.9, 1.5
-# Counted per cell of the subject's outline in one view, so they hold for any subject at any size.
-RAYS_TO_CONVERGE, RAYS_TO_CONVERGE_WITHOUT_HULL = 310, 210
-RAYS_TO_SEE = 25
-ROWS = 60
+from ...config.grid import GridConfig
 
-BOX_CELLS_PER_ROW = 40  # pruning takes a byte for every cell of the box, however little of it is filled
-STEPS_TO_SEE = 30  # a GPU has the rays in a few steps, before the fog in front of a hollow has cleared
-USEFUL_PASSES, USEFUL_RAYS = 6, 4e6  # at full rates, more than both would only learn the images by heart
-PRUNE_INTERVAL = 0.06  # in progress
-RATE_FALL, SURPLUS_POWER = 0.3, 0.75
+MIN_SHRINK = 0.9  # a refinement is skipped unless it shrinks the voxels to less than this fraction of their size
 
 
 @dataclass
 class Schedule:
-    footprint: float  # the width of a pixel at the subject
-    outline_area: float  # the subject's area in a typical view
-    has_hull: float  # 1 if the images' alpha carved the first grid
-    rays: float = 0
-    surplus: float = 1  # how many times more rays the run will manage than its finest grid needs
-    steps_looking: float = 0
+    """Every field but `config` is stored in the run, by its name."""
+
+    config: GridConfig
+    # These four come from the `SceneEstimate`.
+    pixel_size: float
+    silhouette_area: float
+    has_hull: float  # 0 or 1
+    subject_pixels: float
+
+    rays_trained: float = 0
+    steps_since_prune: float = 0
     rays_at_prune: float = 0
     progress_at_prune: float = 0
     rays_at_refinement: float = 0
     progress_at_refinement: float = 0
-    pixels: float = 1e18  # that show the subject, in all the views
-    restraint: float = 1  # the share of the run's rays that are of use
-    last_cell: float = 0  # the size before the present one, and the error that it ended with
-    last_error: float = 0
-    power: float = DETAILED_POWER
+    ray_surplus: float = 1  # how many times more rays the run will have than its finest grid needs
+    useful_ray_fraction: float = 1  # the fraction of the run's rays that it can train on without overfitting
+    # The voxel size and the training error at the last refinement, and how fast the error fell with the voxel size
+    # between the last two: error ∝ voxel_size ** error_exponent.
+    previous_voxel_size: float = 0
+    previous_error: float = 0
+    error_exponent: float = 1e9  # until it is measured, the subject is taken to be detailed and not glossy
+
+    def numbers(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if name != "config"}
 
     @property
     def useful_rays(self) -> float:
-        return max(USEFUL_PASSES * self.pixels, USEFUL_RAYS)
+        return max(self.config.useful_epochs * self.subject_pixels, self.config.min_useful_rays)
 
     @property
-    def slowing(self) -> float:
-        """Of all rates. With no hull, slowing down did not keep a run from learning the images by heart."""
-        return self.restraint if self.has_hull else 1.0
+    def lr_scale(self) -> float:
+        """The factor on all learning rates that keeps a long run from overfitting. It helps only if there is a hull."""
+        return self.useful_ray_fraction if self.has_hull else 1.0
+
+    def lr_decay(self, progress: float) -> float:
+        """Return the vertices' learning rate factor. It is 1 until the last refinement, then decays exponentially."""
+        config, start = self.config, self.config.refinements[-1][0]
+        final = config.final_lr_scale / self.ray_surplus**config.ray_surplus_exponent
+        return final ** (max(progress - start, 0) / (1 - start))
 
     def refinement_is_due(self, progress: float) -> bool:
-        return any(self.progress_at_refinement < start <= progress for start, _ in REFINEMENTS)
+        return any(self.progress_at_refinement < start <= progress for start, _ in self.config.refinements)
 
-    def note_error(self, cell: float, error: float) -> None:
-        """When a refinement is due."""
-        if self.has_hull and error > 0 and cell != self.last_cell:
-            if self.last_error:
-                self.power = math.log(self.last_error / error) / math.log(self.last_cell / cell)
-            self.last_cell, self.last_error = cell, error
+    def record_error(self, voxel_size: float, error: float) -> None:
+        """Update `error_exponent` from the training error that a voxel size has reached, just before it is refined."""
+        if self.has_hull and error > 0 and voxel_size != self.previous_voxel_size:
+            if self.previous_error:
+                size_ratio = self.previous_voxel_size / voxel_size
+                self.error_exponent = math.log(self.previous_error / error) / math.log(size_ratio)
+            self.previous_voxel_size, self.previous_error = voxel_size, error
 
-    def next_cell(self, cell: float, cells: int, progress: float, max_rows: int) -> float | None:
-        """The cell size for a refinement that is due, unless it is too little finer. It follows from the run's pace."""
-        multiple = min(multiple for start, multiple in REFINEMENTS if start <= progress)
-        pace = (self.rays - self.rays_at_refinement) / (progress - self.progress_at_refinement)
-        planned = max(self.rays + pace * (1 - progress), 1)
-        needed = RAYS_TO_CONVERGE if self.has_hull else RAYS_TO_CONVERGE_WITHOUT_HULL
-        affordable = math.sqrt(needed * self.outline_area / planned)
-        self.restraint = min(self.useful_rays / planned, 1)
-        by_rows = math.sqrt(ROWS * self.outline_area / max_rows)
-        by_box = cell * math.cbrt(cells / (BOX_CELLS_PER_ROW * max_rows))
-        gloss = min(max((DETAILED_POWER - self.power) / (DETAILED_POWER - GLOSSY_POWER), 0), 1)
-        finest = max(affordable, MIN_FOOTPRINTS * self.footprint * 2**gloss, by_rows, by_box)
-        self.surplus = (finest / affordable) ** 2
-        return multiple * finest if multiple * finest < 0.9 * cell else None
+    def plan_refinement(self, voxel_size: float, box_voxels: int, progress: float, max_vertices: int) -> float | None:
+        """Return the voxel size for a refinement that is due, or None if it is not worth making.
 
-    def note_refinement(self, progress: float) -> None:
-        self.rays_at_refinement, self.progress_at_refinement = self.rays, progress
+        This also updates `useful_ray_fraction` and `ray_surplus`. `box_voxels` counts the empty voxels too.
+        """
+        config = self.config
+        rays_per_progress = (self.rays_trained - self.rays_at_refinement) / (progress - self.progress_at_refinement)
+        total_rays = max(self.rays_trained + rays_per_progress * (1 - progress), 1)
+        self.useful_ray_fraction = min(self.useful_rays / total_rays, 1)
 
-    def should_prune(self, cell: float, progress: float, refining: bool) -> bool:
-        """Only once so many rays have passed that a cell which none of them saw must be empty or hidden."""
-        seen_all = self.rays - self.rays_at_prune >= RAYS_TO_SEE * self.outline_area / cell**2
-        due = refining or progress - self.progress_at_prune >= PRUNE_INTERVAL
-        return due and seen_all and self.steps_looking >= STEPS_TO_SEE
+        # The finest voxel size is the largest of four limits. Counting by the silhouette makes them suit any subject.
+        by_rays = math.sqrt(config.start(bool(self.has_hull)).rays_per_voxel * self.silhouette_area / total_rays)
+        gloss = (config.detailed_exponent - self.error_exponent) / (config.detailed_exponent - config.glossy_exponent)
+        by_pixels = config.min_voxel_pixels * self.pixel_size * 2 ** min(max(gloss, 0), 1)
+        by_vertices = math.sqrt(config.vertices_per_silhouette_voxel * self.silhouette_area / max_vertices)
+        by_box = voxel_size * math.cbrt(box_voxels / (config.box_voxels_per_vertex * max_vertices))
+        finest = max(by_rays, by_pixels, by_vertices, by_box)
+        self.ray_surplus = (finest / by_rays) ** 2
 
-    def start_looking(self, progress: float) -> None:
-        self.rays_at_prune, self.progress_at_prune, self.steps_looking = self.rays, progress, 0
+        planned = finest * min(multiple for start, multiple in config.refinements if start <= progress)
+        return planned if planned < MIN_SHRINK * voxel_size else None
+
+    def record_refinement(self, progress: float) -> None:
+        self.rays_at_refinement, self.progress_at_refinement = self.rays_trained, progress
+
+    def prune_is_due(self, voxel_size: float, progress: float, refining: bool) -> bool:
+        """Pruning comes at intervals and before a refinement, but only once every visible voxel has met some rays."""
+        config = self.config
+        needed_rays = config.prune_min_rays * self.silhouette_area / voxel_size**2
+        has_evidence = self.rays_trained - self.rays_at_prune >= needed_rays
+        is_time = refining or progress - self.progress_at_prune >= config.prune_interval
+        return is_time and has_evidence and self.steps_since_prune >= config.prune_min_steps
+
+    def restart_prune_interval(self, progress: float) -> None:
+        self.rays_at_prune, self.progress_at_prune, self.steps_since_prune = self.rays_trained, progress, 0
 
     def rewind_to(self, progress: float) -> None:
-        """Progress falls when a run is given a larger budget, which may afford a finer grid."""
+        """Handle a run that is resumed with a larger budget. Its progress falls, and it may afford a finer grid."""
         if progress < max(self.progress_at_prune, self.progress_at_refinement):
             self.progress_at_prune = progress
-            self.progress_at_refinement = min(progress, 0.99 * REFINEMENTS[-1][0])  # so the last one is due again
-            self.rays_at_refinement = self.rays * self.progress_at_refinement / max(progress, 1e-9)
-
-    def rate_factor(self, progress: float) -> float:
-        """Full rates until the last refinement, then a fall, which is deeper the more rays there are to spare."""
-        start = REFINEMENTS[-1][0]
-        return (RATE_FALL / self.surplus**SURPLUS_POWER) ** (max(progress - start, 0) / (1 - start))
+            # This makes the last refinement due again.
+            self.progress_at_refinement = min(progress, 0.99 * self.config.refinements[-1][0])
+            self.rays_at_refinement = self.rays_trained * self.progress_at_refinement / max(progress, 1e-9)

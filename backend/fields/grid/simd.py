@@ -1,22 +1,31 @@
-"""Rows of features as kernels hold them, and arithmetic that keeps to whole vectors."""
+"""The vector types of the grid's kernels, and arithmetic on them that compiles to SIMD instructions on a CPU.
+
+A lane is one element of a vector. Vectors of 8 hold a number for each corner of a voxel. Vectors of 16 hold features,
+and fill one cache line: 15 features, and a spare last lane. In the grid's table the spare lane holds the features'
+RMSProp moment. In a ray's composited features it holds the ray's opacity.
+"""
 
 from typing import Any
 
 import quadrants as qd
 
 from ...runtime.kernels import Floats, Static, vectors
-from .occupancy import Corners, Eight
 
-# A row is one cache line: 15 features, and a last lane that holds their second moment in a table, or opacity on a ray.
-WIDTH = 16
-LAST = WIDTH - 1
-Row: Any = qd.types.vector(WIDTH, qd.f32)
-Rows: Any = vectors(WIDTH)
+LANES = 16
+NUM_FEATURES = SPARE_LANE = LANES - 1
+
+# The plural of each type is an array of such vectors.
+Vec16: Any = qd.types.vector(LANES, qd.f32)
+Vec16s: Any = vectors(LANES)
+Vec8: Any = qd.types.vector(8, qd.f32)
+Vec8s: Any = vectors(8)
+IVec8: Any = qd.types.vector(8, qd.i32)
+IVec8s: Any = vectors(8, qd.i32)
 
 
 @qd.func
 def lane_sum(vector: Static) -> float:
-    """By halves. `Vector.sum` would add one lane at a time."""
+    """Sum a vector by repeatedly adding its halves. `Vector.sum` would add one lane at a time."""
     total = 0.0
     if qd.static(vector.n <= 4):
         total = vector.sum()
@@ -29,29 +38,33 @@ def lane_sum(vector: Static) -> float:
 
 
 @qd.func
-def with_last(row: Row, last: float) -> Row:
-    last_lane = qd.Vector.unit(WIDTH, LAST, qd.f32)
-    return row * (1 - last_lane) + last * last_lane
+def with_spare_lane(vector: Vec16, value: float) -> Vec16:
+    spare = qd.Vector.unit(LANES, SPARE_LANE, qd.f32)
+    return vector * (1 - spare) + value * spare
 
 
 @qd.func
-def at_corners(table: Floats, rows: Corners) -> Eight:
-    return qd.Vector([table[rows[corner]] for corner in qd.static(range(8))])
+def gather_corners(table: Floats, vertices: IVec8) -> Vec8:
+    return qd.Vector([table[vertices[corner]] for corner in qd.static(range(8))])
 
 
 @qd.func
-def blend_rows(table: Rows, rows: Corners, shares: Eight) -> Row:
-    low, high = shares[0] * table[rows[0]], shares[4] * table[rows[4]]  # two sums, which do not wait for each other
-    for corner in qd.static(range(1, 4)):
-        low, high = low + shares[corner] * table[rows[corner]], high + shares[4 + corner] * table[rows[4 + corner]]
+def interpolate_features(table: Vec16s, vertices: IVec8, weights: Vec8) -> Vec16:
+    # Two partial sums let the CPU work on both at once.
+    low, high = weights[0] * table[vertices[0]], weights[4] * table[vertices[4]]
+    for c in qd.static(range(1, 4)):
+        low, high = low + weights[c] * table[vertices[c]], high + weights[4 + c] * table[vertices[4 + c]]
     return low + high
 
 
 @qd.func
-def quick_exp(x: float) -> float:
-    """Within 1e-5 for x from -80 to 80. A call to the C library would cost every vector register its value."""
-    octaves = qd.math.clamp(x, -80.0, 80.0) * 1.44269504
-    whole = qd.floor(octaves + 0.5)
-    f = octaves - whole
+def fast_exp(x: float) -> float:
+    """Approximate exp(x) within a relative 1e-5, for x from -80 to 80.
+
+    A call to the C library would make the compiler spill every vector register.
+    """
+    log2 = qd.math.clamp(x, -80.0, 80.0) * 1.44269504
+    exponent = qd.floor(log2 + 0.5)
+    f = log2 - exponent
     low, high = 1 + 0.69314718 * f, 0.24022238 + 0.05550484 * f + f * f * (0.00967171 + 0.00133344 * f)
-    return (low + f * f * high) * qd.bit_cast((int(whole) + 127) << 23, qd.f32)
+    return (low + f * f * high) * qd.bit_cast((int(exponent) + 127) << 23, qd.f32)

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from ...core.scene_space import SceneSpace
-from ...data.visual_hull import VoxelMask
+from ...core.voxel_mask import VoxelMask
 from ...runtime.events import Job, ProgressCounter
-from ..grid.occupancy import Layout
-from ..grid.voxel_grid import Volume, refined
+from ..grid.occupancy import OccupancyGrid
+from ..grid.voxel_grid import VoxelGrid, subdivided
 from .model import CoarseAndFine
 
 SEARCH_CELLS = 128  # along the box's longest side
@@ -17,25 +17,27 @@ POINTS_AT_ONCE = 1 << 14
 
 
 @torch.no_grad()
-def bake_guide(model: CoarseAndFine, space: SceneSpace, device: torch.device) -> Job[Volume]:
+def bake_proposal_grid(model: CoarseAndFine, space: SceneSpace, device: torch.device) -> Job[VoxelGrid]:
     """Find the occupied cells on a coarse lattice, then sample those and their neighbours twice as finely."""
     low, high = np.array(space.low), np.array(space.high)
-    cell = float((high - low).max()) / SEARCH_CELLS
-    rough = yield from _bake(model, Layout.of(VoxelMask.filling(low, high, cell, device)), "Finding the surface")
-    if not rough.layout.cells.any():
+    voxel_size = float((high - low).max()) / SEARCH_CELLS
+    rough = yield from _bake(
+        model, OccupancyGrid.from_mask(VoxelMask.full(low, high, voxel_size, device)), "Finding the surface"
+    )
+    if not rough.occupancy.voxels.any():
         return rough
-    return (yield from _bake(model, refined(rough.layout, cell / 2), "Refining the surface"))
+    return (yield from _bake(model, subdivided(rough.occupancy, voxel_size / 2), "Refining the surface"))
 
 
-def _bake(model: CoarseAndFine, layout: Layout, stage: str) -> Job[Volume]:
-    volume = Volume.empty(layout, with_features=False)
-    dense = torch.zeros_like(volume.log_density, dtype=torch.bool)
-    used = layout.used_rows()
-    parts, points = used.split(POINTS_AT_ONCE), layout.positions(used).split(POINTS_AT_ONCE)
+def _bake(model: CoarseAndFine, occupancy: OccupancyGrid, stage: str) -> Job[VoxelGrid]:
+    grid = VoxelGrid.empty(occupancy, with_features=False)
+    dense = torch.zeros_like(grid.log_density, dtype=torch.bool)
+    used = occupancy.active_vertices()
+    parts, points = used.split(POINTS_AT_ONCE), occupancy.vertex_positions(used).split(POINTS_AT_ONCE)
     counter = ProgressCounter(stage, len(parts))
-    for rows, some in zip(parts, points, strict=True):
+    for vertices, some in zip(parts, points, strict=True):
         density = model.density(some)
-        volume.log_density[rows], dense[rows] = density.clamp_min(FLOOR).log(), density > FAINTEST
+        grid.log_density[vertices], dense[vertices] = density.clamp_min(FLOOR).log(), density > FAINTEST
         yield counter.advance()
-    layout.keep_cells_around(dense, margin=True)
-    return volume
+    occupancy.prune(dense, dilate=True)
+    return grid

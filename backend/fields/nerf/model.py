@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ...core.optimisers import precision_context
 from ...core.rays import Rays
 from .compositing import weights_from_density
-from .intervals import Spans
+from .intervals import RayIntervals
 from .networks import RadianceNetwork
 from .recipes import Recipe
 from .sampling import even_in_disparity, hierarchical_samples, stratified_samples
@@ -33,55 +33,63 @@ class Pass:
 
 
 class CoarseAndFine(nn.Module):
-    def __init__(self, recipe: Recipe, mixed: bool, generator: torch.Generator) -> None:
+    def __init__(self, recipe: Recipe, mixed_precision: bool, generator: torch.Generator) -> None:
         super().__init__()
-        self.recipe, self.mixed = recipe, mixed
+        self.recipe, self.mixed_precision = recipe, mixed_precision
         self.coarse = RadianceNetwork(recipe, generator)
         self.fine = RadianceNetwork(recipe, generator) if recipe.fine_samples else None
         # A GPU keeps its shapes fixed, to replay the step as a graph. A guide leaves little to skip.
-        self.skips = generator.device.type == "cpu" and not recipe.guided
+        self.skips_samples = generator.device.type == "cpu" and not recipe.has_proposal_grid
 
     @property
     def networks(self) -> list[RadianceNetwork]:
         return [self.coarse, self.fine] if self.fine else [self.coarse]
 
-    def draws(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    def random_inputs(self, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """A training step's random numbers: uniform ones that place the samples, and noise for each network's."""
         recipe, device = self.recipe, generator.device
         noisy = (recipe.coarse_samples + recipe.samples) * (recipe.density_noise > 0)
         noise = torch.randn(count, noisy, device=device, generator=generator) * recipe.density_noise
         return torch.rand(count, recipe.samples, device=device, generator=generator), noise
 
-    def forward(self, rays: Rays, spans: Spans, draws: Tensor | None = None, noise: Tensor | None = None) -> list[Pass]:
+    def forward(
+        self, rays: Rays, intervals: RayIntervals, draws: Tensor | None = None, noise: Tensor | None = None
+    ) -> list[Pass]:
         """The coarse pass, then the fine one if there is one. Test time has no `draws` and no `noise`."""
         recipe, split = self.recipe, [self.recipe.coarse_samples]
         jitters = (None, None) if draws is None or recipe.strata == "fixed" else draws.tensor_split(split, 1)
         noises = noise.tensor_split(split, 1) if noise is not None and recipe.density_noise else (None, None)
         spacing = even_in_disparity(rays.near, rays.far) if recipe.disparity_sampling else None
-        u = stratified_samples(spans.counts, recipe.coarse_samples, jitters[0], recipe.strata == "bins", spacing)
-        passes = [self._pass(self.coarse, rays, spans, u, noises[0])]
+        u = stratified_samples(intervals.counts, recipe.coarse_samples, jitters[0], recipe.strata == "bins", spacing)
+        passes = [self._pass(self.coarse, rays, intervals, u, noises[0])]
         if self.fine:
             more = hierarchical_samples(u, passes[0].weights, recipe.fine_samples, jitters[1])
-            passes.append(self._pass(self.fine, rays, spans, torch.cat([u, more], 1).sort(1).values, noises[1]))
+            passes.append(self._pass(self.fine, rays, intervals, torch.cat([u, more], 1).sort(1).values, noises[1]))
         return passes
 
     def density(self, points: Tensor) -> Tensor:
-        with precision_context(points.device, self.mixed):
+        with precision_context(points.device, self.mixed_precision):
             return self._activate(self.networks[-1].raw_density(points))
 
-    def _pass(self, network: RadianceNetwork, rays: Rays, spans: Spans, u: Tensor, noise: Tensor | None) -> Pass:
-        t, norms = spans.t_at(u), rays.directions.norm(dim=1, keepdim=True)
-        last = (spans.counts - u[:, -1:]) * spans.lengths if self.recipe.guided else torch.full_like(norms, OPEN_END)
-        lengths, points = torch.cat([u.diff(dim=1) * spans.lengths, last], 1) * norms, rays.at(t)
-        with precision_context(u.device, self.mixed):
-            if self.skips and torch.is_grad_enabled():
+    def _pass(
+        self, network: RadianceNetwork, rays: Rays, intervals: RayIntervals, u: Tensor, noise: Tensor | None
+    ) -> Pass:
+        t, norms = intervals.t_at(u), rays.directions.norm(dim=1, keepdim=True)
+        last = (
+            (intervals.counts - u[:, -1:]) * intervals.lengths
+            if self.recipe.has_proposal_grid
+            else torch.full_like(norms, OPEN_END)
+        )
+        lengths, points = torch.cat([u.diff(dim=1) * intervals.lengths, last], 1) * norms, rays.at(t)
+        with precision_context(u.device, self.mixed_precision):
+            if self.skips_samples and torch.is_grad_enabled():
                 # Only a sample with weight has any gradient, so the rest need neither colour nor a backward pass.
                 live = self._live_samples(network, points, lengths, noise).nonzero().unbind(1)
-                some_raw, some_colours = network(points[live], rays.views, live[0])
+                some_raw, some_colours = network(points[live], rays.viewdirs, live[0])
                 raw = torch.full_like(t, -OPEN_END).index_put(live, some_raw)
                 colours = torch.zeros_like(points).index_put(live, some_colours)
             else:
-                raw, colours = network(points, rays.views)
+                raw, colours = network(points, rays.viewdirs)
         weights = weights_from_density(self._activate(raw if noise is None else raw + noise), lengths)
         return Pass((weights[..., None] * colours).sum(1), weights, t)
 

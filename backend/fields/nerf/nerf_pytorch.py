@@ -11,7 +11,7 @@ import torch
 
 from ....datasets.errors import UserError
 from ...config.nerf_method import Method
-from ...core.field import State, prefixed
+from ...core.state import State, prefixed
 from ...io.checkpoint_files import first_non_finite
 
 STEPS = 200_000  # fixed in its training script

@@ -82,7 +82,7 @@ class RadianceNetwork(nn.Module):
         return _narrow_linear(self._trunk(points.flatten(0, -2)), self.density).reshape(points.shape[:-1])
 
     def _trunk(self, points: Tensor) -> Tensor:
-        scaled = points if self.recipe.encoding == "released" else points / self.recipe.reach
+        scaled = points if self.recipe.encoding == "released" else points / self.recipe.max_coordinate
         encoded = encode(scaled, self.recipe.position_octaves, self.recipe.encoding)
         if torch.is_autocast_enabled(points.device.type):
             encoded = encoded.to(torch.get_autocast_dtype(points.device.type))

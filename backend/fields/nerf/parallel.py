@@ -12,31 +12,34 @@ from torch import Tensor, distributed
 
 from ....datasets.errors import UserError
 from ...core.cuda_graph import CudaGraphRunner
-from ...core.field import Field
+from ...core.scene_space import SceneSpace
 from ...runtime.devices import select_hardware
 from ...runtime.errors import retry_on_out_of_memory
 from ...runtime.events import run_to_end
 from ...runtime.process_group import ProcessGroup
 from ...runtime.torchrun import collective_errors
+from ..base import Field
 from .field import NerfField
 from .model import CoarseAndFine
 from .recipes import Recipe
 
 
-def lead(field: Field, group: ProcessGroup) -> None:
-    """From now on the field's steps are shared with the others, who `assist` until the leader gathers None."""
+def distribute_steps(field: Field, group: ProcessGroup) -> None:
+    """From now on the field's steps are shared with the others, who `serve_steps` until the leader gathers None."""
     assert isinstance(field, NerfField)
     if field.recipe.rays < group.size:
         raise UserError(f"A step has {field.recipe.rays} rays, too few for {group.size} processes. Raise --rays.")
-    group.gather({"recipe": asdict(field.recipe), "mixed": field.model.mixed, "device": field.hardware.device.type})
-    field.shared_step = Sharing(field, group).lead_step
+    group.gather(
+        {"recipe": asdict(field.recipe), "mixed": field.model.mixed_precision, "device": field.hardware.device.type}
+    )
+    field.distributed_step = Sharing(field, group).lead_step
 
 
-def assist(group: ProcessGroup) -> None:
+def serve_steps(group: ProcessGroup) -> None:
     if plan := group.gather()[0]:
         hardware = select_hardware(plan["device"])
         model = CoarseAndFine(Recipe(**plan["recipe"]), plan["mixed"], torch.Generator(hardware.device))
-        sharing = Sharing(NerfField(model, None, hardware), group)
+        sharing = Sharing(NerfField(SceneSpace(), hardware, model, None), group)
         while widths := group.gather()[0]:
             sharing.summed(widths)
 
@@ -88,7 +91,7 @@ class Sharing:
         return (errors,)
 
     def _reduce_memory(self) -> str:
-        self.graph_runner.forget()
+        self.graph_runner.reset()
         if (economy := self.field.reduce_memory()) is None:
             raise UserError("Out of memory. Close other programs, or use more processes or fewer --rays.")
         return economy

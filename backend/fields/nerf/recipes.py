@@ -19,7 +19,6 @@ class Recipe:
     fine_samples: int = 128
     strata: Strata = "midpoints"
     disparity_sampling: bool = False
-    ndc: bool = False
     density_noise: float = 0.0
     rays: int = 1024
     rays_from: RaySource = "one-image"
@@ -28,9 +27,11 @@ class Recipe:
     final_rate: float = 5e-5
 
     white_background: bool = True  # else black, and the picture is opaque
-    reach: float = 1.0  # how far from the origin any sample lies, which the paper's form of the encoding divides by
-    guided: bool = False  # a grid tells where to sample
-    guide_share: float = 0.0  # of the run, spent on training that grid
+    max_coordinate: float = (
+        1.0  # how far from the origin any sample lies, which the paper's form of the encoding divides by
+    )
+    has_proposal_grid: bool = False  # a grid tells where to sample
+    proposal_fraction: float = 0.0  # of the run, spent on training that grid
     exponential_density: bool = False
     warm_up: float = 0.0  # in progress
     alpha_weight: float = 0.0
@@ -42,8 +43,8 @@ class Recipe:
     def samples(self) -> int:
         return self.coarse_samples + self.fine_samples
 
-    def rate_at(self, progress: float) -> float:
-        own = max(progress - self.guide_share, 0) / (1 - self.guide_share)
+    def lr_at(self, progress: float) -> float:
+        own = max(progress - self.proposal_fraction, 0) / (1 - self.proposal_fraction)
         ramp = min(1, 0.01 + own / self.warm_up) if self.warm_up else 1
         return ramp * self.rate * (self.final_rate / self.rate) ** own
 
@@ -57,20 +58,19 @@ RELEASED = {
         rays_from="all-images",
         crop_steps=0,
         density_noise=1.0,
-        ndc=True,
         white_background=False,
         final_rate=5e-4 * 0.1**0.8,
     ),
 }
-GUIDED_CPU = Recipe(
+PROPOSAL_CPU = Recipe(
     coarse_samples=6,
     fine_samples=6,
     rays=512,
     rays_from="error",
     rate=6e-3,
     final_rate=3e-4,
-    guided=True,
-    guide_share=0.05,
+    has_proposal_grid=True,
+    proposal_fraction=0.05,
     exponential_density=True,
     warm_up=0.02,
     alpha_weight=0.1,
@@ -78,4 +78,4 @@ GUIDED_CPU = Recipe(
     epsilon=1e-12,
     muon=True,
 )
-GUIDED_GPU = replace(GUIDED_CPU, coarse_samples=12, fine_samples=20, rays=4096, rate=3e-3, final_rate=5e-5)
+PROPOSAL_GPU = replace(PROPOSAL_CPU, coarse_samples=12, fine_samples=20, rays=4096, rate=3e-3, final_rate=5e-5)

@@ -37,11 +37,11 @@ def try_kernels(arch: Arch) -> Outcome:
         camera = _write_ball(dataset)
         settings = TrainSettings(steps=STEPS, device="cuda" if arch == "cuda" else "cpu")
         follow(train(Train(dataset, folder, settings)), quiet=True)
-        picture = Renderer.of(Run.open(folder), hardware).picture(camera)
+        picture = Renderer.from_run(Run.open(folder), hardware).rgba(camera)
         if (error := _difference(picture, ball_seen_by(camera))) > LEARNING_TOLERANCE:
             return Outcome(hardware.description, f"it did not learn a plain ball, being {error:.1f}/255 off")
         if hardware.is_gpu:
-            on_cpu = Renderer.of(Run.open(folder), start_kernels("cpu")).picture(camera)
+            on_cpu = Renderer.from_run(Run.open(folder), start_kernels("cpu")).rgba(camera)
             if (error := _difference(picture, on_cpu)) > AGREEMENT_TOLERANCE:
                 return Outcome(hardware.description, f"its picture is {error:.1f}/255 off the CPU's")
     return Outcome(hardware.description)

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ....datasets.cameras import Array, Camera, similarity_from
-from ...core.rays import Rays
-from ...render.renderer import Renderer
+from ...core.rays import Rays, image_rays
+from ...core.scene_space import Ndc
+from ...fields.ray_field import RayField
 from ...runtime.events import Job, ProgressCounter
 
 PROBE_VIEWS, PROBE_PIXELS = 8, 32
@@ -30,12 +31,12 @@ class DensityGrid:
         return similarity_from(self.spacing, self.low)
 
 
-def sample_density_grid(renderer: Renderer, cameras: list[Camera], resolution: int) -> Job[DensityGrid]:
+def sample_density_grid(field: RayField, cameras: list[Camera], resolution: int) -> Job[DensityGrid]:
     """`cameras` are the training ones, in the dataset's frame."""
-    seen = _surface_points(renderer, cameras)
-    low, high = _box(renderer, seen)
+    seen = _surface_points(field, cameras)
+    low, high = _box(field, seen)
     spacing = float((high - low).max()) / resolution
-    at_surfaces = _density(renderer, seen[((seen >= seen.new_tensor(low)) & (seen <= seen.new_tensor(high))).all(1)])
+    at_surfaces = _density(field, seen[((seen >= seen.new_tensor(low)) & (seen <= seen.new_tensor(high))).all(1)])
     at_surfaces = at_surfaces[at_surfaces > 0]
 
     counts = np.ceil((high - low) / spacing).astype(int) + 1
@@ -51,26 +52,25 @@ def sample_density_grid(renderer: Renderer, cameras: list[Camera], resolution: i
     for first in range(0, len(x), thickness):
         slab = points[: len(x) - first]
         slab[..., 0] = x[first : first + thickness, None]
-        inner[first : first + thickness] = _density(renderer, slab.view(-1, 3)).view(-1, len(y), len(z)).cpu().numpy()
+        inner[first : first + thickness] = _density(field, slab.view(-1, 3)).view(-1, len(y), len(z)).cpu().numpy()
         yield counter.advance()
     surface_density = 0.25 * float(at_surfaces.median()) if len(at_surfaces) else math.inf
     return DensityGrid(padded, low - PADDING * spacing, spacing, surface_density)
 
 
-def _surface_points(renderer: Renderer, cameras: list[Camera]) -> Tensor:
+def _surface_points(field: RayField, cameras: list[Camera]) -> Tensor:
     """Where a few thousand of the cameras' rays end."""
-    space, found = renderer.space, []
+    space, found = field.space, []
     for camera in cameras[:: math.ceil(len(cameras) / PROBE_VIEWS)]:
-        rays = renderer.rays(camera.downscaled(max(1, camera.width // PROBE_PIXELS)))
-        rendered = renderer.field.render(space.warp(rays))
-        t = space.camera_depth(rays, rendered.depth) * space.scale
-        found.append(rays.at(t[:, None])[rendered.opacity > 0.5, 0])
+        small = camera.downscaled(max(1, camera.width // PROBE_PIXELS))
+        image, rays = field.render(small), image_rays(space.to_field(small), 0.0, 0.0, field.hardware.device)
+        found.append(rays.at(image.depth.reshape(-1, 1) * space.scale)[image.opacity.flatten() > 0.5, 0])
     return torch.cat(found)
 
 
-def _box(renderer: Renderer, seen: Tensor) -> tuple[Array, Array]:
-    if renderer.space.ndc is None or len(seen) < 2:
-        return np.array(renderer.space.low), np.array(renderer.space.high)
+def _box(field: RayField, seen: Tensor) -> tuple[Array, Array]:
+    if not isinstance(field.space.warp, Ndc) or len(seen) < 2:
+        return np.array(field.space.low), np.array(field.space.high)
     # A forward-facing scene reaches to infinity, so its farthest tenth is left out.
     points = seen.cpu().double().numpy()
     points = points[points[:, 2] >= np.quantile(points[:, 2], 0.1)]
@@ -78,11 +78,11 @@ def _box(renderer: Renderer, seen: Tensor) -> tuple[Array, Array]:
     return points.min(0) - margin, points.max(0) + margin
 
 
-def _density(renderer: Renderer, points: Tensor) -> Tensor:
-    if renderer.space.ndc is None:
-        return renderer.field.density(points)
+def _density(field: RayField, points: Tensor) -> Tensor:
+    if not isinstance(field.space.warp, Ndc):
+        return field.density(points)
     # Normalised device coordinates squeeze depth, and density is per unit of their length.
     depth = (-points[:, 2:]).clamp(min=1)
-    warped = renderer.space.warp(Rays.between(torch.zeros_like(points), points / depth, 0.0, 1.0))
-    density = renderer.field.density(warped.at(1 - 1 / depth)[:, 0]) * warped.directions[:, 2] / depth[:, 0] ** 2
+    warped = field.space.warp_rays(Rays.between(torch.zeros_like(points), points / depth, 0.0, 1.0))
+    density = field.density(warped.at(1 - 1 / depth)[:, 0]) * warped.directions[:, 2] / depth[:, 0] ** 2
     return density * (points[:, 2] < -1)

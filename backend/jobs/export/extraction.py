@@ -4,10 +4,10 @@ import numpy as np
 
 from ....datasets.cameras import Camera, scale_of
 from ....datasets.errors import UserError
+from ...fields.ray_field import RayField
 from ...protocol.requests import Export
 from ...protocol.results import Exported
 from ...render.placement import upright_in_scene
-from ...render.renderer import Renderer
 from ...runs.run import Run
 from ...runtime.events import Job, Progress
 from .density_grid import DensityGrid, sample_density_grid
@@ -18,14 +18,14 @@ from .visibility import vertex_colours, vertex_visibility
 from .volume import volume_grids
 
 
-def extract(request: Export, run: Run, renderer: Renderer) -> Job[tuple[bytes, Exported]]:
+def extract(request: Export, run: Run, field: RayField) -> Job[tuple[bytes, Exported]]:
     out, suffix, settings = request.out, request.out.suffix.lower(), request.settings
     dataset, preset = run.read_cameras(), run.config.settings.preset
     cameras = [view.camera for view in dataset.splits["train"]]
-    lattice = yield from sample_density_grid(renderer, cameras, settings.resolution)
+    lattice = yield from sample_density_grid(field, cameras, settings.resolution)
     level = lattice.surface_density * settings.threshold
-    shape = yield from _seen_shape(request, renderer, cameras, lattice, level)
-    to_scene = dataset.dataset_to_scene @ np.linalg.inv(renderer.space.dataset_to_field)
+    shape = yield from _seen_shape(request, field, cameras, lattice, level)
+    to_scene = dataset.dataset_to_scene @ np.linalg.inv(field.space.dataset_to_field)
     upright = upright_in_scene(dataset).tolist()
     result = Exported(file=out, preset=preset, upright=upright, surface_density=level / scale_of(to_scene))
     yield Progress("Writing", 0.0)
@@ -45,14 +45,16 @@ def extract(request: Export, run: Run, renderer: Renderer) -> Job[tuple[bytes, E
 
 
 def _seen_shape(
-    request: Export, renderer: Renderer, cameras: list[Camera], lattice: DensityGrid, level: float
+    request: Export, field: RayField, cameras: list[Camera], lattice: DensityGrid, level: float
 ) -> Job[Shape]:
     yield Progress("Finding the surface", 0.0)
     surface = Surface.of(lattice, level)
     if len(surface.faces):
         yield Progress("Finding the surface", 0.5)
-        neighbours, placed = surface.neighbours(), [renderer.space.place(camera) for camera in cameras]
-        sighted = vertex_visibility(surface.vertices, surface.smooth_normals(neighbours), placed, lattice.spacing)
+        neighbours, placed = surface.neighbours(), [field.space.to_field(camera) for camera in cameras]
+        sighted = vertex_visibility(
+            surface.vertices, surface.smooth_normals(neighbours), placed, lattice.spacing, field.hardware.device
+        )
         surface, used = surface.part(wanted_vertices(neighbours, sighted.seen, request.settings.closed))
     if not len(surface.faces):
         raise UserError(
@@ -61,5 +63,5 @@ def _seen_shape(
         )
     yield Progress("Finding the surface", 1.0)
     clear = sighted.clear[used] if sighted.clear[used].any() else sighted.seen[used]
-    colours = yield from vertex_colours(renderer, surface.vertices[clear], sighted.sight[used][clear], lattice.spacing)
+    colours = yield from vertex_colours(field, surface.vertices[clear], sighted.sight[used][clear], lattice.spacing)
     return Shape.spreading(surface, clear, colours)

@@ -6,6 +6,7 @@ from tempfile import TemporaryFile
 
 from ....datasets.errors import UserError
 from ....datasets.files import remove_temp_files, replacing, writing_to
+from ...fields.ray_field import RayField
 from ...protocol.requests import Export
 from ...protocol.results import Exported
 from ...render.renderer import Renderer
@@ -29,11 +30,13 @@ def export(request: Export, renderer: Renderer | None = None) -> Job[Exported]:
         hardware = select_hardware(request.settings.device)
         with ThreadPoolExecutor(1) as pool:  # SciPy and trimesh take as long to load as a large field does
             pool.submit(import_module, ".extraction", __package__)
-            renderer = Renderer.of(run, hardware)
+            renderer = Renderer.from_run(run, hardware)
         yield Notice(f"Exporting {run.config.settings.preset} on {hardware.description}")
     from .extraction import extract
 
-    content, result = yield from extract(request, run, renderer)
+    if not isinstance(renderer.field, RayField):
+        raise UserError(f"The field of {run.folder} has no density to extract geometry from.", "Export another run.")
+    content, result = yield from extract(request, run, renderer.field)
     remove_temp_files(out.parent, of={out.name})
     with replacing(out) as draft:
         draft.write_bytes(content)

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ....datasets.cameras import Camera
+from ...core.projection import project_points
 from ...core.rays import Rays
-from ...render.renderer import Renderer, straight_rgba
+from ...fields.ray_field import RayField
 from ...runtime.events import Job, ProgressCounter
 from .surface import Flags, Floats
 
@@ -30,9 +31,11 @@ class VertexVisibility:
     sight: Floats  # [vertices, 3]: the unit direction in which the most nearly head-on camera looks at each
 
 
-def vertex_visibility(vertices: Floats, normals: Floats, cameras: list[Camera], spacing: float) -> VertexVisibility:
+def vertex_visibility(
+    vertices: Floats, normals: Floats, cameras: list[Camera], spacing: float, device: torch.device
+) -> VertexVisibility:
     """From depth maps of the vertices themselves, which costs the same for every kind of field. Cameras are placed."""
-    points, outward = (torch.from_numpy(values.T.copy()) for values in (vertices, normals))
+    points, outward = (torch.from_numpy(values.T.copy()).to(device) for values in (vertices, normals))
     lifted = points + LIFT * spacing * outward
     chosen = _spread(cameras)
     best, best_view = torch.full_like(points[0], -math.inf), torch.zeros_like(points[0], dtype=torch.long)
@@ -45,17 +48,17 @@ def vertex_visibility(vertices: Floats, normals: Floats, cameras: list[Camera], 
     sight = torch.empty_like(points)
     for number, camera in enumerate(chosen):
         sight[:, best_view == number] = _sight(camera, points[:, best_view == number])
-    directions = torch.nn.functional.normalize(sight.T).numpy()
-    return VertexVisibility((best > SEEN).numpy(), (best > SEEN + GRAZING).numpy(), directions)
+    directions = torch.nn.functional.normalize(sight.T).cpu().numpy()
+    return VertexVisibility((best > SEEN).cpu().numpy(), (best > SEEN + GRAZING).cpu().numpy(), directions)
 
 
-def vertex_colours(renderer: Renderer, vertices: Floats, sight: Floats, spacing: float) -> Job[NDArray[np.uint8]]:
+def vertex_colours(field: RayField, vertices: Floats, sight: Floats, spacing: float) -> Job[NDArray[np.uint8]]:
     """sRGB [vertices, 3]: what a short ray sees at each. From a direction that no camera had, it is a guess."""
-    points, directions = (torch.from_numpy(values).to(renderer.hardware.device) for values in (vertices, sight))
+    points, directions = (torch.from_numpy(values).to(field.hardware.device) for values in (vertices, sight))
     rays = Rays.between(points - 2 * spacing * directions, directions, 0.0, 10 * spacing)
     parts, counter = [], ProgressCounter("Colouring", math.ceil(len(rays) / RAYS_AT_ONCE))
     for start in range(0, len(rays), RAYS_AT_ONCE):
-        parts.append(straight_rgba(renderer.field.render(renderer.space.warp(rays[start : start + RAYS_AT_ONCE]))))
+        parts.append(field.render_rays(field.space.warp_rays(rays[start : start + RAYS_AT_ONCE])).straight_rgba())
         yield counter.advance()
     return torch.cat(parts)[:, :3].cpu().numpy()
 
@@ -87,13 +90,10 @@ def _in_the_open(camera: Camera, points: Tensor, lifted: Tensor, spacing: float)
 
     def pixels_and_depths(places: Tensor) -> tuple[Tensor, Tensor]:
         """Lens distortion is ignored: it moves a point and what hides it alike."""
-        to_camera = places.new_tensor(np.linalg.inv(camera.camera_to_world)[:3] * [[1], [-1], [-1]])
-        x, y, depth = torch.addmm(to_camera[:, 3:], to_camera[:, :3], places)
-        if not camera.orthographic:
-            x, y = x / depth.clamp(min=1e-9), y / depth.clamp(min=1e-9)
+        x, y, depth = project_points(camera.pinhole, places)
         # A border of one pixel collects all that is out of frame.
-        column = x.mul_(camera.focal_x / shrink).add_(camera.centre_x / shrink + 1).clamp_(0, width + 1).long()
-        row = y.mul_(camera.focal_y / shrink).add_(camera.centre_y / shrink + 1).clamp_(0, height + 1).long()
+        column = x.div_(shrink).add_(1).clamp_(0, width + 1).long()
+        row = y.div_(shrink).add_(1).clamp_(0, height + 1).long()
         return row.mul_(width + 2).add_(column).mul_(depth > 0), depth
 
     nearest = points.new_full((height + 2, width + 2), -math.inf)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from nerfsmith.backend.core.projection import project_points
 from nerfsmith.backend.core.rays import image_rays
 from nerfsmith.datasets.cameras import Camera, look_at
 
@@ -16,5 +17,7 @@ def test_rays_pass_through_pixel_centres_with_t_as_camera_z(hardware, lens):
     centres = np.stack(np.meshgrid(np.arange(13) + 0.5, np.arange(7) + 0.5), -1).reshape(-1, 2)
     assert camera.project(points) == pytest.approx(centres, abs=1e-3)
     assert (points - camera.position) @ camera.forward == pytest.approx(3, abs=1e-4)
+    projected = project_points(camera, rays.packed.new_tensor(points).T).T.cpu().numpy()
+    assert projected == pytest.approx(np.column_stack([centres, np.full(len(centres), 3)]), abs=1e-3)
     assert rays.packed[:, 6:8].unique().tolist() == [2, 6]
-    torch.testing.assert_close(rays.views, torch.nn.functional.normalize(rays.directions))
+    torch.testing.assert_close(rays.viewdirs, torch.nn.functional.normalize(rays.directions))

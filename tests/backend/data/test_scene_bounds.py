@@ -9,6 +9,7 @@ from PIL import Image
 
 import nerfsmith
 from nerfsmith.backend.config.train import TrainSettings
+from nerfsmith.backend.core.scene_space import Contraction, Ndc
 from nerfsmith.backend.data.unbounded_init import find_ground
 from nerfsmith.backend.fields.presets import useful_downscale
 from nerfsmith.backend.runs.run import Run
@@ -71,7 +72,7 @@ def test_the_space_is_inferred_and_held_out_views_are_right(balls, tmp_path, eye
     truth, run = write(balls, tmp_path, eyes(), behind, intruder), tmp_path / "run"
     nerfsmith.train(tmp_path, run, steps=400, device="cpu", quiet=True)
     space = Run.open(run).config.space
-    assert (space.unbounded, space.ndc is not None) == (kind == "unbounded", kind == "forward-facing")
+    assert type(space.warp) is {"bounded": type(None), "forward-facing": Ndc, "unbounded": Contraction}[kind]
     if kind == "bounded":
         np.testing.assert_allclose(space.background, behind, atol=0.003)
     assert nerfsmith.evaluate(run, quiet=True)["psnr"] > floor
@@ -82,10 +83,10 @@ def test_the_space_is_inferred_and_held_out_views_are_right(balls, tmp_path, eye
     assert np.median(np.abs(error[truth > 0])) < 30 * 0.3  # half the larger ball's radius
 
 
-def test_photos_are_not_trained_on_for_longer_than_does_good(balls, tmp_path, monkeypatch):
+def test_photos_are_not_trained_on_for_longer_than_does_good(balls, tmp_path):
     write(balls, tmp_path, in_front(), "room")
-    monkeypatch.setattr("nerfsmith.backend.fields.grid.schedule.USEFUL_RAYS", 0)
-    result = nerfsmith.train(tmp_path, tmp_path / "run", seconds=3600, device="cpu", quiet=True)
+    grid = nerfsmith.GridConfig(min_useful_rays=1)
+    result = nerfsmith.train(tmp_path, tmp_path / "run", seconds=3600, grid=grid, device="cpu", quiet=True)
     assert result["finished"] and 0 < result["steps"] * 2048 - 6 * 21 * SIZE**2 + 1 <= 2048
     assert nerfsmith.evaluate(tmp_path / "run", quiet=True)["psnr"] > 26
 
@@ -95,7 +96,7 @@ def test_options_override_the_space(balls, tmp_path):
     place = {"centre": (200.0, -90.0, 40.0), "radius": 50.0}
     nerfsmith.train(tmp_path, tmp_path / "run", steps=60, space="unbounded", **place, device="cpu", quiet=True)
     space = Run.open(tmp_path / "run").config.space
-    assert (space.unbounded, space.centre, space.scale) == (True, place["centre"], 1 / 50)
+    assert (space.warp, space.centre, space.scale) == (Contraction(), place["centre"], 1 / 50)
     with pytest.raises(nerfsmith.UserError, match="not forward-facing"):
         nerfsmith.train(tmp_path, tmp_path / "other", space="forward-facing", device="cpu", quiet=True)
     with pytest.raises(nerfsmith.UserError, match="both --centre"):
@@ -105,7 +106,7 @@ def test_options_override_the_space(balls, tmp_path):
 def test_a_walk_forward_is_not_taken_for_a_forward_facing_scene(balls, tmp_path):
     write(balls, tmp_path, np.linspace([0.1, -8, 0.2], [0, -2, 0], 10), "room")
     nerfsmith.train(tmp_path, tmp_path / "run", steps=40, device="cpu", quiet=True)
-    assert Run.open(tmp_path / "run").config.space.unbounded
+    assert Run.open(tmp_path / "run").config.space.warp == Contraction()
 
 
 @pytest.mark.parametrize("floor_points", [0, 60])

@@ -26,8 +26,8 @@ def test_the_hull_holds_the_subject_and_little_else(hardware, balls, tmp_path, o
     occupied, scale, shift = hull.occupied.cpu().numpy(), options.get("scale", 1), options.get("shift", 0)
 
     points = np.random.default_rng(0).uniform(-1, 1, (20000, 3))
-    cells = np.floor((points[balls.distance(points) < 0] * scale + shift - hull.low) / hull.cell).astype(int)
+    cells = np.floor((points[balls.distance(points) < 0] * scale + shift - hull.low) / hull.voxel_size).astype(int)
     assert ((cells >= 0) & (cells < occupied.shape)).all()
     assert occupied[tuple(cells.T)].all()
     true_volume = (4 / 3 * np.pi * balls.RADII**3).sum()
-    assert occupied.sum() * (hull.cell / scale) ** 3 < 2.5 * true_volume
+    assert occupied.sum() * (hull.voxel_size / scale) ** 3 < 2.5 * true_volume

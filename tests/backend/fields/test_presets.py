@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from nerfsmith.backend.config.grid import GridConfig
 from nerfsmith.backend.config.train import TrainSettings
 from nerfsmith.backend.core.metrics import psnr
 from nerfsmith.backend.data.training_images import load_training_images
@@ -21,25 +22,25 @@ from nerfsmith.backend.runtime.console import follow
 def small_batches(monkeypatch):
     """The real recipes on fewer rays, so that two CPU cores can run them."""
     monkeypatch.setitem(recipes.RELEASED, "synthetic", recipes.Recipe(rays=32, coarse_samples=16, fine_samples=16))
-    monkeypatch.setattr(presets, "GUIDED_CPU", replace(recipes.GUIDED_CPU, rays=128, guide_share=0.4))
-    monkeypatch.setattr(presets, "GUIDED_GPU", replace(recipes.GUIDED_GPU, guide_share=0.4))
+    monkeypatch.setattr(presets, "PROPOSAL_CPU", replace(recipes.PROPOSAL_CPU, rays=128, proposal_fraction=0.4))
+    monkeypatch.setattr(presets, "PROPOSAL_GPU", replace(recipes.PROPOSAL_GPU, rays=1024, proposal_fraction=0.4))
 
 
 def fit(hardware, folder, steps, **options):
     settings, generator = TrainSettings(**options), torch.Generator(hardware.device).manual_seed(0)
     dataset = read_dataset(folder)
-    views = follow(load_training_images(dataset.splits["train"], 1, hardware.device), quiet=True)
-    field, space = presets.create_field(settings, dataset, views, hardware, generator)
-    sampler = presets.create_sampler(field, views, space, {})
+    images = follow(load_training_images(dataset.splits["train"], 1, hardware.device), quiet=True)
+    sizes = {name: replace(getattr(GridConfig, name), max_batch_size=1024) for name in ("cpu", "cuda")}
+    field = presets.create_field(settings, GridConfig(**sizes), dataset, images, hardware, generator)
+    field.start_training(images)
     for step in range(steps):
         generator.manual_seed(step)
-        batch = sampler.draw(min(field.batch_size(step / steps), 1024), step, generator)
-        sampler.report(field.fit(batch, step / steps, generator))
-    return Renderer(field, space, hardware), dataset.splits["test"][0], settings
+        field.train_step(step, step / steps, generator)
+    return Renderer(field), dataset.splits["test"][0], settings
 
 
 def score(renderer, view):
-    return psnr(on_background(renderer.picture(view.camera)), on_background(read_rgba(view.image)))
+    return psnr(on_background(renderer.rgba(view.camera)), on_background(read_rgba(view.image)))
 
 
 @pytest.mark.parametrize(("preset", "steps", "floor"), [("fast", 400, 30), ("nerf", 500, 25)])
@@ -51,9 +52,9 @@ def test_learns_colour_and_depth_at_any_scale_and_place(hardware, balls, tmp_pat
     pose = view.camera.camera_to_world.copy()
     pose[:3, 3] = (pose[:3, 3] - shift) / 100
     truth, depth = balls.trace(pose, 96, 96)
-    rendered = renderer.field.render(renderer.rays(view.camera))
-    error = rendered.depth.cpu().numpy() / renderer.space.scale / 100 - depth.ravel()
-    assert np.median(np.abs(error[truth[..., 3].ravel() > 0])) < 0.1  # the larger ball's radius is 0.6
+    rendered = renderer.field.render(view.camera)
+    error = rendered.depth.cpu().numpy() / 100 - depth
+    assert np.median(np.abs(error[truth[..., 3] > 0])) < 0.1  # the larger ball's radius is 0.6
     assert rendered.depth.isfinite().all()
 
 
@@ -69,9 +70,9 @@ def test_no_tensor_is_made_without_its_device(hardware, balls_dataset, preset):
     with torch.device("meta"):
         renderer, view, settings = fit(hardware, balls_dataset, 12, preset=preset)
         camera = view.camera.downscaled(3)
-        picture = renderer.picture(camera)
+        picture = renderer.rgba(camera)
         for resumable in (False, True):
             state = {name: value.cpu() for name, value in renderer.field.state(resumable).items()}
-            restored = Renderer(presets.restore_field(settings, state, hardware), renderer.space, hardware)
-            assert psnr(on_background(restored.picture(camera)), on_background(picture)) > 45
+            restored = Renderer(presets.restore_field(settings, GridConfig(), renderer.field.space, state, hardware))
+            assert psnr(on_background(restored.rgba(camera)), on_background(picture)) > 45
         assert restored.field.density(torch.zeros(4, 3, device=hardware.device)).isfinite().all()

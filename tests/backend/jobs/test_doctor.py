@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 import pytest
 
 import nerfsmith
+from nerfsmith.backend.fields import ray_field
 from nerfsmith.backend.jobs.doctor import findings, trial
-from nerfsmith.backend.render import renderer
 from nerfsmith.backend.runtime import devices, gpu_check
 from nerfsmith.backend.runtime.gpu_check import Outcome
 from nerfsmith.backend.runtime.nvidia import Card
@@ -23,8 +23,8 @@ def test_the_command_passes_the_kernels_and_exits_1_for_a_blender_that_is_not_th
 
 
 def test_the_trial_catches_a_kernel_that_casts_wrong_rays(monkeypatch):
-    rays = renderer.image_rays
-    monkeypatch.setattr(renderer, "image_rays", lambda camera, *rest: rays(replace(camera, centre_x=10), *rest))
+    rays = ray_field.image_rays
+    monkeypatch.setattr(ray_field, "image_rays", lambda camera, *rest: rays(replace(camera, centre_x=10), *rest))
     assert "did not learn" in trial.try_kernels("cpu").fault
 
 

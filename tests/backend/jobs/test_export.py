@@ -12,8 +12,9 @@ import trimesh
 
 import nerfsmith
 from nerfsmith.backend.config.results import ExportSettings
-from nerfsmith.backend.core.field import RenderOutput
-from nerfsmith.backend.core.scene_space import SceneSpace
+from nerfsmith.backend.core.rays import RenderOutput
+from nerfsmith.backend.core.scene_space import Ndc, SceneSpace
+from nerfsmith.backend.fields.ray_field import RayField
 from nerfsmith.backend.jobs.export.job import export
 from nerfsmith.backend.protocol.requests import Export
 from nerfsmith.backend.render.renderer import Renderer
@@ -26,13 +27,16 @@ from nerfsmith.datasets.dataset import Dataset, View
 BOX = SceneSpace(low=(-1.1,) * 3, high=(1.1,) * 3)
 
 
-class Formula:
+class Formula(RayField):
     """A grey field."""
 
-    def __init__(self, density):
+    create_sampler = batch_size = fit_batch = density = model_state = None
+
+    def __init__(self, density, space):
+        super().__init__(space, select_hardware("cpu"))
         self.density = density
 
-    def render(self, rays):
+    def render_rays(self, rays):
         far = rays.far.clamp(max=6)
         t = rays.near + (far - rays.near) * torch.linspace(0, 1, 200 if (far - rays.near).max() > 0.7 else 16)
         thickness = self.density(rays.at(t).flatten(0, 1)).view_as(t) * (t[:, 1:2] - t[:, :1])
@@ -52,7 +56,7 @@ def mesh_of(balls_run, tmp_path, monkeypatch):
     def mesh(density, views=upper, space=BOX, **settings):
         monkeypatch.setattr(Run, "read_cameras", lambda _: Dataset({"train": views}))
         request = Export(balls_run, tmp_path / "mesh.ply", ExportSettings(64, **settings), overwrite=True)
-        follow(export(request, Renderer(Formula(density), space, select_hardware("cpu"))), quiet=True)
+        follow(export(request, Renderer(Formula(density, space))), quiet=True)
         return trimesh.load_mesh(request.out, process=False)
 
     return mesh
@@ -97,7 +101,7 @@ def test_a_forward_facing_scene_comes_back_in_straight_space(mesh_of, tmp_path):
 
     poses = (similarity_from(1, np.array([x, y, 0])) for x in (-0.2, 0.2) for y in (-0.2, 0.2))
     views = [View(Camera(pose, 40, 40, 40, 40, 20, 20), tmp_path) for pose in poses]
-    mesh = mesh_of(ball_before_a_wall, views, SceneSpace(ndc=(2.0, 2.0)))
+    mesh = mesh_of(ball_before_a_wall, views, SceneSpace(warp=Ndc((2.0, 2.0))))
     off_ball, off_wall = abs(np.linalg.norm(mesh.vertices - [0.3, 0.1, -2], axis=1) - 0.4), abs(mesh.vertices[:, 2] + 3)
     assert (np.minimum(off_ball, off_wall) < 0.1).mean() > 0.9
     assert min((off_ball < 0.1).sum(), (off_wall < 0.1).sum()) > 200

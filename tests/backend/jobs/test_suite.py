@@ -13,7 +13,7 @@ from nerfsmith.backend.train import job as training
 def test_all_nine_rows_train_their_own_networks_and_are_not_trained_twice(balls_dataset, tmp_path, monkeypatch):
     counts, load = [], training.load_training_images
     monkeypatch.setattr(
-        training, "load_training_set", lambda views, *rest: counts.append(len(views)) or load(views, *rest)
+        training, "load_training_images", lambda views, *rest: counts.append(len(views)) or load(views, *rest)
     )
     options = {"steps": 2, "downscale": 3, "every": 3, "method": nerfsmith.Method(width=16, rays=16), "quiet": True}
     rows = nerfsmith.ablate(balls_dataset, tmp_path, **options)

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import torch
 
-from nerfsmith.backend.core.field import RenderOutput
+from nerfsmith.backend.core.rays import RenderOutput
 from nerfsmith.backend.core.scene_space import SceneSpace
+from nerfsmith.backend.fields.ray_field import RayField
 from nerfsmith.backend.protocol.frame import Frame
 from nerfsmith.backend.protocol.requests import RenderViewport
 from nerfsmith.backend.render.renderer import Renderer
@@ -30,8 +31,10 @@ def ball_depth(origins, directions, radius):
     return (-b - abs(reach) ** 0.5) / a * (reach > 0)
 
 
-class Ball:
-    def render(self, rays):
+class Ball(RayField):
+    create_sampler = batch_size = fit_batch = density = model_state = None
+
+    def render_rays(self, rays):
         depth = ball_depth(rays.origins, rays.directions, 1)
         opacity = ((depth > rays.near[:, 0]) & (depth < rays.far[:, 0])).float()
         return RenderOutput(opacity[:, None] * torch.tensor([1.0, 0.2, 0]), opacity, depth * opacity)
@@ -42,7 +45,7 @@ def viewer_of(space=SPACE):
     views = [View(Camera.from_angle(pose, 8, 8, 0.7), Path()) for pose in poses]
     dataset = Dataset({"train": views}, similarity_from(RADIUS, np.array([10.0, 0, 0])))
     run = SimpleNamespace(config=SimpleNamespace(space=space), read_cameras=lambda: dataset)
-    return ViewportRenderer(run, Renderer(Ball(), space, select_hardware("cpu")))
+    return ViewportRenderer(run, Renderer(Ball(space, select_hardware("cpu"))))
 
 
 def seen(viewer, folder, camera_to_field, focal=FOCAL, **options):

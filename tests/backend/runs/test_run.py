@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 
 import nerfsmith
 from nerfsmith.backend.config.train import TrainSettings
-from nerfsmith.backend.core.field import section
+from nerfsmith.backend.core.state import section
 from nerfsmith.backend.io import checkpoint_files
 from nerfsmith.backend.protocol.requests import Train
 from nerfsmith.backend.runs.run import FIELD, RESUME, Run
@@ -77,7 +77,7 @@ def test_at_every_moment_of_an_overwrite_the_folder_holds_the_old_run_or_the_new
         for name in ("rename", "replace", "unlink", "rmdir", "touch"):
             patch.setattr(Path, name, snapshot_before(getattr(Path, name)))
         nerfsmith.train(dataset, run, overwrite=True, steps=30, **TINY)
-    assert any(checkpoint_files.DRAFT in entries(each) for each in moments)
+    assert any(checkpoint_files.PARTIAL in entries(each) for each in moments)
     assert any(checkpoint_files.READY in entries(each) for each in moments)
     found = set()
     for each in moments:
@@ -108,7 +108,7 @@ def test_training_survives_twenty_kills(tmp_path, preset):
         process.kill()
         process.join()
         assert process.exitcode == -9
-        inside_saves += bool({checkpoint_files.DRAFT, checkpoint_files.READY} & entries(run))
+        inside_saves += bool({checkpoint_files.PARTIAL, checkpoint_files.READY} & entries(run))
         steps.append(step_of_whole_run(shutil.copytree(run, tmp_path / "copy")))
     print(f"{inside_saves} kills fell inside a save; steps {steps}")
     assert inside_saves and steps == sorted(steps) and steps[-1] > 10
@@ -125,7 +125,7 @@ def test_a_folder_left_before_the_first_checkpoint_resumes_from_the_start(run, t
     assert nerfsmith.train(DATASET, run, resume=True, quiet=True)["steps"] == step_of_whole_run(run) == 30
     with pytest.raises(nerfsmith.UserError, match="nothing to resume"):
         nerfsmith.train(DATASET, tmp_path / "new", resume=True)
-    (tmp_path / "new" / checkpoint_files.DRAFT).mkdir(parents=True)
+    (tmp_path / "new" / checkpoint_files.PARTIAL).mkdir(parents=True)
     assert nerfsmith.train(DATASET, tmp_path / "new", resume=True, steps=2, **TINY)["finished"]
     assert entries(tmp_path / "new") == ENTRIES
 
@@ -212,7 +212,7 @@ def test_a_damaged_checkpoint_is_refused_with_the_file_and_the_cause(run, name, 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"version": 2', '"version": 3', "format version 3.*up to version 2"),
+        ('"version": 3', '"version": 4', "format version 4.*up to version 3"),
         ('"space"', '"place"', "damaged at space"),
         ('"scale": 1.0', '"scale": NaN', "damaged at space"),
         ('"downscale": 1', '"downscale": 0', "damaged: downscale"),

@@ -57,7 +57,7 @@ def test_a_resumed_paper_run_ends_with_the_weights_of_an_unbroken_one(balls_data
 @pytest.mark.parametrize(("preset", "steps"), [("fast", 200), ("nerf", 100), ("paper", 6)])
 def test_a_stopped_run_carries_on_from_where_it_was(balls_dataset, tmp_path, monkeypatch, preset, steps, devices):
     monkeypatch.setitem(presets.RELEASED, "synthetic", presets.Recipe(rays=16, width=32))
-    monkeypatch.setattr(presets, "GUIDED_CPU", replace(presets.GUIDED_CPU, rays=64, width=64))
+    monkeypatch.setattr(presets, "PROPOSAL_CPU", replace(presets.PROPOSAL_CPU, rays=64, width=64))
     train_part(balls_dataset, tmp_path, steps - 2, preset=preset, steps=steps, device=devices[0], downscale=3)
     before = nerfsmith.evaluate(tmp_path, split="val", device=devices[0], quiet=True)["psnr"]
     assert nerfsmith.evaluate(tmp_path, split="val", device=devices[1], quiet=True)["psnr"] == pytest.approx(
@@ -163,7 +163,7 @@ def test_stopping_while_loading_leaves_the_earlier_run(balls_dataset, balls_run,
 
 
 def test_the_held_out_score_is_that_of_eval_on_fewer_rays(balls_dataset, tmp_path):
-    job = training.train(Train(balls_dataset, tmp_path, TrainSettings(steps=60, device="cpu")), scoring=True)
+    job = training.train(Train(balls_dataset, tmp_path, TrainSettings(steps=60, device="cpu")), score_held_out=True)
     quick = follow(job, quiet=True)["held_out_psnr"]
     assert quick == pytest.approx(nerfsmith.evaluate(tmp_path, split="val", quiet=True)["psnr"], abs=0.7)
 

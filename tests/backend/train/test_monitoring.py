@@ -23,7 +23,7 @@ def contents(run):
 
 
 def after_each_step(monkeypatch, harm):
-    fit = NerfField.fit
+    fit = NerfField.fit_batch
 
     def harmed(self, *arguments):
         errors = fit(self, *arguments)
@@ -31,7 +31,7 @@ def after_each_step(monkeypatch, harm):
             harm(self)
         return errors
 
-    monkeypatch.setattr(NerfField, "fit", harmed)
+    monkeypatch.setattr(NerfField, "fit_batch", harmed)
 
 
 def empty(field):
@@ -62,8 +62,8 @@ def test_a_field_gone_bad_is_an_error_and_the_checkpoint_stays(run, monkeypatch,
 
 
 def test_a_collapse_ends_a_long_run_early_and_is_saved_at_no_interval(run, monkeypatch):
-    monkeypatch.setattr(monitoring, "HOPELESS_STEPS", 40)
-    monkeypatch.setattr(monitoring, "ENOUGH_RAYS", 128)  # one step of this run
+    monkeypatch.setattr(monitoring, "COLLAPSED_STEPS", 40)
+    monkeypatch.setattr(monitoring, "MIN_PIXELS", 128)  # one step of this run
     steps, size = iter(range(1000)), NerfField.batch_size
 
     def emptied_before_the_sixth_step(field, progress):
@@ -99,14 +99,14 @@ def test_a_white_subject_on_white_is_no_collapse(tmp_path):
 
 
 def test_running_out_of_memory_shrinks_the_batch_and_says_so(tmp_path, monkeypatch, capsys):
-    fit, room = GridField.fit, [1024]
+    fit, room = GridField.fit_batch, [1024]
 
     def cramped(self, batch, *rest):
         if len(batch.rays) > room[0]:
             torch.empty(1 << 60, dtype=torch.uint8)
         return fit(self, batch, *rest)
 
-    monkeypatch.setattr(GridField, "fit", cramped)
+    monkeypatch.setattr(GridField, "fit_batch", cramped)
     assert nerfsmith.train(DATASET, tmp_path, steps=40, device="cpu")["psnr"] > 15
     assert "Out of memory. The grid" in capsys.readouterr().err
     before, room[0] = contents(tmp_path), 0

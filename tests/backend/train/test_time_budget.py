@@ -13,7 +13,7 @@ def now(monkeypatch):
 
 def test_a_time_budget_covers_loading_and_saving_and_the_whole_schedule(now):
     clock = time_budget.Budget(TrainSettings(seconds=100), started=0.0)
-    clock.start_pace()
+    clock.start_schedule()
     clock.reserve.record_save(size=10_000, seconds=0.5)
     for step_seconds in (0.5, 9):  # the slow one refined the grid
         clock.reserve.expect(40_000, step_seconds)
@@ -25,7 +25,7 @@ def test_a_time_budget_covers_loading_and_saving_and_the_whole_schedule(now):
 
 def test_saves_come_once_early_then_each_interval_and_not_just_before_the_last(now):
     clock, saves = time_budget.Budget(TrainSettings(seconds=210), started=0.0), [7]
-    clock.start_pace()
+    clock.start_schedule()
     clock.reserve.seconds = 3
     for now[0] in range(7, 207):
         if clock.save_is_due(saves[-1]):

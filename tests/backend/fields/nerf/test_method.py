@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from nerfsmith.backend.fields.nerf.compositing import weights_from_density
-from nerfsmith.backend.fields.nerf.intervals import Spans
+from nerfsmith.backend.fields.nerf.intervals import RayIntervals
 from nerfsmith.backend.fields.nerf.networks import RadianceNetwork, encode
 from nerfsmith.backend.fields.nerf.recipes import Recipe
 from nerfsmith.backend.fields.nerf.sampling import even_in_disparity, hierarchical_samples, stratified_samples
@@ -101,5 +101,5 @@ def test_an_empty_ray_is_sampled_evenly():
 
 
 def test_spans_leave_out_the_gaps_between_their_pieces():
-    spans = Spans(torch.tensor([[2.0, 2.5, 7.0, 0.0]]), torch.tensor([[0.5]]), torch.tensor([[3.0]]))
-    assert spans.t_at(torch.tensor([[0.0, 1.5, 2.0, 3.0]])).tolist() == [[2.0, 2.75, 7.0, 7.5]]
+    intervals = RayIntervals(torch.tensor([[2.0, 2.5, 7.0, 0.0]]), torch.tensor([[0.5]]), torch.tensor([[3.0]]))
+    assert intervals.t_at(torch.tensor([[0.0, 1.5, 2.0, 3.0]])).tolist() == [[2.0, 2.75, 7.0, 7.5]]

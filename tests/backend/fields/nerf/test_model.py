@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from nerfsmith.backend.core.rays import Rays
-from nerfsmith.backend.fields.nerf.intervals import Spans
+from nerfsmith.backend.fields.nerf.intervals import RayIntervals
 from nerfsmith.backend.fields.nerf.model import CoarseAndFine
 from nerfsmith.backend.fields.nerf.recipes import RELEASED, Recipe
 
@@ -12,15 +12,15 @@ def test_skipping_empty_and_hidden_samples_changes_neither_colour_nor_gradient(n
     generator = torch.Generator().manual_seed(0)
     model = CoarseAndFine(Recipe(width=32, density_noise=noise), False, generator).double()
     rays = Rays.between(*torch.randn(2, 16, 3, generator=generator).double(), 2, 6)
-    draws, evaluated = [values.double() for values in model.draws(16, generator)], []
+    draws, evaluated = [values.double() for values in model.random_inputs(16, generator)], []
     points = rays.at(torch.linspace(2, 6, 50).expand(16, 50))
     for network in model.networks:  # half of space is empty, and the rest dense enough to end most rays
         network.density.weight.data *= 3000
         network.density.bias.data -= network.raw_density(points).median().detach()
         network.register_forward_hook(lambda _, inputs, outputs: evaluated.append(outputs[0].numel()))
     results = []
-    for model.skips in (False, True):
-        colours = [result.colour for result in model(rays, Spans.whole(rays), *draws)]
+    for model.skips_samples in (False, True):
+        colours = [result.colour for result in model(rays, RayIntervals.whole(rays), *draws)]
         gradients = torch.autograd.grad(sum(colour.square().sum() for colour in colours), list(model.parameters()))
         results.append([*colours, torch.cat([gradient.flatten() for gradient in gradients])])
     assert sum(evaluated[2:]) < 0.7 * sum(evaluated[:2])
@@ -32,4 +32,4 @@ def test_skipping_empty_and_hidden_samples_changes_neither_colour_nor_gradient(n
     ("family", "steps", "tenfold"), [("synthetic", 500, 500), ("deepvoxels", 200, 200), ("llff", 200, 250)]
 )
 def test_the_rate_falls_as_released(family, steps, tenfold):
-    assert RELEASED[family].rate_at(150 / steps) == pytest.approx(5e-4 * 0.1 ** (150 / tenfold))
+    assert RELEASED[family].lr_at(150 / steps) == pytest.approx(5e-4 * 0.1 ** (150 / tenfold))
