@@ -1,1 +1,1 @@
-"""Making the backend's Python environment from inside Blender. Only `status` and `task` import bpy."""
+"""Installing the backend's Python environment from inside Blender. Only `status` and `task` import bpy."""

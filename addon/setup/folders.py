@@ -1,7 +1,7 @@
-"""The environment's files, some of which lie deeper than Windows allows.
+"""File operations on the environment that work beyond Windows' limit on path length.
 
-Some names in torch's wheel are 170 characters long, and Blender's user folder adds 120. Windows stops at 260 unless a
-path has a special prefix, with which pip does not work. So that wheel is unpacked here, and removed here.
+Some paths in torch's wheel are 170 characters long, and Blender's user folder adds 120. Windows allows 260 unless a
+path has the extended-length prefix, which pip does not support. So this module unpacks and removes that wheel's files.
 """
 
 import shutil
@@ -13,40 +13,43 @@ from pathlib import Path
 
 
 def unpack_wheel(wheel: Path, site_packages: Path) -> Iterator[float]:
-    """Install a wheel whose files all belong in site-packages, yielding the share that is done now and then."""
+    """Install a wheel whose files all belong in site-packages. Yield the fraction done about every 2%."""
     with zipfile.ZipFile(wheel) as archive:
-        total, done, told = sum(member.file_size for member in archive.infolist()), 0, 0
+        total, done, reported = sum(member.file_size for member in archive.infolist()), 0, 0
         for member in archive.infolist():
-            path = Path(archive.extract(member, _unlimited(site_packages)))
-            if member.external_attr >> 16 & 0o100:
+            path = Path(archive.extract(member, _long_path(site_packages)))
+            if member.external_attr >> 16 & 0o100:  # the owner's execute bit
                 path.chmod(0o755)
             done += member.file_size
-            if done - told > total / 50:
-                told = done
+            if done - reported > total / 50:
+                reported = done
                 yield done / total
 
 
 @contextmanager
-def replacing_folder(folder: Path, aside: Path) -> Iterator[None]:
-    """Make room for the block to build `folder`, which cannot be built elsewhere. If it fails, put the old one back."""
+def replacing_folder(folder: Path, backup: Path) -> Iterator[None]:
+    """Move `folder` to `backup` while the block rebuilds it, and move it back if the block fails.
+
+    A virtual environment holds absolute paths, so it cannot be built elsewhere and renamed.
+    """
     if folder.exists():
-        folder.rename(aside)
+        folder.rename(backup)
     try:
         yield
     except BaseException:
         remove_folder(folder)
-        if aside.exists():
-            aside.rename(folder)
+        if backup.exists():
+            backup.rename(folder)
         raise
 
 
 def remove_folder(folder: Path) -> None:
     if folder.exists():
-        shutil.rmtree(_unlimited(folder))
+        shutil.rmtree(_long_path(folder))
 
 
 def bytes_of_wheels(folder: Path) -> int:
-    """In a folder that pip is changing meanwhile."""
+    """Return the total size of the wheels under `folder`, in which pip may be moving files at the same time."""
     total = 0
     with suppress(OSError):
         for path in folder.rglob("*.whl"):
@@ -55,8 +58,9 @@ def bytes_of_wheels(folder: Path) -> int:
 
 
 def extended_length(windows_path: str) -> str:
+    """Add Windows' extended-length prefix to an absolute path."""
     return "\\\\?\\UNC" + windows_path[1:] if windows_path.startswith("\\\\") else "\\\\?\\" + windows_path
 
 
-def _unlimited(folder: Path) -> Path:
+def _long_path(folder: Path) -> Path:
     return Path(extended_length(str(folder.resolve()))) if sys.platform == "win32" else folder

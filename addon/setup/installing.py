@@ -1,4 +1,4 @@
-"""The jobs that make the backend's environment and check it. Blender's own Python is only read."""
+"""The jobs that install and check the backend's environment. They never change Blender's own Python."""
 
 import json
 import shutil
@@ -14,49 +14,49 @@ from ...backend.runtime.processes import Command, environment_program
 from ...datasets.errors import UserError
 from ...datasets.files import locked
 from .folders import bytes_of_wheels, remove_folder, replacing_folder, unpack_wheel
-from .machine import Sizes, TorchBuild, in_words, torch_build
+from .machine import InstallSizes, TorchBuild, in_words, torch_build
 from .recipe import ROOT, Recipe, source_files
-from .tools import Stage, ToolError, run_tool
+from .tools import ProgressStage, ToolError, run_tool
 
-PREPARING = Stage("Preparing", 0.0, 0.05)
-DOWNLOADING = Stage("Downloading", 0.05, 0.55)
-UNPACKING = Stage("Unpacking PyTorch", 0.55, 0.65)
-LIBRARIES = Stage("Installing libraries", 0.65, 0.8)
-BACKEND = Stage("Installing nerfsmith", 0.8, 0.85)
-CHECKING = Stage("Checking", 0.85, 1.0)
+PREPARING = ProgressStage("Preparing", 0.0, 0.05)
+DOWNLOADING = ProgressStage("Downloading", 0.05, 0.55)
+UNPACKING = ProgressStage("Unpacking PyTorch", 0.55, 0.65)
+LIBRARIES = ProgressStage("Installing libraries", 0.65, 0.8)
+BACKEND = ProgressStage("Installing nerfsmith", 0.8, 0.85)
+CHECKING = ProgressStage("Checking", 0.85, 1.0)
 
 WHEELS_ONLY = ("--only-binary", ":all:", "--progress-bar", "off")
 
 
 def set_up(environment: Path, gpu: bool, afresh: bool, blender: str) -> Job[dict[str, Any]]:
-    """Bring `environment` in line with this extension, and return the doctor's report on it."""
+    """Install or update `environment` to match this extension, and return the report of `nerfsmith doctor`."""
     wanted, scratch = Recipe.wanted(), environment.with_name("downloads")
     with locked(environment.parent):
         remove_folder(scratch)
         scratch.mkdir()
         try:
             installer = Installer(environment, scratch)
-            if afresh or not wanted.shares_libraries(Recipe.recorded(environment)):
-                with replacing_folder(environment, aside=scratch / "earlier"):
+            if afresh or not wanted.has_same_libraries(Recipe.installed(environment)):
+                with replacing_folder(environment, backup=scratch / "earlier"):
                     yield from installer.install_libraries(wanted, gpu)
             else:
                 yield from installer.link_python()
-            replace(wanted, source="").record(environment)  # from here on, an interruption costs no download
+            replace(wanted, source="").save(environment)  # an interruption from here on needs no new download
             yield from installer.install_backend()
-            report = yield from examine(environment_program(environment, "nerfsmith"), scratch, blender, CHECKING)
+            report = yield from run_doctor(environment_program(environment, "nerfsmith"), scratch, blender, CHECKING)
             if report["can_train"]:
-                wanted.record(environment)
+                wanted.save(environment)
             return report
         finally:
             remove_folder(scratch)
 
 
-def examine(program: Path, scratch: Path, blender: str, stage: Stage) -> Job[dict[str, Any]]:
-    """The report of `nerfsmith doctor`. Its trial also leaves the kernels compiled for the first training."""
+def run_doctor(program: Path, scratch: Path, blender: str, stage: ProgressStage) -> Job[dict[str, Any]]:
+    """Return the report of `nerfsmith doctor`. Its trial training also fills the kernel cache for the first run."""
     command: Command = [program, "doctor", "--json", *(["--blender", blender] if blender else [])]
     try:
         output = yield from run_tool(command, scratch, stage)
-    except ToolError as error:  # how the doctor ends when it has found a problem
+    except ToolError as error:  # the doctor also exits with an error when it finds a problem
         output = error.output
         if "can_train" not in output:
             raise
@@ -74,11 +74,11 @@ class Installer:
         build = torch_build(sys.platform, card)
         if gpu and not build.cuda:
             yield Notice("The NVIDIA card or its driver is too old or does not answer, so training will use the CPU.")
-        sizes = Sizes.of(sys.platform, build.cuda)
+        sizes = InstallSizes.of(sys.platform, build.cuda)
         if (free := shutil.disk_usage(self.scratch).free) < sizes.peak:
             raise UserError(
-                f"Setting up needs {in_words(sizes.peak)} in {self.scratch.parent}, and {in_words(free)} is free. "
-                "Free some space and try again."
+                f"Setting up needs {in_words(sizes.peak)} in {self.scratch.parent}, and {in_words(free)} is free.",
+                "Free some space and try again.",
             )
         yield from self.link_python()
         yield from run_tool([self._python, "-m", "ensurepip"], self.scratch, PREPARING, lambda: 0.2)
@@ -94,21 +94,22 @@ class Installer:
         yield from run_tool(command, self.scratch, LIBRARIES, lambda: self._count_installed() / len(wheels))
 
     def link_python(self) -> Job[None]:
-        """Make the environment, or point it at this Blender's Python and keep its packages."""
-        for link in self._python.parent.glob("python*"):  # venv would keep a link to a Blender that has gone
+        """Create the environment, or point an existing one at this Blender's Python while keeping its packages."""
+        for link in self._python.parent.glob("python*"):  # venv would keep a link to a Blender that was removed
             link.unlink()
         yield from run_tool([sys.executable, "-m", "venv", "--without-pip", self.environment], self.scratch, PREPARING)
 
     def install_backend(self) -> Job[None]:
-        source = self.scratch / "source"  # a build writes beside its source, and the extension's folder is not for that
+        # A build writes into its source folder, so it gets a copy of the extension.
+        source = self.scratch / "source"
         for path in source_files():
             (source / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(ROOT / path, source / path)
-        offline = ("--no-index", "--no-deps", "--no-build-isolation")  # torch has brought setuptools
+        offline = ("--no-index", "--no-deps", "--no-build-isolation")  # setuptools came with torch
         yield from run_tool(self._install(*offline, "--force-reinstall", source), self.scratch, BACKEND)
 
-    def _download_torch(self, build: TorchBuild, version: str, sizes: Sizes) -> Job[Path]:
-        """PyTorch's index is asked for this one wheel, and only if pip's own sources lack it."""
+    def _download_torch(self, build: TorchBuild, version: str, sizes: InstallSizes) -> Job[Path]:
+        """Download torch's wheel. PyTorch's index is used only for this wheel, and only if pip's sources lack it."""
         request = ["--no-deps", build.requirement(version)]
         try:
             yield from self._download(request, sizes)
@@ -118,14 +119,14 @@ class Installer:
             yield from self._download([*request, "--extra-index-url", build.index], sizes)
         return next(self._wheels.glob("torch-*.whl"))
 
-    def _download(self, request: Command, sizes: Sizes) -> Job[str]:
+    def _download(self, request: Command, sizes: InstallSizes) -> Job[str]:
         command = self._pip("download", *WHEELS_ONLY, "--dest", self._wheels, *request)
         return run_tool(command, self.scratch, DOWNLOADING, lambda: bytes_of_wheels(self.scratch) / sizes.download)
 
     def _install(self, *arguments: str | Path) -> Command:
-        """The user's pip configuration holds, except where it would install outside the environment."""
-        place = ("--no-user", "--target=", "--root", self.environment.anchor, "--prefix", self.environment)
-        return self._pip("install", *place, "--no-compile", "--no-warn-script-location", *arguments)
+        """Build a `pip install` command that overrides any destination in the user's pip configuration."""
+        destination = ("--no-user", "--target=", "--root", self.environment.anchor, "--prefix", self.environment)
+        return self._pip("install", *destination, "--no-compile", "--no-warn-script-location", *arguments)
 
     def _pip(self, *arguments: str | Path) -> Command:
         return [self._python, "-m", "pip", "--no-input", "--disable-pip-version-check", *arguments]

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from ...backend.runtime.nvidia import Card
 
 TORCH_INDEX = "https://download.pytorch.org/whl"
-# Where both torch and Quadrants publish wheels.
+# The platforms for which both torch and Quadrants publish wheels.
 PROCESSORS = {"linux": ("x86_64", "aarch64"), "win32": ("amd64",), "darwin": ("arm64",)}
 OLDEST_MACOS, OLDEST_GLIBC = (14,), (2, 28)
 PYTHONS = ((3, 11), (3, 12), (3, 13))
@@ -19,13 +19,13 @@ PYTHONS = ((3, 11), (3, 12), (3, 13))
 @dataclass(frozen=True)
 class Machine:
     system: str  # as sys.platform
-    processor: str  # that Blender was built for
-    release: tuple[int, ...]  # of macOS, or of glibc on Linux
+    processor: str  # the architecture that Blender was built for
+    release: tuple[int, ...]  # the version of macOS, or of glibc on Linux
     python: tuple[int, int]
-    has_venv: bool  # some Linux distributions pack that part of Python separately
+    has_venv: bool  # some Linux distributions ship venv as a separate package
 
-    def obstacle(self) -> str:
-        """Why the backend cannot be set up here, or nothing."""
+    def unsupported_reason(self) -> str:
+        """Say why the backend cannot be set up on this machine, or return "" if it can."""
         if self.system == "darwin" and self.processor != "arm64":
             return "Training needs an Apple silicon Mac, and the Blender that is built for it."
         if self.processor not in PROCESSORS.get(self.system, ()):
@@ -50,7 +50,7 @@ class Machine:
 @dataclass(frozen=True)
 class TorchBuild:
     cuda: bool
-    label: str = ""  # names a build of PyTorch's own index. Empty for the one that pip takes by default
+    label: str = ""  # a build on PyTorch's own index, such as "cu126"; empty for pip's default build
 
     def requirement(self, version: str) -> str:
         return f"torch=={version}+{self.label}" if self.label else f"torch=={version}"
@@ -61,8 +61,8 @@ class TorchBuild:
 
 
 @dataclass(frozen=True)
-class Sizes:
-    """Roughly, in bytes."""
+class InstallSizes:
+    """The approximate sizes of the download and of the installed environment, in bytes."""
 
     download: float
     installed: float
@@ -72,7 +72,7 @@ class Sizes:
         return self.installed + 2 * self.download  # the wheels, and pip's cache of them
 
     @classmethod
-    def of(cls, system: str, cuda: bool) -> "Sizes":
+    def of(cls, system: str, cuda: bool) -> "InstallSizes":
         if cuda:
             return cls(3e9, 6.5e9)
         return cls(3.6e8, 1.5e9) if system == "linux" else cls(3e8, 1.2e9)
@@ -80,7 +80,7 @@ class Sizes:
 
 @cache
 def this_machine() -> Machine:
-    # platform.machine() on Windows names the hardware, on which Blender may be emulated.
+    # platform.machine() on Windows names the hardware, but Blender may be running under emulation.
     processor = sysconfig.get_platform().removeprefix("win-") if sys.platform == "win32" else platform.machine()
     release = platform.mac_ver()[0] if sys.platform == "darwin" else platform.libc_ver()[1]
     numbers = tuple(int(part) for part in release.split(".") if part.isdigit())
@@ -89,7 +89,10 @@ def this_machine() -> Machine:
 
 
 def torch_build(system: str, card: Card | None) -> TorchBuild:
-    """pip's default is the CUDA 13 build on Linux, several gigabytes, and a CPU build on Windows and macOS."""
+    """Choose the build of torch for a platform and an NVIDIA card.
+
+    pip's default is the CUDA 13 build on Linux, which takes several gigabytes, and a CPU build on Windows and macOS.
+    """
     if card is not None and system != "darwin":
         driver = int(card.driver.split(".")[0])
         if card.capability >= 7.5 and driver >= 580:

@@ -1,4 +1,7 @@
-"""What this extension needs of its environment. The environment keeps a copy, by which it is known to be stale."""
+"""A description of the environment that this extension needs.
+
+An environment stores the recipe that it was installed from, and is stale if that differs from the extension's.
+"""
 
 import hashlib
 import os
@@ -14,20 +17,21 @@ from ...datasets.files import read_json, write_json
 ROOT = Path(__file__).parents[2]
 SOURCE_FILES = ("pyproject.toml", "README.md", "LICENSE", "py.typed", "__init__.py", "__main__.py")
 SOURCE_FOLDERS = ("addon", "backend", "datasets")
-RECORD = "nerfsmith-recipe.json"
+RECIPE_FILE = "nerfsmith-recipe.json"
 
 
 @dataclass(frozen=True)
 class Recipe:
     version: str
-    source: str  # a hash, as two builds of the extension may share a version
-    interpreter: str  # an environment only points at it, so stops working when Blender moves
+    source: str  # a hash of the source files, as two builds of the extension may share a version
+    interpreter: str  # the path of Blender's Python; an environment links to it, and breaks if Blender moves
     python: str
     torch: str
     requirements: list[str]
 
     @classmethod
     def wanted(cls) -> Self:
+        """Return the recipe for this extension and the running Python."""
         project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
         pins = dict(line.split("==") for line in (ROOT / "constraints.txt").read_text("utf-8").split())
         digest = hashlib.sha256()
@@ -37,18 +41,18 @@ class Recipe:
         return cls(project["version"], digest.hexdigest(), interpreter, python, pins["torch"], project["dependencies"])
 
     @classmethod
-    def recorded(cls, environment: Path) -> Self | None:
-        """None unless the environment's libraries were installed to the end."""
+    def installed(cls, environment: Path) -> Self | None:
+        """Return the environment's stored recipe, or None if its libraries were never completely installed."""
         try:
-            return cls(**read_json(environment / RECORD))
+            return cls(**read_json(environment / RECIPE_FILE))
         except (UserError, TypeError):
             return None
 
-    def record(self, environment: Path) -> None:
-        write_json(environment / RECORD, asdict(self))
+    def save(self, environment: Path) -> None:
+        write_json(environment / RECIPE_FILE, asdict(self))
 
-    def shares_libraries(self, other: Self | None) -> bool:
-        """Whether the other's environment becomes this one's without a download."""
+    def has_same_libraries(self, other: Self | None) -> bool:
+        """Return whether an environment installed from `other` can be updated to this recipe without a download."""
         return other is not None and self._libraries == other._libraries
 
     @property
@@ -57,6 +61,6 @@ class Recipe:
 
 
 def source_files() -> list[Path]:
-    """The backend that ships in the extension, relative to its root."""
+    """Return the files from which the backend is installed, relative to the extension's root."""
     inside = (path for folder in SOURCE_FOLDERS for path in (ROOT / folder).rglob("*.py"))
     return [*map(Path, SOURCE_FILES), *sorted(path.relative_to(ROOT) for path in inside)]

@@ -1,4 +1,4 @@
-"""The set-up or check that is under way. It has a timer of its own, so that one can capture during the download."""
+"""The running set-up or check. It has its own timer, so that the user can capture during the download."""
 
 import json
 import sys
@@ -18,14 +18,16 @@ SCRIPT = Path(__file__).with_name("worker_script.py")
 @dataclass(eq=False)
 class SetupTask(Followed):
     worker: Worker
-    installs: bool
-    findings: list[dict[str, str]] = field(default_factory=list)  # the doctor's
+    installs: bool  # False for a check
+    findings: list[dict[str, str]] = field(default_factory=list)  # from `nerfsmith doctor`
 
     def _finish(self, result: dict[str, Any]) -> None:
         self.findings = result["findings"]
 
 
 class Setup:
+    """The owner of the one set-up or check that may run at a time."""
+
     def __init__(self) -> None:
         self.task: SetupTask | None = None  # the running task, or else the last one, whose outcome is still shown
 
@@ -40,7 +42,7 @@ class Setup:
         self._start({"program": program}, variables, installs=False)
 
     def cancel(self) -> None:
-        """The task runs on until its worker has ended pip and cleared up."""
+        """Ask the worker to stop. The task keeps running until the worker has killed pip and cleaned up."""
         self.task.stopping = True
         self.task.worker.dismiss()
 
@@ -56,16 +58,15 @@ class Setup:
         worker.send(json.dumps(task | {"blender": bpy.app.binary_path}, default=str) + "\n")
         self.task = SetupTask(worker, installs)
         if not bpy.app.timers.is_registered(poll):
-            bpy.app.timers.register(
-                poll, first_interval=POLL_SECONDS, persistent=True
-            )  # opening a file does not end it
+            # A persistent timer keeps running when the user opens another file.
+            bpy.app.timers.register(poll, first_interval=POLL_SECONDS, persistent=True)
 
 
 setup = Setup()
 
 
 def poll() -> float | None:
-    """The timer. Returns the seconds until it is next due, or None when the task has ended."""
+    """Take the worker's new events. As a bpy timer, return the seconds to the next call, or None when done."""
     if setup.busy:
         for event in setup.task.worker.poll(TASK_ID):
             setup.task.take(event)

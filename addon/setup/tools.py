@@ -1,4 +1,4 @@
-"""Running pip and its like as steps of a job. Closing the job kills the tool."""
+"""Running pip, venv and other programs as steps of a job. Closing the job kills the program."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ from ...backend.runtime.processes import Command, process_tree
 from ...datasets.errors import UserError
 
 POLL_SECONDS = 0.2
-# What a tool's output may hold, and the next step for each. The first that fits is given.
+# Each entry has patterns to look for in a tool's output, and the advice to give. The first match is used.
 ADVICE = (
     (("No space left", "not enough space"), "The disk is full. Free some space and try again."),
     (("CERTIFICATE_VERIFY_FAILED",), "The server's certificate was refused. Behind a company proxy, set pip's `cert`."),
@@ -24,18 +24,20 @@ ADVICE = (
 
 
 class ToolError(UserError):
+    """A failed tool. The message has the tool's own error on one line, and advice on the next."""
+
     def __init__(self, stage: str, output: str) -> None:
         lines = [line for line in output.splitlines() if line.strip()] or ["It gave no reason."]
         cause = next((line for line in lines if line.startswith("ERROR: ")), lines[-1])
         cause = textwrap.shorten(cause.removeprefix("ERROR: "), 240)  # pip may list every version that it knows
-        fitting = (advice for signs, advice in ADVICE if any(sign in output for sign in signs))
-        super().__init__(f"{stage} failed: {cause}\n{next(fitting, 'The log has more.')}")
+        matching = (advice for patterns, advice in ADVICE if any(pattern in output for pattern in patterns))
+        super().__init__(f"{stage} failed: {cause}\n{next(matching, 'The log has more.')}")
         self.output = output
 
 
 @dataclass(frozen=True)
-class Stage:
-    """A part of the whole task's one progress bar."""
+class ProgressStage:
+    """A named step that fills the task's progress bar from `start` to `end`."""
 
     name: str
     start: float
@@ -45,8 +47,10 @@ class Stage:
         return Progress(self.name, self.start + (self.end - self.start) * min(fraction, 1.0))
 
 
-def run_tool(command: Command, scratch: Path, stage: Stage, fraction: Callable[[], float] = lambda: 0.0) -> Job[str]:
-    """Returns what the tool printed, which also goes to this process's log. Its temporary files go in `scratch`."""
+def run_tool(
+    command: Command, scratch: Path, stage: ProgressStage, fraction: Callable[[], float] = lambda: 0.0
+) -> Job[str]:
+    """Run a command and return its output, which is also logged. The command's temp files go in `scratch`."""
     variables = os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch)) | {"PYTHONIOENCODING": "utf-8"}
     output = scratch / "output.txt"
     print("$", *command, flush=True)
@@ -55,8 +59,8 @@ def run_tool(command: Command, scratch: Path, stage: Stage, fraction: Callable[[
             yield stage.at(fraction())
             with suppress(subprocess.TimeoutExpired):
                 tool.wait(POLL_SECONDS)
-    said = output.read_text("utf-8", errors="replace")
-    print(said, flush=True)
+    text = output.read_text("utf-8", errors="replace")
+    print(text, flush=True)
     if tool.returncode:
-        raise ToolError(stage.name, said)
-    return said
+        raise ToolError(stage.name, text)
+    return text

@@ -1,4 +1,7 @@
-"""Outside Blender, in its Python: read one task from stdin, do it, and append its events to a file."""
+"""The set-up's worker process: read one task from stdin, run it, and append its events to a file.
+
+It runs in Blender's Python, but outside Blender.
+"""
 
 import json
 import threading
@@ -11,8 +14,8 @@ from ...backend.runtime.errors import system_error_context
 from ...backend.runtime.events import Event, Failed, Finished, Job, Progress, encode_event
 from ...backend.runtime.processes import take_stdin
 from ...datasets.errors import UserError
-from .installing import examine, set_up
-from .tools import Stage
+from .installing import run_doctor, set_up
+from .tools import ProgressStage
 
 
 def main(events: Path) -> None:
@@ -22,16 +25,16 @@ def main(events: Path) -> None:
 
     stdin = take_stdin()
     task = json.loads(stdin.readline())
-    wanted = threading.Thread(target=stdin.read, daemon=True)  # ends when Blender cancels, quits or crashes
-    wanted.start()
-    reached = 0.0
+    stdin_watcher = threading.Thread(target=stdin.read, daemon=True)  # it ends if Blender cancels, quits or crashes
+    stdin_watcher.start()
+    max_fraction = 0.0
     try:
         with system_error_context(), closing(_job(task, events.parent)) as job:
-            while wanted.is_alive():
+            while stdin_watcher.is_alive():
                 event = next(job)
                 if isinstance(event, Progress):
-                    reached = max(reached, event.fraction)  # estimates waver, and a bar must not
-                    event = Progress(event.stage, reached)
+                    max_fraction = max(max_fraction, event.fraction)  # the bar must never move backwards
+                    event = Progress(event.stage, max_fraction)
                 emit(event)
         emit(Finished(stopped=True))
     except StopIteration as done:
@@ -42,5 +45,5 @@ def main(events: Path) -> None:
 
 def _job(task: dict[str, Any], folder: Path) -> Job[dict[str, Any]]:
     if "program" in task:
-        return examine(Path(task["program"]), folder, task["blender"], Stage("Checking", 0.0, 1.0))
+        return run_doctor(Path(task["program"]), folder, task["blender"], ProgressStage("Checking", 0.0, 1.0))
     return set_up(Path(task["environment"]), task["gpu"], task["afresh"], task["blender"])

@@ -36,8 +36,8 @@ def test_each_machine_gets_a_torch_that_runs_on_it(system, card, requirement, cu
     assert (build.requirement("2"), build.cuda) == (requirement, cuda)
 
 
-def test_supported_machines_meet_no_obstacle():
-    assert [machine.obstacle() for machine in (LINUX, MAC, WINDOWS, this_machine())] == [""] * 4
+def test_supported_machines_are_accepted():
+    assert [machine.unsupported_reason() for machine in (LINUX, MAC, WINDOWS, this_machine())] == [""] * 4
 
 
 @pytest.mark.parametrize(
@@ -53,17 +53,17 @@ def test_supported_machines_meet_no_obstacle():
     ],
 )
 def test_an_unsupported_machine_is_told_why(machine, words):
-    assert words in machine.obstacle()
+    assert words in machine.unsupported_reason()
 
 
 def test_only_new_libraries_or_another_python_version_need_a_download(tmp_path):
     wanted = Recipe.wanted()
-    assert Recipe.recorded(tmp_path) is None
-    wanted.record(tmp_path)
-    assert Recipe.recorded(tmp_path) == wanted
-    assert wanted.shares_libraries(replace(wanted, source="other", version="0", interpreter="moved"))
+    assert Recipe.installed(tmp_path) is None
+    wanted.save(tmp_path)
+    assert Recipe.installed(tmp_path) == wanted
+    assert wanted.has_same_libraries(replace(wanted, source="other", version="0", interpreter="moved"))
     for change in ({"python": "3.0"}, {"torch": "1"}, {"requirements": []}):
-        assert not wanted.shares_libraries(replace(wanted, **change))
+        assert not wanted.has_same_libraries(replace(wanted, **change))
 
 
 def test_a_lost_connection_is_not_blamed_on_the_package():
@@ -89,7 +89,7 @@ def test_an_unpacked_wheel_keeps_its_programs_executable(tmp_path):
     assert os.access(tmp_path / "site/torch/bin/tool", os.X_OK)
 
 
-def test_a_folder_is_replaced_only_by_a_whole_one(tmp_path):
+def test_a_folder_is_replaced_only_by_a_complete_one(tmp_path):
     folder = tmp_path / "backend"
     (folder / "old").mkdir(parents=True)
     with pytest.raises(GeneratorExit), replacing_folder(folder, tmp_path / "aside"):

@@ -1,4 +1,4 @@
-"""Set Up Backend, in real bpy with real pip. The libraries and the command line are stand-ins, from no index."""
+"""Set Up Backend, in real bpy with real pip. Stub wheels and a stub command line replace any download."""
 
 import re
 import sys
@@ -53,60 +53,65 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def seen(in_blender, folder):
+def observed(in_blender, folder):
     write_wheels(folder)
     archives = [extension(folder / f"{greeting}.zip", greeting) for greeting in ("first", "second")]
-    return in_blender("setting_up.py", "life_of_a_backend", *archives, folder, folder / "elsewhere")
+    return in_blender("setting_up.py", "backend_life_cycle", *archives, folder, folder / "elsewhere")
 
 
-def test_nothing_is_downloaded_unless_blender_allows_it(seen):
-    assert seen["at first"] == "absent"
-    assert "Preferences > System > Network" in seen["offline"]
+def test_nothing_is_downloaded_unless_blender_allows_it(observed):
+    assert observed["at first"] == "absent"
+    assert "Preferences > System > Network" in observed["offline"]
 
 
-def test_cancelling_leaves_nothing(seen):
-    cancelled = seen["cancelled"]
+def test_cancelling_leaves_nothing(observed):
+    cancelled = observed["cancelled"]
     assert (cancelled["notices"], cancelled["state"], cancelled["left"]) == (["Stopped."], "absent", [])
     assert cancelled["exit"] == 0
 
 
-def test_it_installs_the_extensions_own_backend_in_the_user_folder(seen):
-    done = seen["set up"]
-    assert (done["error"], done["meanwhile"], done["state"], done["greeting"]) == ("", "installing", "ready", "first")
+def test_it_installs_the_extensions_own_backend_in_the_user_folder(observed):
+    done = observed["set up"]
+    assert (done["error"], done["state during"], done["state"], done["greeting"]) == (
+        "",
+        "installing",
+        "ready",
+        "first",
+    )
     assert [Path(path).parts[-4:] for path in done["left"]] == [(".user", "user_default", "nerfsmith", "backend")]
     assert Path(done["findings"][0]["text"]).samefile(done["left"][0])
     assert done["fractions"] == sorted(done["fractions"]) and done["fractions"][-1] >= 0.8
 
 
-def test_pips_configuration_gives_the_sources_but_not_the_destination(seen, folder):
-    assert "download.pytorch.org" not in seen["set up"]["log"]
+def test_pips_configuration_gives_the_sources_but_not_the_destination(observed, folder):
+    assert "download.pytorch.org" not in observed["set up"]["log"]
     assert not (folder / "elsewhere").exists()
 
 
-def test_an_updated_extension_refuses_its_stale_backend_and_updates_it_offline(seen):
-    state, program, refusal = seen["stale"]
+def test_an_updated_extension_refuses_its_stale_backend_and_updates_it_offline(observed):
+    state, program, refusal = observed["stale"]
     assert (state, program) == ("stale", None) and "Update Backend" in refusal
-    assert (seen["updated"]["state"], seen["updated"]["greeting"]) == ("ready", "second")
-    assert "download --" not in seen["updated"]["log"]
+    assert (observed["updated"]["state"], observed["updated"]["greeting"]) == ("ready", "second")
+    assert "download --" not in observed["updated"]["log"]
 
 
-def test_a_check_leaves_the_backend_usable_and_brings_the_findings(seen):
-    assert seen["checked"]["meanwhile"] == "ready"
-    assert [finding["topic"] for finding in seen["checked"]["findings"]] == ["CPU"]
+def test_a_check_leaves_the_backend_usable_and_brings_the_findings(observed):
+    assert observed["checked"]["state during"] == "ready"
+    assert [finding["topic"] for finding in observed["checked"]["findings"]] == ["CPU"]
 
 
-def test_a_repair_that_fails_says_why_and_keeps_the_backend(seen):
-    repair = seen["failed repair"]
+def test_a_repair_that_fails_says_why_and_keeps_the_backend(observed):
+    repair = observed["failed repair"]
     assert "torch==" in repair["error"] and "pip's configuration" in repair["error"]
     assert (repair["state"], repair["greeting"], len(repair["left"])) == ("ready", "second", 1)
     assert ("download.pytorch.org/whl/cpu" in repair["log"]) == (sys.platform == "linux")
 
 
-def test_an_existing_environment_is_used_and_never_changed(seen):
-    training, repair = seen["wrong choice"]
+def test_an_existing_environment_is_used_and_never_changed(observed):
+    training, repair = observed["wrong choice"]
     assert "nerfsmith is not installed in" in training and "never changes" in repair
-    assert Path(seen["chosen"]).parents[1] == Path(sys.prefix)
+    assert Path(observed["chosen"]).parents[1] == Path(sys.prefix)
 
 
-def test_a_choice_relative_to_the_open_file_is_stored_in_full(seen, folder):
-    assert Path(seen["relative choice"]) == (folder / "elsewhere").resolve()
+def test_a_choice_relative_to_the_open_file_is_stored_in_full(observed, folder):
+    assert Path(observed["relative choice"]) == (folder / "elsewhere").resolve()
