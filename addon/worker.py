@@ -1,4 +1,4 @@
-"""Inside a background Blender: read one task from stdin, do it, and append its events to a file."""
+"""The background Blender's main loop: read one task from stdin, run it, and append its events to a file."""
 
 import json
 import os
@@ -20,23 +20,23 @@ from .demo.jobs import add_demo_results, save_demo_scene
 
 
 def main(events: Path) -> NoReturn:
-    writing, stdin = threading.RLock(), take_stdin()
+    events_lock, stdin = threading.RLock(), take_stdin()
 
     def emit(event: Event) -> None:
-        with writing, events.open("a", encoding="utf-8") as file:
+        with events_lock, events.open("a", encoding="utf-8") as file:
             file.write(encode_event(TASK_ID, event))
 
     def end(event: Finished | Failed) -> NoReturn:
-        with writing:  # no event may follow this one
+        with events_lock:  # no event may follow this one
             emit(event)
-            os._exit(0)  # works from either thread, even in the middle of a render
+            os._exit(0)  # this works from either thread, even in the middle of a render
 
-    def stop_when_told() -> None:
-        stdin.read(1)  # a Stop request, or the end of the pipe when the parent is gone
+    def watch_for_stop() -> None:
+        stdin.read(1)  # this returns on a Stop request, or when the parent exits and the pipe closes
         end(Finished(stopped=True))
 
     job = _job(json.loads(stdin.readline()))
-    threading.Thread(target=stop_when_told, daemon=True).start()
+    threading.Thread(target=watch_for_stop, daemon=True).start()
     try:
         while True:
             emit(next(job))
@@ -44,14 +44,14 @@ def main(events: Path) -> NoReturn:
         end(Finished(done.value))
     except UserError as error:
         end(Failed(error.message))
-    except Exception as error:  # Blender's own last words would bury it
+    except Exception as error:  # Blender's output on exit would hide an uncaught error
         traceback.print_exc()
         end(Failed(f"Blender {bpy.app.version_string} met an error that nerfsmith did not expect: {error!r}."))
 
 
 def _job(task: dict[str, Any]) -> Job[dict[str, Any]]:
     if bpy.app.version < OLDEST_BLENDER:
-        raise UserError(f"Blender {bpy.app.version_string} is too old. Use 4.2 or later.")
+        raise UserError(f"Blender {bpy.app.version_string} is too old.", "Use 4.2 or later.")
     match task["task"]:
         case "capture":
             settings, shard = CaptureSettings(**task["settings"]), Shard(**task["shard"])

@@ -1,3 +1,5 @@
-"""Capture. All but taking a snapshot and the panel's guesses runs in a background Blender, which changes its copy of
-the scene freely and never saves it.
+"""Rendering a dataset from a Blender scene. `job.py` is the entry point.
+
+The user's Blender only takes the snapshot and works out the panel's preview and time estimate. Everything else runs in
+a background Blender, which changes its copy of the scene freely and never saves it.
 """

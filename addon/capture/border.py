@@ -1,4 +1,7 @@
-"""Rendering only the part of the frame that the subject covers. Cycles' pixels there are the same either way."""
+"""Speeding up capture with a render border (Blender's Render Region) around the subject.
+
+Cycles renders the same pixels inside the border as it would without one.
+"""
 
 import math
 
@@ -8,48 +11,54 @@ import numpy as np
 from ...backend.config.capture import CaptureSettings
 from ...datasets.cameras import Array, Camera
 from .shading import rendered_nodes
-from .survey import Survey
+from .survey import SceneContents
 
-CELL = 0.02  # in the dataset's units; a dense mesh's points are merged into cells this wide
+CELL_SIZE = 0.02  # in dataset units; merging points into cells makes a dense mesh cheap to project
 MARGIN = 4  # pixels, for the pixel filter and for the neighbours that adaptive sampling looks at
 
 
-def can_use_border(scene: bpy.types.Scene, survey: Survey, settings: CaptureSettings) -> bool:
-    """Only if nothing shows beyond the subject's points, and no pixel depends on far ones."""
-    outputs = [node for node in rendered_nodes(scene, survey) if node.type in ("OUTPUT_MATERIAL", "OUTPUT_WORLD")]
-    displaced = any(material.displacement_method != "BUMP" for material in survey.materials) and any(
+def can_use_border(scene: bpy.types.Scene, contents: SceneContents, settings: CaptureSettings) -> bool:
+    """Return whether a border leaves the image unchanged.
+
+    Nothing may be visible outside the subject's vertices, and no pixel may depend on distant pixels.
+    """
+    outputs = [node for node in rendered_nodes(scene, contents) if node.type in ("OUTPUT_MATERIAL", "OUTPUT_WORLD")]
+    displaced = any(material.displacement_method != "BUMP" for material in contents.materials) and any(
         node.inputs["Displacement"].is_linked for node in outputs if node.type == "OUTPUT_MATERIAL"
     )
-    fog = any(node.inputs["Volume"].is_linked for node in outputs if node.type == "OUTPUT_WORLD")
-    alone = settings.background == "transparent" and not settings.show_surroundings
-    plain = settings.engine == "cycles" and not settings.denoise and not scene.render.use_freestyle
-    return alone and plain and survey.only_meshes and not displaced and not fog
+    world_volume = any(node.inputs["Volume"].is_linked for node in outputs if node.type == "OUTPUT_WORLD")
+    subject_only = settings.background == "transparent" and not settings.show_surroundings
+    pixels_independent = settings.engine == "cycles" and not settings.denoise and not scene.render.use_freestyle
+    return subject_only and pixels_independent and contents.only_meshes and not displaced and not world_volume
 
 
 def occupied_cells(points: Array) -> Array:
-    """The centres of the cells that hold `points` [n, 3], which lie inside the paper's ±1.5."""
-    reach = math.ceil(1.5 / CELL)
-    occupied = np.zeros((2 * reach + 1,) * 3, bool)
-    occupied[tuple((np.rint(points / CELL).astype(int) + reach).T)] = True
-    return (np.argwhere(occupied) - reach) * CELL
+    """Voxelise `points` [n, 3] and return the centres of the occupied cells.
+
+    The points are in dataset coordinates, and lie inside NeRF-synthetic's bounding box of ±1.5.
+    """
+    half_cells = math.ceil(1.5 / CELL_SIZE)
+    occupied = np.zeros((2 * half_cells + 1,) * 3, bool)
+    occupied[tuple((np.rint(points / CELL_SIZE).astype(int) + half_cells).T)] = True
+    return (np.argwhere(occupied) - half_cells) * CELL_SIZE
 
 
 def set_border(scene: bpy.types.Scene, camera: Camera, cells: Array) -> None:
-    """The rest of the frame comes out transparent."""
+    """Set the render border to the padded bounds of `cells` in the image. Pixels outside it come out transparent."""
     render = scene.render
     render.use_border = False
-    nearest = ((cells - camera.position) @ camera.forward).min() - CELL
-    if nearest < 10 * CELL:  # the subject reaches behind the camera, or nearly
+    nearest = ((cells - camera.position) @ camera.forward).min() - CELL_SIZE
+    if nearest < 10 * CELL_SIZE:  # the subject is behind or very near the camera, so render the whole frame
         return
     pixels, size = camera.project(cells), np.array([camera.width, camera.height])
     focal = np.array([camera.focal_x, camera.focal_y])
     if camera.orthographic:
-        slack = focal * CELL
-    else:  # a step of one cell, sideways and in depth at once, moves a point at most this far
-        slack = np.hypot(focal, np.abs(pixels - (camera.centre_x, camera.centre_y)).max(0)) * CELL / nearest
+        padding = focal * CELL_SIZE
+    else:  # a step of one cell, sideways and in depth at once, moves a point by at most this many pixels
+        padding = np.hypot(focal, np.abs(pixels - (camera.centre_x, camera.centre_y)).max(0)) * CELL_SIZE / nearest
     low, high = (
-        np.floor(pixels.min(0) - slack - MARGIN).clip(0, size),
-        np.ceil(pixels.max(0) + slack + MARGIN).clip(0, size),
+        np.floor(pixels.min(0) - padding - MARGIN).clip(0, size),
+        np.ceil(pixels.max(0) + padding + MARGIN).clip(0, size),
     )
     if (high > low).all():
         render.use_border = True

@@ -1,4 +1,4 @@
-"""The three renderers, and the settings of each that a capture decides."""
+"""Configuring Cycles, EEVEE and Workbench for a capture."""
 
 from typing import Any
 
@@ -7,9 +7,9 @@ import bpy
 from ...backend.config.capture import CaptureSettings
 from ...datasets.errors import UserError
 
-GPU_KINDS = ("OPTIX", "CUDA", "HIP", "METAL", "ONEAPI")  # the quicker first
-WORKBENCH_SAMPLES = (5, 8, 11, 16, 32)  # all that it offers
-FILTER_WIDTH = 1.5
+GPU_BACKENDS = ("OPTIX", "CUDA", "HIP", "METAL", "ONEAPI")  # fastest first
+WORKBENCH_SAMPLES = (5, 8, 11, 16, 32)  # the only anti-aliasing levels that Workbench offers
+FILTER_WIDTH = 1.5  # the width of the pixel filter, in pixels
 
 
 def use_engine(scene: Any, engine: str, denoise: bool) -> None:
@@ -30,13 +30,13 @@ def use_engine(scene: Any, engine: str, denoise: bool) -> None:
 
 
 def use_device(scene: Any, settings: CaptureSettings) -> list[str]:
-    """Returns the names of the GPUs that Cycles will render on."""
+    """Choose the device that Cycles renders on. Return the names of its GPUs, or an empty list for the CPU."""
     scene.cycles.device = "CPU"
     if settings.device == "cpu" or settings.engine != "cycles":
         return []
     preferences: Any = bpy.context.preferences.addons["cycles"].preferences
     offered = [kind for kind, *_ in preferences.get_device_types(bpy.context)]
-    for kind in (kind for kind in GPU_KINDS if kind in offered):
+    for kind in (kind for kind in GPU_BACKENDS if kind in offered):
         devices = preferences.get_devices_for_type(kind)
         if names := [device.name for device in devices if device.type == kind]:
             preferences.compute_device_type, scene.cycles.device = kind, "GPU"
@@ -44,12 +44,12 @@ def use_device(scene: Any, settings: CaptureSettings) -> list[str]:
                 device.use = device.type == kind
             return names
     if settings.device == "gpu":
-        raise UserError("Cycles finds no GPU here. Check the graphics driver, or choose the device auto or cpu.")
+        raise UserError("Cycles finds no GPU here.", "Check the graphics driver, or choose the device auto or cpu.")
     return []
 
 
 def set_sampling(scene: Any, samples: int, noise_seed: int) -> None:
-    """With a seed of its own, each view's noise averages out in training."""
+    """Set the samples per pixel. Each image needs its own `noise_seed`, so that noise averages out in training."""
     scene.cycles.samples, scene.cycles.seed = samples, noise_seed
     scene.eevee.taa_render_samples = samples
     scene.display.render_aa = str(min(WORKBENCH_SAMPLES, key=lambda offered: abs(offered - samples)))

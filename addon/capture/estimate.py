@@ -1,26 +1,30 @@
-"""How long a capture will take: a guess from the processor, until a capture in this session has been timed."""
+"""Estimating how long a capture will take.
+
+The estimate comes from the number of CPU cores until a capture has been timed since Blender started.
+"""
 
 import os
 
 from ...backend.config.capture import CaptureSettings
 
 START_SECONDS = 2.0
-CORE_SECONDS_PER_SAMPLE = 1e-6  # Cycles, with a simple subject that fills the frame
-SHORTEST_TIMED = 1.0  # seconds; a shorter capture is mostly its first view's set-up
+CORE_SECONDS_PER_SAMPLE = 1e-6  # for Cycles, with a simple subject that fills the frame
+MIN_MEASURED_SECONDS = 1.0  # a shorter capture mostly measures the set-up of its first render
 
-_timed: dict[tuple[str, str, bool], float] = {}  # seconds for each sample
+_measured_seconds_per_sample: dict[tuple[str, str, bool], float] = {}
 
 
 def estimated_seconds(settings: CaptureSettings, counts: dict[str, int], width: int, height: int) -> float:
     samples = width * height * sum(count * settings.samples_of(split) for split, count in counts.items())
     guess = CORE_SECONDS_PER_SAMPLE / (os.cpu_count() or 1)
-    return START_SECONDS + samples * _timed.get(_renderer(settings), guess)
+    return START_SECONDS + samples * _measured_seconds_per_sample.get(_renderer_key(settings), guess)
 
 
 def note_speed(settings: CaptureSettings, samples: int, seconds: float) -> None:
-    if samples and seconds >= SHORTEST_TIMED:
-        _timed[_renderer(settings)] = seconds / samples
+    """Remember a finished capture's speed, for later estimates with the same engine, device and denoising."""
+    if samples and seconds >= MIN_MEASURED_SECONDS:
+        _measured_seconds_per_sample[_renderer_key(settings)] = seconds / samples
 
 
-def _renderer(settings: CaptureSettings) -> tuple[str, str, bool]:
+def _renderer_key(settings: CaptureSettings) -> tuple[str, str, bool]:
     return settings.engine, settings.device, settings.denoise

@@ -1,4 +1,4 @@
-"""The folder that a capture fills, perhaps with other shards at work in it."""
+"""Locking and claiming a capture's output folder, which several shards may write to at once."""
 
 import time
 from collections import defaultdict
@@ -15,60 +15,63 @@ from .record import RECORD, Record, capture_dir
 WAIT_SECONDS = 0.1
 
 
-def earlier_record(out: Path) -> Record | None:
-    """Refuses a folder that holds anything but a capture."""
+def existing_record(out: Path) -> Record | None:
+    """Return the record of the capture in `out`, or None if there is none. Refuse a folder of other files."""
     with writing_to(out):
         return Record.read(out) if capture_dir(out).holds_output() else None
 
 
 @contextmanager
-def working_in(out: Path, shard: Shard) -> Iterator[None]:
-    """A whole capture is shard 1 of 1."""
-    with locked(out, _part(shard)):
+def shard_lock(out: Path, shard: Shard) -> Iterator[None]:
+    """Lock this shard's views, or fail if another process holds the lock. An unsharded capture is shard 1 of 1."""
+    with locked(out, _lock_name(shard)):
         yield
 
 
 @contextmanager
-def in_turn(out: Path) -> Iterator[None]:
-    """For the work that is no one shard's: the record and the camera files. Waits for the others."""
+def shared_files_lock(out: Path) -> Iterator[None]:
+    """Wait for the lock on the files that all shards share: the record and the camera files."""
     with ExitStack() as stack:
         while True:
             try:
                 stack.enter_context(locked(out, "record"))
                 break
             except UserError as error:
-                if error.__cause__ is not None:  # the lock is not taken, but cannot be written
+                if error.__cause__ is not None:  # the lock file cannot be written, so waiting would not help
                     raise
                 time.sleep(WAIT_SECONDS)
         yield
 
 
-def claim(out: Path, record: Record, shard: Shard, overwrite: bool) -> None:
-    """Begin `record`'s capture, or join the same one begun earlier. Any other is replaced only if asked."""
-    with in_turn(out):
-        earlier = earlier_record(out)
-        difference = record.difference_from(earlier) if earlier else ""
+def claim_folder(out: Path, record: Record, shard: Shard, overwrite: bool) -> None:
+    """Start the capture that `record` describes, or join it if the folder already holds the same capture.
+
+    A different capture is replaced only if `overwrite` is set.
+    """
+    with shared_files_lock(out):
+        existing = existing_record(out)
+        difference = record.difference_from(existing) if existing else ""
         if difference and not overwrite:
             raise UserError(f"{out} already holds a capture {difference}.", *OVERWRITE_HINTS)
-        # Every shard of a farm gets the same options, and must not erase what the others have begun.
-        replacing = earlier is not None and overwrite and (bool(difference) or shard.count == 1)
-        _refuse_rivals(out, shard, alone=replacing)
+        # All shards on a render farm get the same options, so `overwrite` must not erase the other shards' images.
+        replacing = existing is not None and overwrite and (bool(difference) or shard.count == 1)
+        _require_no_conflicting_shards(out, shard, exclusive=replacing)
         capture_dir(out).require_inside(record.paths(out))
-        owned = earlier.files if earlier else []
+        owned = existing.files if existing else []
         added = sorted(set(record.files) - set(owned))
-        capture_dir(out).require_free(sorted(record.paths(out)), earlier.paths(out) if earlier else ())
+        capture_dir(out).require_free(sorted(record.paths(out)), existing.paths(out) if existing else ())
         if replacing:
-            _remove(out, owned)
-        elif earlier:
-            if earlier.complete and not added and all((out / name).exists() for name in owned):
+            _remove_files(out, owned)
+        elif existing:
+            if existing.complete and not added and all((out / name).exists() for name in owned):
                 return
             record.files = [*owned, *added]
         record.write(out)
-        clear_drafts([out / RECORD])
+        remove_temp_files_of([out / RECORD])
 
 
-def clear_drafts(paths: Iterable[Path]) -> None:
-    """Remove what a killed process left half written of these files."""
+def remove_temp_files_of(paths: Iterable[Path]) -> None:
+    """Remove the temp files that a killed process left while it wrote any of `paths`."""
     names = defaultdict(set)
     for path in paths:
         names[path.parent].add(path.name)
@@ -76,26 +79,32 @@ def clear_drafts(paths: Iterable[Path]) -> None:
         remove_temp_files(folder, names[folder])
 
 
-def _part(shard: Shard) -> str:
+def _lock_name(shard: Shard) -> str:
     return f"shard-{shard.number}-of-{shard.count}"
 
 
-def _refuse_rivals(out: Path, shard: Shard, alone: bool) -> None:
-    """Shards of another count would render the same views. Taking a lock also clears it away if its holder died."""
+def _require_no_conflicting_shards(out: Path, shard: Shard, exclusive: bool) -> None:
+    """Fail if a shard of a different shard count is running, because it would render the same views.
+
+    With `exclusive`, fail if any other shard is running. Testing a lock also removes it if its process has died.
+    """
     for path in out.glob(".nerfsmith-shard-*.lock"):
-        part = path.stem.removeprefix(".nerfsmith-")
-        if part != _part(shard) and (alone or not part.endswith(f"-of-{shard.count}")):
-            with locked(out, part):
+        name = path.stem.removeprefix(".nerfsmith-")
+        if name != _lock_name(shard) and (exclusive or not name.endswith(f"-of-{shard.count}")):
+            with locked(out, name):
                 pass
 
 
-def _remove(out: Path, names: list[str]) -> None:
-    """Camera files go first: without them, a half-removed capture is not taken for a dataset."""
+def _remove_files(out: Path, names: list[str]) -> None:
+    """Remove a capture's files, and any subfolders that this leaves empty.
+
+    Camera files go first, so that a half-removed capture is never mistaken for a dataset.
+    """
     paths = sorted((out / name for name in names), key=lambda path: path.suffix == ".png")
-    clear_drafts(paths)
+    remove_temp_files_of(paths)
     for path in paths:
         with writing_to(path):
             path.unlink(missing_ok=True)
     for folder in sorted({parent for name in names for parent in Path(name).parents[:-1]}, reverse=True):
-        with suppress(OSError):  # it holds something of the user's
+        with suppress(OSError):  # the folder still holds the user's own files
             (out / folder).rmdir()

@@ -1,4 +1,4 @@
-"""A capture from start to end. Whatever is already on disk is not rendered again."""
+"""The capture job, from loading the scene to writing the camera files. Images already on disk are kept."""
 
 import time
 from dataclasses import replace
@@ -14,17 +14,17 @@ from ...datasets.dataset import SPLITS
 from ...datasets.errors import UserError
 from .border import set_border
 from .engines import set_sampling
-from .folder import claim, clear_drafts, earlier_record, in_turn, working_in
+from .folder import claim_folder, existing_record, remove_temp_files_of, shard_lock, shared_files_lock
 from .loading import require_scene_file
-from .outputs import Outputs, Shot
-from .passes import prepare_passes, render_surfaces, write_pass
-from .png import is_whole_png
-from .points import gather_points
+from .outputs import Outputs, PlannedView
+from .passes import prepare_passes, render_gbuffer, write_pass
+from .png import is_complete_png
+from .points import sample_point_cloud
+from .preparation import PreparedScene, prepare_scene
 from .record import RECORD, Record, recorded_settings
-from .rendering import aim, colour_management, render_image
+from .rendering import colour_management, render_image, set_render_camera
 from .snapshot import Snapshot
 from .sources import fingerprint
-from .staging import Stage, set_stage
 
 STAGE = "Capturing"
 
@@ -32,94 +32,107 @@ STAGE = "Capturing"
 def capture_file(
     path: Path, out: Path, settings: CaptureSettings, overwrite: bool, shard: Shard, snapshot: Snapshot | None = None
 ) -> Job[dict[str, Any]]:
-    """Returns the capture's `views`, whether it is `complete`, and the `samples` rendered in how many `seconds`."""
+    """Capture a scene file, or one shard of its views, into `out`.
+
+    The result has the number of `views`, whether the capture is `complete`, the number of pixel `samples` that this
+    call rendered, and the `seconds` that they took.
+    """
     require_scene_file(path)
-    earlier_record(out)  # a wrong folder is refused before a large scene is loaded
-    with working_in(out, shard):
+    existing_record(out)  # refuse a wrong folder before spending time on loading the scene
+    with shard_lock(out, shard):
         yield Progress(STAGE, 0.0)
-        stage = yield from set_stage(path, settings, snapshot)
-        outputs = Outputs(out, stage.cameras, stage.dataset_to_scene, settings)
+        prepared = yield from prepare_scene(path, settings, snapshot)
+        outputs = Outputs(out, prepared.cameras, prepared.dataset_to_scene, settings)
         record = Record(
             settings=recorded_settings(settings),
             files=outputs.planned_files(),
             scene=path.name,
             fingerprint=fingerprint(path),
             blender="{}.{}.{}".format(*bpy.app.version),
-            frame=stage.scene.frame_current,
-            colour=colour_management(stage.scene),
+            frame=prepared.scene.frame_current,
+            colour=colour_management(prepared.scene),
         )
-        claim(out, record, shard, overwrite)
-        shots = outputs.shots[shard.share]
-        clear_drafts(path for shot in shots for path in shot.files)
-        speed = yield from _render_images(stage, outputs, shots, settings)
-        prepare_passes(stage.scene, stage.survey)
-        yield from _render_passes(stage, shots)
-        complete = yield from _finish(stage, outputs, settings)
-    return {"views": len(outputs.shots), "complete": complete, **speed}
+        claim_folder(out, record, shard, overwrite)
+        views = outputs.views[shard.share]
+        remove_temp_files_of(path for view in views for path in view.files)
+        speed = yield from _render_images(prepared, outputs, views, settings)
+        prepare_passes(prepared.scene, prepared.contents)
+        yield from _render_passes(prepared, views)
+        complete = yield from _finish(prepared, outputs, settings)
+    return {"views": len(outputs.views), "complete": complete, **speed}
 
 
 def capture_snapshot(out: Path, run_scripts: bool) -> Job[dict[str, Any]]:
-    """Whether scripts run is never the stored snapshot's to say."""
+    """Capture the snapshot that the panel saved in `out`, then delete the snapshot.
+
+    The caller decides whether scripts run. A stored file must not be able to switch them on.
+    """
     snapshot = Snapshot(out)
     settings = replace(snapshot.settings, run_scripts=run_scripts)
     try:
         result = yield from capture_file(snapshot.blend, out, settings, False, Shard(), snapshot)
     except UserError:
-        if not (out / RECORD).exists():  # refused before it began, so there is nothing to resume
+        if not (out / RECORD).exists():  # the capture never started, so there is nothing to resume
             snapshot.discard()
         raise
     snapshot.discard()
     return result
 
 
-def _render_images(stage: Stage, outputs: Outputs, shots: list[Shot], settings: CaptureSettings) -> Job[dict[str, Any]]:
-    waiting = [shot for shot in shots if not is_whole_png(shot.image)]
-    if len(waiting) < len(shots):
-        yield Notice(f"{len(shots) - len(waiting)} of {len(shots)} views were rendered earlier, and are kept.")
-    total, left = (sum(_samples(shot, settings) for shot in some) for some in (shots, waiting))
-    started, rendered = time.monotonic(), 0
-    for shot, following in zip(waiting, [*waiting[1:], None], strict=False):
-        aim(stage.scene, shot.camera, stage.dataset_to_scene)
-        if stage.cells is not None:
-            set_border(stage.scene, shot.camera, stage.cells)
-        noise = np.random.default_rng([settings.seed, SPLITS.index(shot.split), shot.number, 1])
-        set_sampling(stage.scene, settings.samples_of(shot.split), int(noise.integers(2**31)))
-        render_image(stage.scene, shot.image)
-        if following and shot.split == "train" != following.split:
-            with in_turn(outputs.folder):
-                outputs.offer_training_views()
-        rendered += _samples(shot, settings)
-        seconds_left = (time.monotonic() - started) / rendered * (left - rendered)
-        yield Progress(STAGE, 1 - (left - rendered) / total, seconds_left)
-    return {"samples": rendered, "seconds": time.monotonic() - started}
+def _render_images(
+    prepared: PreparedScene, outputs: Outputs, views: list[PlannedView], settings: CaptureSettings
+) -> Job[dict[str, Any]]:
+    pending = [view for view in views if not is_complete_png(view.image)]
+    if len(pending) < len(views):
+        yield Notice(f"{len(views) - len(pending)} of {len(views)} views were rendered earlier, and are kept.")
+    total_samples = sum(_sample_count(view, settings) for view in views)
+    pending_samples = sum(_sample_count(view, settings) for view in pending)
+    started, rendered_samples = time.monotonic(), 0
+    for view, next_view in zip(pending, [*pending[1:], None], strict=False):
+        set_render_camera(prepared.scene, view.camera, prepared.dataset_to_scene)
+        if prepared.cells is not None:
+            set_border(prepared.scene, view.camera, prepared.cells)
+        rng = np.random.default_rng([settings.seed, SPLITS.index(view.split), view.number, 1])
+        set_sampling(prepared.scene, settings.samples_of(view.split), int(rng.integers(2**31)))
+        render_image(prepared.scene, view.image)
+        if next_view and view.split == "train" != next_view.split:
+            with shared_files_lock(outputs.folder):
+                outputs.write_training_transforms()
+        rendered_samples += _sample_count(view, settings)
+        seconds_left = (time.monotonic() - started) / rendered_samples * (pending_samples - rendered_samples)
+        yield Progress(STAGE, 1 - (pending_samples - rendered_samples) / total_samples, seconds_left)
+    return {"samples": rendered_samples, "seconds": time.monotonic() - started}
 
 
-def _samples(shot: Shot, settings: CaptureSettings) -> int:
-    return settings.samples_of(shot.split) * shot.camera.width * shot.camera.height
+def _sample_count(view: PlannedView, settings: CaptureSettings) -> int:
+    return settings.samples_of(view.split) * view.camera.width * view.camera.height
 
 
-def _render_passes(stage: Stage, shots: list[Shot]) -> Job[None]:
-    waiting = [shot for shot in shots if not all(map(is_whole_png, shot.passes.values()))]
-    counter = ProgressCounter("Rendering passes", len(waiting))
-    for shot in waiting:
-        surfaces = render_surfaces(stage.scene, shot.camera, stage.dataset_to_scene)
-        for name, path in shot.passes.items():
-            write_pass(path, name, surfaces)
+def _render_passes(prepared: PreparedScene, views: list[PlannedView]) -> Job[None]:
+    pending = [view for view in views if not all(map(is_complete_png, view.passes.values()))]
+    counter = ProgressCounter("Rendering passes", len(pending))
+    for view in pending:
+        gbuffer = render_gbuffer(prepared.scene, view.camera, prepared.dataset_to_scene)
+        for name, path in view.passes.items():
+            write_pass(path, name, gbuffer)
         yield counter.advance()
 
 
-def _finish(stage: Stage, outputs: Outputs, settings: CaptureSettings) -> Job[bool]:
-    """The camera files come last, from whichever shard finds every view there: half a capture is never trained on."""
-    with in_turn(outputs.folder):
+def _finish(prepared: PreparedScene, outputs: Outputs, settings: CaptureSettings) -> Job[bool]:
+    """Write the camera files if every view is on disk, and return whether the capture is complete.
+
+    They are written last, by whichever shard finishes last, so that an incomplete split is never trained on.
+    """
+    with shared_files_lock(outputs.folder):
         record = Record.read(outputs.folder)
-        if absent := sum(not all(map(is_whole_png, shot.files)) for shot in outputs.shots):
-            yield Notice(f"This shard is done. The others have {absent} of the {len(outputs.shots)} views to render.")
+        if missing := sum(not all(map(is_complete_png, view.files)) for view in outputs.views):
+            yield Notice(f"This shard is done. The others have {missing} of the {len(outputs.views)} views to render.")
             return False
         if not record.complete:
-            clear_drafts(outputs.folder / name for name in record.files)
+            remove_temp_files_of(outputs.folder / name for name in record.files)
             points = None
             if outputs.needs_points:
-                points = yield from gather_points(stage.scene, outputs.dataset(), settings.seed)
+                points = yield from sample_point_cloud(prepared.scene, outputs.dataset(), settings.seed)
             outputs.write(points)
             replace(record, complete=True).write(outputs.folder)
     return True

@@ -1,35 +1,39 @@
-"""Light for a scene that has none. Suns and an even sky suit a subject of any size and place."""
+"""Default lighting for an unlit scene. Sun lights and a uniform sky work for a subject of any size and position."""
 
 import math
 
 import bpy
 
-from .shading import OUTPUTS, used_nodes
-from .survey import Survey
+from .shading import OUTPUT_NODE_TYPES, used_nodes
+from .survey import SceneContents
 
-DIM_WORLD = 0.1  # the startup file's grey is 0.05
-SKY = 0.5
-# Strength, degrees from the zenith, degrees about it.
+MIN_WORLD_BRIGHTNESS = 0.1  # a dimmer world, such as the startup file's grey of 0.05, counts as unlit
+SKY_BRIGHTNESS = 0.5
+# Each sun has a strength, and a zenith angle and an azimuth in degrees.
 SUNS = {"Key": (2.0, 40, 35), "Rim": (0.8, 62, 205)}
-SUN_ANGLE = math.radians(70)  # a small sun is so bright that glass and gloss speckle with it at few samples
+SUN_ANGLE = math.radians(70)  # a small sun causes fireflies on glass and glossy surfaces at low sample counts
 
 
-def is_lit(scene: bpy.types.Scene, survey: Survey, imported: bool) -> bool:
-    """A model's glowing parts are decoration. A .blend's may be how its author lit it."""
-    glows = any(node.type == "EMISSION" for material in survey.materials for node in used_nodes(material))
-    return bool(survey.lamps) or (glows and not imported) or _gives_light(scene.world)
+def is_lit(scene: bpy.types.Scene, contents: SceneContents, imported: bool) -> bool:
+    """Return whether the scene has lighting of its own.
+
+    Emissive materials count in a .blend, whose author may have lit it with them. In an `imported` model they are
+    treated as decoration.
+    """
+    has_emission = any(node.type == "EMISSION" for material in contents.materials for node in used_nodes(material))
+    return bool(contents.lights) or (has_emission and not imported) or _gives_light(scene.world)
 
 
 def add_studio_lights(scene: bpy.types.Scene) -> None:
     scene.world = bpy.data.worlds.new("Studio")
     scene.world.use_nodes = True
     background = next(node for node in scene.world.node_tree.nodes if node.type == "BACKGROUND")
-    background.inputs["Color"].default_value = (SKY, SKY, SKY, 1)
-    for name, (strength, tilt, turn) in SUNS.items():
+    background.inputs["Color"].default_value = (SKY_BRIGHTNESS, SKY_BRIGHTNESS, SKY_BRIGHTNESS, 1)
+    for name, (strength, zenith_angle, azimuth) in SUNS.items():
         light = bpy.data.lights.new(name, "SUN")
         light.energy, light.angle = strength, SUN_ANGLE
         sun = bpy.data.objects.new(name, light)
-        sun.rotation_euler = (math.radians(tilt), 0, math.radians(turn))
+        sun.rotation_euler = (math.radians(zenith_angle), 0, math.radians(azimuth))
         scene.collection.objects.link(sun)
 
 
@@ -38,9 +42,9 @@ def _gives_light(world: bpy.types.World | None) -> bool:
         return False
     nodes = list(used_nodes(world))
     if not nodes:
-        return world.color.v > DIM_WORLD
-    shaders = [node for node in nodes if node.type not in OUTPUTS]
+        return world.color.v > MIN_WORLD_BRIGHTNESS
+    shaders = [node for node in nodes if node.type not in OUTPUT_NODE_TYPES]
     if [node.type for node in shaders] != ["BACKGROUND"]:
-        return bool(shaders)  # someone built this sky, so it is theirs to judge
+        return bool(shaders)  # a custom world shader is assumed to give the light that its author wants
     colour, strength = (shaders[0].inputs[name].default_value for name in ("Color", "Strength"))
-    return max(colour[:3]) * strength > DIM_WORLD
+    return max(colour[:3]) * strength > MIN_WORLD_BRIGHTNESS

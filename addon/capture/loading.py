@@ -1,4 +1,4 @@
-"""Opening the file to capture, and bringing it to its frame."""
+"""Opening or importing the file to capture, and setting its frame."""
 
 from pathlib import Path
 from typing import Any, cast
@@ -13,7 +13,7 @@ IMPORTERS = {
     ".obj": bpy.ops.wm.obj_import,
     ".fbx": bpy.ops.import_scene.fbx,
 }
-GLASS_BOUNCES = 32  # Blender's 12 leave black patches in a hollow glass
+GLASS_BOUNCES = 32  # Blender's default of 12 leaves black patches in hollow glass objects
 
 
 def is_model(path: Path) -> bool:
@@ -22,9 +22,9 @@ def is_model(path: Path) -> bool:
 
 def require_scene_file(path: Path) -> None:
     if not path.is_file():
-        raise UserError(f"{path} is not a file. Check the path.")
+        raise UserError(f"{path} is not a file.", "Check the path.")
     if path.suffix.lower() != ".blend" and not is_model(path):
-        raise UserError(f"{path} cannot be captured. Choose one of these kinds: .blend, {', '.join(IMPORTERS)}.")
+        raise UserError(f"{path} cannot be captured.", f"Choose one of these kinds: .blend, {', '.join(IMPORTERS)}.")
 
 
 def load_scene(path: Path, run_scripts: bool = False) -> bpy.types.Scene:
@@ -39,35 +39,43 @@ def load_scene(path: Path, run_scripts: bool = False) -> bpy.types.Scene:
             bpy.ops.wm.open_mainfile(filepath=str(path), use_scripts=run_scripts)
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[0].removeprefix("Error: ").rstrip(".")
-        raise UserError(f"Blender cannot read {path}: {cause}. Save or export it again.") from error
+        raise UserError(f"Blender cannot read {path}: {cause}.", "Save or export it again.") from error
     return cast(bpy.types.Scene, bpy.context.scene)
 
 
 def start_empty_scene() -> bpy.types.Scene:
     bpy.ops.wm.read_factory_settings(use_empty=True)
     scene = cast(bpy.types.Scene, bpy.context.scene)
-    scene.view_settings.view_transform = "Standard"  # keeps textures' colours, which AgX would mute
+    scene.view_settings.view_transform = "Standard"  # AgX would desaturate the textures' colours
     return scene
 
 
 def go_to_frame(scene: bpy.types.Scene, frame: int | None) -> None:
-    """A simulation that is not baked is played up to the frame, as a file does not keep all of its state."""
+    """Go to `frame`, or stay at the current frame if it is None.
+
+    Unbaked simulations are played from the first frame, because a .blend does not store all of their state.
+    """
     target = scene.frame_current if frame is None else frame
-    bodies = scene.rigidbody_world
+    rigid_bodies = scene.rigidbody_world
     modifiers = (modifier for item in scene.objects for modifier in item.modifiers)
-    if (bodies and not bodies.point_cache.is_baked) or any(_unbaked(each, frame is not None) for each in modifiers):
+    unbaked_bodies = rigid_bodies and not rigid_bodies.point_cache.is_baked
+    if unbaked_bodies or any(_needs_playback(each, frame is not None) for each in modifiers):
         for earlier in range(scene.frame_start, target):
             scene.frame_set(earlier)
     if scene.frame_current != target:
         scene.frame_set(target)
-    if bodies and not bodies.point_cache.is_baked:  # or else staging's edits would send them back to their start
-        with bpy.context.temp_override(point_cache=bodies.point_cache):
+    if unbaked_bodies:  # later edits to the scene would reset an unbaked cache
+        with bpy.context.temp_override(point_cache=rigid_bodies.point_cache):
             bpy.ops.ptcache.bake_from_cache()
 
 
-def _unbaked(modifier: Any, moved: bool) -> bool:
-    """Point caches are saved up to the current frame. Geometry nodes do not say whether they are baked."""
+def _needs_playback(modifier: Any, frame_given: bool) -> bool:
+    """Return whether the modifier holds a simulation that must be played from the first frame.
+
+    An unbaked point cache is saved up to the current frame, so it needs playback only if a frame is given. Simulation
+    zones always need it, because geometry nodes do not report whether they are baked.
+    """
     if modifier.type == "NODES":
         return any(bake.node and bake.node.type == "SIMULATION_OUTPUT" for bake in modifier.bakes)
     cache = getattr(getattr(modifier, "particle_system", modifier), "point_cache", None)
-    return moved and cache is not None and not cache.is_baked
+    return frame_given and cache is not None and not cache.is_baked

@@ -1,4 +1,7 @@
-"""Depth, normals and masks. One Cycles ray through each pixel's centre gives all three, whatever drew the images."""
+"""Depth, normal and mask passes.
+
+All three come from one Cycles ray through each pixel's centre, whichever engine rendered the images.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,24 +14,24 @@ from ...datasets.cameras import Array, Camera, scale_of
 from .engines import set_sampling, use_engine
 from .exr import read_exr
 from .png import write_png
-from .rendering import FARTHEST, aim, render_file
-from .survey import Survey
+from .rendering import CLIP_END, render_to_temp_file, set_render_camera
+from .survey import SceneContents
 
-DEPTH_STEPS = 1000  # for each unit of the dataset: nerfstudio's millimetres
-SUBJECT_INDEX = 1
+DEPTH_SCALE = 1000  # stored integers per dataset unit, to match nerfstudio's millimetres
+SUBJECT_INDEX = 1  # the subject's value in the Object Index pass
 
 
 @dataclass(frozen=True)
-class Surfaces:
-    """What each pixel's centre sees, in the dataset's frame."""
+class GBuffer:
+    """The surface at each pixel's centre, in dataset coordinates."""
 
-    depth: np.ndarray  # [h, w], camera z; 0 for nothing
-    normals: np.ndarray  # [h, w, 3], shading normals on the camera's side
-    subject: np.ndarray  # [h, w], bool
+    depth: np.ndarray  # [h, w], z-depth, or 0 where the ray hits nothing
+    normals: np.ndarray  # [h, w, 3], shading normals that face the camera
+    subject: np.ndarray  # [h, w], True where the ray hits the subject
 
 
-def prepare_passes(scene: Any, survey: Survey) -> None:
-    """No image can be rendered after this."""
+def prepare_passes(scene: Any, contents: SceneContents) -> None:
+    """Set the scene up to render passes. This overwrites the settings for colour images, so render those first."""
     use_engine(scene, "cycles", denoise=False)
     set_sampling(scene, samples=1, noise_seed=0)
     scene.cycles.filter_width = 0.01
@@ -37,7 +40,7 @@ def prepare_passes(scene: Any, survey: Survey) -> None:
     layer.name = "Capture"
     layer.use_pass_z = layer.use_pass_normal = layer.use_pass_object_index = True
     layer.pass_alpha_threshold = 0.5
-    subject = survey.instanced | set(survey.points)
+    subject = contents.instanced | set(contents.points)
     for item in bpy.data.objects:
         item.pass_index = SUBJECT_INDEX if item in subject else 0
 
@@ -47,24 +50,24 @@ def prepare_passes(scene: Any, survey: Survey) -> None:
     image.file_format, image.color_depth, image.exr_codec = "OPEN_EXR_MULTILAYER", "32", "NONE"
 
 
-def render_surfaces(scene: bpy.types.Scene, camera: Camera, dataset_to_scene: Array) -> Surfaces:
-    aim(scene, camera, dataset_to_scene)
-    channels = read_exr(render_file(scene, ".exr"))
+def render_gbuffer(scene: bpy.types.Scene, camera: Camera, dataset_to_scene: Array) -> GBuffer:
+    set_render_camera(scene, camera, dataset_to_scene)
+    channels = read_exr(render_to_temp_file(scene, ".exr"))
     depth = channels["Capture.Depth.Z"] / scale_of(dataset_to_scene)
-    seen = (depth > 0) & (depth < FARTHEST)
+    hit = (depth > 0) & (depth < CLIP_END)
     normals = np.stack([channels[f"Capture.Normal.{axis}"] for axis in "XYZ"], -1)
     normals /= np.linalg.norm(normals, axis=-1, keepdims=True).clip(1e-9)
     index = channels["Capture.Object Index.X" if bpy.app.version >= (5, 0, 0) else "Capture.IndexOB.X"]
-    return Surfaces(np.where(seen, depth, 0), normals, seen & (index == SUBJECT_INDEX))
+    return GBuffer(np.where(hit, depth, 0), normals, hit & (index == SUBJECT_INDEX))
 
 
-def write_pass(path: Path, name: str, surfaces: Surfaces) -> None:
+def write_pass(path: Path, name: str, gbuffer: GBuffer) -> None:
     if name == "depth":
-        steps = np.rint(surfaces.depth * DEPTH_STEPS)
+        steps = np.rint(gbuffer.depth * DEPTH_SCALE)
         write_png(path, np.where(steps < 2**16, steps, 0).astype(np.uint16))
     elif name == "normals":
-        colours = np.rint((surfaces.normals + 1) / 2 * 255)
-        rgba = np.dstack([colours, np.full_like(surfaces.depth, 255)]) * (surfaces.depth > 0)[..., None]
+        colours = np.rint((gbuffer.normals + 1) / 2 * 255)
+        rgba = np.dstack([colours, np.full_like(gbuffer.depth, 255)]) * (gbuffer.depth > 0)[..., None]
         write_png(path, rgba.astype(np.uint8))
     else:
-        write_png(path, surfaces.subject.astype(np.uint8) * 255)
+        write_png(path, gbuffer.subject.astype(np.uint8) * 255)

@@ -8,21 +8,24 @@ import numpy as np
 
 from ...backend.runtime.events import Job, ProgressCounter
 from ...datasets.dataset import Dataset, PointCloud
-from .passes import render_surfaces
+from .passes import render_gbuffer
 
-MOST_POINTS, MOST_VIEWS = 100_000, 32
+MAX_POINTS, MAX_SOURCE_VIEWS = 100_000, 32
 
 
-def gather_points(scene: bpy.types.Scene, dataset: Dataset, seed: int) -> Job[PointCloud]:
-    """Positions come from depth, and colours from the images. The scene is prepared for passes."""
-    views = dataset.splits["train"][:: -(-len(dataset.splits["train"]) // MOST_VIEWS)]
-    random, counter = np.random.default_rng(seed), ProgressCounter("Gathering points", len(views))
+def sample_point_cloud(scene: bpy.types.Scene, dataset: Dataset, seed: int) -> Job[PointCloud]:
+    """Unproject random pixels of the training views by their depth, and colour the points from the images.
+
+    `prepare_passes` must have been called.
+    """
+    views = dataset.splits["train"][:: -(-len(dataset.splits["train"]) // MAX_SOURCE_VIEWS)]
+    rng, counter = np.random.default_rng(seed), ProgressCounter("Gathering points", len(views))
     positions, colours = [], []
     for view in views:
-        depth = render_surfaces(scene, view.camera, dataset.dataset_to_scene).depth
+        depth = render_gbuffer(scene, view.camera, dataset.dataset_to_scene).depth
         rgba = _read_image(view.image)
         solid = np.argwhere((depth > 0) & (rgba[..., 3] > 127))
-        rows, columns = random.permutation(solid)[: MOST_POINTS // len(views)].T
+        rows, columns = rng.permutation(solid)[: MAX_POINTS // len(views)].T
         positions.append(view.camera.unproject(np.column_stack([columns, rows]) + 0.5, depth[rows, columns]))
         colours.append(rgba[rows, columns, :3])
         yield counter.advance()

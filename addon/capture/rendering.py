@@ -1,4 +1,4 @@
-"""Rendering exactly what a camera describes, whatever the scene's own output settings were."""
+"""Rendering the image of a `Camera` exactly, whatever the scene's own output settings are."""
 
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,17 @@ from ...datasets.errors import UserError
 from ...datasets.files import replacing
 from ..cameras import match_lens, move_to
 from .engines import use_engine
-from .png import is_whole_png, without_text
+from .png import is_complete_png, strip_text_chunks
 
-NEAREST, FARTHEST = 0.01, 1000.0  # in the dataset's units, where the subject is under 3 wide
+CLIP_START, CLIP_END = 0.01, 1000.0  # in dataset units, in which the subject is under 3 wide
 
 
 def prepare_render(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
-    """Materials, lights, light paths and the view transform stay the scene's own."""
-    scene.animation_data_clear()  # a keyframe would put any setting below back
+    """Override the scene's camera and output settings.
+
+    Its materials, lights, light paths and view transform are left as they are.
+    """
+    scene.animation_data_clear()  # keyframes would override the settings below
     scene.timeline_markers.clear()  # a marker bound to a camera overrides scene.camera
     for layer in scene.view_layers:
         layer.use = layer == bpy.context.view_layer
@@ -29,7 +32,7 @@ def prepare_render(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
     scene.collection.objects.link(scene.camera)
 
     render = scene.render
-    render.resolution_x = render.resolution_y = 4  # until a camera says otherwise
+    render.resolution_x = render.resolution_y = 4  # `set_render_camera` sets the real size
     render.resolution_percentage = 100
     render.use_border = render.use_crop_to_border = False
     render.use_motion_blur = render.use_multiview = render.use_stamp = False
@@ -53,22 +56,22 @@ def colour_management(scene: bpy.types.Scene) -> dict[str, Any]:
     return {"display": scene.display_settings.display_device, **view, "curves": scene.view_settings.use_curve_mapping}
 
 
-def aim(scene: Any, camera: Camera, dataset_to_scene: Array) -> None:
-    """Make the next render `camera`'s picture."""
+def set_render_camera(scene: Any, camera: Camera, dataset_to_scene: Array) -> None:
+    """Give the next render the pose, intrinsics and resolution of `camera`, which is in dataset coordinates."""
     render, scale, in_scene = scene.render, scale_of(dataset_to_scene), camera.transformed(dataset_to_scene)
     render.resolution_x, render.resolution_y = camera.width, camera.height
     aspect = camera.focal_y / camera.focal_x
     render.pixel_aspect_x, render.pixel_aspect_y = max(aspect, 1), max(1 / aspect, 1)
     match_lens(scene.camera.data, in_scene)
     move_to(scene.camera, in_scene)
-    scene.camera.data.clip_start, scene.camera.data.clip_end = NEAREST * scale, FARTHEST * scale
+    scene.camera.data.clip_start, scene.camera.data.clip_end = CLIP_START * scale, CLIP_END * scale
 
 
-def render_file(scene: bpy.types.Scene, suffix: str) -> Path:
-    """Render to a temporary file, which the next render replaces."""
+def render_to_temp_file(scene: bpy.types.Scene, suffix: str) -> Path:
+    """Render and return the path of the file, which the next render overwrites."""
     path = Path(bpy.app.tempdir, "render" + suffix)
-    # With persistent data, Cycles sees its own settings only once a built-in property is set too. update_tag() would
-    # also do, but it has the geometry rebuilt.
+    # With persistent data, Cycles notices changes to `scene.cycles` only after a built-in property is also set.
+    # update_tag() would work too, but it makes Cycles rebuild the geometry.
     scene.render.dither_intensity = 0
     try:
         bpy.ops.render.render()
@@ -79,9 +82,9 @@ def render_file(scene: bpy.types.Scene, suffix: str) -> Path:
 
 
 def render_image(scene: bpy.types.Scene, path: Path) -> None:
-    """Blender does not report every failure to write, so Python writes the file that is kept."""
-    rendered = render_file(scene, ".png")
-    if not is_whole_png(rendered):
-        raise UserError(f"Blender could not write all of {rendered}. Free some space on that disk.")
-    with replacing(path) as draft:
-        draft.write_bytes(without_text(rendered.read_bytes()))
+    """Render a PNG to `path`. Python writes the final file, because Blender does not report every failed write."""
+    rendered = render_to_temp_file(scene, ".png")
+    if not is_complete_png(rendered):
+        raise UserError(f"Blender could not write all of {rendered}.", "Free some space on that disk.")
+    with replacing(path) as temp_path:
+        temp_path.write_bytes(strip_text_chunks(rendered.read_bytes()))

@@ -1,33 +1,33 @@
-"""What the render's shaders are made of."""
+"""Finding the shader nodes that a render uses."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import bpy
 
-from .survey import Survey
+from .survey import SceneContents
 
-OUTPUTS = {"OUTPUT_MATERIAL", "OUTPUT_WORLD", "OUTPUT_LIGHT", "GROUP_OUTPUT"}
+OUTPUT_NODE_TYPES = {"OUTPUT_MATERIAL", "OUTPUT_WORLD", "OUTPUT_LIGHT", "GROUP_OUTPUT"}
 
 
 def used_nodes(owner: Any) -> Iterator[Any]:
-    """The nodes that lead to an output of a material, light or world, those inside groups included."""
-    # From 5.0 on, nodes are always used and the switch is on its way out.
+    """Yield the nodes that feed an output of a material, light or world, including nodes inside groups."""
+    # From Blender 5.0 on, nodes are always used and `use_nodes` is deprecated.
     if owner is not None and owner.node_tree and (bpy.app.version >= (5, 0, 0) or owner.use_nodes):
         yield from _upstream_nodes(owner.node_tree)
 
 
-def rendered_nodes(scene: bpy.types.Scene, survey: Survey) -> Iterator[Any]:
-    for owner in (*survey.materials, *survey.lamps, scene.world):
+def rendered_nodes(scene: bpy.types.Scene, contents: SceneContents) -> Iterator[Any]:
+    for owner in (*contents.materials, *contents.lights, scene.world):
         yield from used_nodes(owner)
 
 
 def _upstream_nodes(tree: Any) -> Iterator[Any]:
     links = [(link.from_node, link.to_node) for link in tree.links if not link.is_muted]
-    seen, newest = set(), {node for node in tree.nodes if node.type in OUTPUTS}
-    while newest:
-        seen |= newest
-        newest = {source for source, target in links if target in newest} - seen
+    seen, frontier = set(), {node for node in tree.nodes if node.type in OUTPUT_NODE_TYPES}
+    while frontier:
+        seen |= frontier
+        frontier = {source for source, target in links if target in frontier} - seen
     for node in seen:
         if not node.mute:
             yield node

@@ -1,5 +1,6 @@
-"""The open scene as it is on screen, handed to the worker. It stays in the dataset's folder until the capture is whole,
-so that a stopped capture goes on with the scene as it was.
+"""A snapshot of the open scene as it is on screen, for the background Blender to render.
+
+It stays in the dataset's folder until the capture is complete, so that a stopped capture resumes with the same scene.
 """
 
 import shutil
@@ -14,12 +15,12 @@ import numpy as np
 from ...backend.config.capture import CaptureSettings
 from ...datasets.errors import UserError
 from ...datasets.files import read_json, write_json, writing_to
-from .animated import animated_values, hold_values
+from .animated import animated_values, restore_animated_values
 from .sources import point_cache_folder
 
 
 class Snapshot:
-    """A saved copy, and what saving leaves out: painting, animated values and the caches beside the file."""
+    """A saved copy of the scene, plus what saving omits: unsaved image edits, animated values and disk caches."""
 
     def __init__(self, out: Path) -> None:
         self.folder = out / ".scene"
@@ -34,21 +35,22 @@ class Snapshot:
         try:
             return CaptureSettings(**read_json(self._state)["settings"])
         except (KeyError, TypeError) as error:
-            raise UserError(f"{self._state} is damaged or from a newer nerfsmith. Capture anew.") from error
+            raise UserError(f"{self._state} is damaged or from a newer nerfsmith.", "Capture anew.") from error
 
     def take(self, settings: CaptureSettings) -> None:
-        """In the user's Blender, where nothing may change."""
+        """Write the snapshot. This runs in the user's Blender, and must change nothing there."""
         painted = [image for image in bpy.data.images if image.is_dirty and image.users and image.source != "VIEWER"]
         for image in painted:
             if image.source not in ("FILE", "GENERATED"):
                 raise UserError(
                     f"The image {image.name!r} has unsaved painting on several tiles or frames, which Blender cannot "
-                    "hand over. Save the image, then capture."
+                    "hand over.",
+                    "Save the image, then capture.",
                 )
         with writing_to(self.folder.parent):
             self.folder.mkdir(parents=True)
             for number, image in enumerate(painted):
-                np.save(self._painting(number), _pixels_of(image))
+                np.save(self._pixels_path(number), _pixels_of(image))
         state = {
             "settings": asdict(settings),
             "original": bpy.data.filepath,
@@ -58,34 +60,36 @@ class Snapshot:
         _save_copy(self.blend)
         write_json(self._state, state)
 
-    def fetch_caches(self) -> None:
-        """In the worker, before the copy is opened."""
+    def copy_point_caches(self) -> None:
+        """Copy the original file's disk caches to where Blender will look. The worker calls this before loading."""
         original, copies = read_json(self._state)["original"], point_cache_folder(self.blend)
         if original and point_cache_folder(Path(original)).is_dir() and not copies.exists():
             with writing_to(copies):
-                draft = shutil.copytree(point_cache_folder(Path(original)), self.folder / "caches", dirs_exist_ok=True)
-                Path(draft).rename(copies)
+                temp_path = shutil.copytree(
+                    point_cache_folder(Path(original)), self.folder / "caches", dirs_exist_ok=True
+                )
+                Path(temp_path).rename(copies)
 
     def restore(self) -> None:
-        """In the worker, once the copy is open and at its frame."""
+        """Apply the image edits and animated values. The worker calls this once the copy is loaded and at its frame."""
         state = read_json(self._state)
         images = {image.name_full: image for image in bpy.data.images}
         for number, name in enumerate(state["painted"]):
-            if name in images:  # one that nothing uses is not saved
-                _paint(images[name], np.load(self._painting(number)))
-        hold_values(state["values"])
+            if name in images:  # Blender does not save unused images
+                _set_pixels(images[name], np.load(self._pixels_path(number)))
+        restore_animated_values(state["values"])
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
-        with suppress(OSError):  # unless the capture has put something there
+        with suppress(OSError):  # the dataset's folder is removed only if it is empty
             self.folder.parent.rmdir()
 
-    def _painting(self, number: int) -> Path:
+    def _pixels_path(self, number: int) -> Path:
         return self.folder / f"painting-{number}.npy"
 
 
 def _save_copy(path: Path) -> None:
-    """Without a thumbnail, which Blender would stop to render."""
+    """Save a copy of the open file. It has no thumbnail, because Blender would block while it rendered one."""
     preferences: Any = bpy.context.preferences
     thumbnail, was_dirty = preferences.filepaths.file_preview_type, preferences.is_dirty
     preferences.filepaths.file_preview_type = "NONE"
@@ -103,11 +107,11 @@ def _pixels_of(image: Any) -> np.ndarray:
     return pixels if image.is_float else (pixels * 255 + 0.5).astype(np.uint8)
 
 
-def _paint(image: Any, pixels: np.ndarray) -> None:
+def _set_pixels(image: Any, pixels: np.ndarray) -> None:
     height, width = pixels.shape[:2]
-    if not all(image.size):  # its file is gone
+    if not all(image.size):  # the image's file is missing
         image.source, image.use_generated_float = "GENERATED", pixels.dtype != np.uint8
     if tuple(image.size) != (width, height):
         image.scale(width, height)
     image.pixels.foreach_set((pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels).ravel())
-    image.pack()  # Cycles would read the file otherwise
+    image.pack()  # otherwise Cycles would read the file on disk

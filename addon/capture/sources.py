@@ -1,4 +1,4 @@
-"""The files that a scene is made of: which are missing, and whether any has changed."""
+"""The files that a scene depends on: finding missing ones, and detecting changes."""
 
 import glob
 import hashlib
@@ -12,32 +12,35 @@ import bpy
 from ...datasets.errors import UserError
 from ...datasets.files import read_json
 from .shading import rendered_nodes
-from .survey import Survey
+from .survey import SceneContents
 
 
-def missing_files(scene: bpy.types.Scene, survey: Survey) -> list[str]:
-    """Linked libraries, and the textures that the render would use. Blender would leave holes or paint pink."""
-    images = {node.image for node in rendered_nodes(scene, survey) if getattr(node, "image", None)}
+def missing_files(scene: bpy.types.Scene, contents: SceneContents) -> list[str]:
+    """Return missing linked libraries and textures that the render needs. Blender would leave holes or show pink."""
+    images = {node.image for node in rendered_nodes(scene, contents) if getattr(node, "image", None)}
     on_disk = [image for image in images if image.source != "GENERATED" and not image.packed_files]
     paths = [bpy.path.abspath(image.filepath, library=image.library) for image in on_disk]
     paths += [bpy.path.abspath(library.filepath) for library in bpy.data.libraries if library.is_missing]
-    return sorted({path for path in paths if not _files_at(path)})
+    return sorted({path for path in paths if not _matching_files(path)})
 
 
 def fingerprint(path: Path) -> str:
-    """Of the loaded scene's file and all that it draws on. By content, as a farm's machines keep them elsewhere."""
-    named = [*bpy.utils.blend_paths(absolute=True), *map(str, _companions(path))]
-    files = {path, *(file for name in named for file in _files_at(name))}
+    """Hash the loaded scene's file and every file that it depends on.
+
+    Only contents are hashed, because paths differ between the machines of a render farm.
+    """
+    named = [*bpy.utils.blend_paths(absolute=True), *map(str, _sidecar_files(path))]
+    files = {path, *(file for name in named for file in _matching_files(name))}
     return hashlib.sha256(b"".join(sorted(set(map(_digest, files))))).hexdigest()
 
 
 def point_cache_folder(blend: Path) -> Path:
-    """Where Blender keeps a file's cloth, particle and soft body caches. Only the file's name leads there."""
+    """Return the folder of a file's cloth, particle and soft body caches. Blender finds it by the file's name."""
     return blend.with_name(f"blendcache_{blend.stem}")
 
 
-def _companions(path: Path) -> Iterator[Path]:
-    """Files that were read while loading, and that Blender keeps no path of."""
+def _sidecar_files(path: Path) -> Iterator[Path]:
+    """Yield the files that Blender reads while loading `path` but does not list in `blend_paths`."""
     match path.suffix.lower():
         case ".blend":
             yield from point_cache_folder(path).glob("*.bphys")
@@ -51,8 +54,8 @@ def _companions(path: Path) -> Iterator[Path]:
             yield path.with_suffix(".mtl")
 
 
-def _files_at(path: str) -> list[Path]:
-    """A tiled image's path stands for several files."""
+def _matching_files(path: str) -> list[Path]:
+    """Return the existing files that `path` stands for. A UDIM image's path matches several."""
     pattern = re.sub("<UDIM>|<UVTILE>", "*", glob.escape(path))
     return [file for file in map(Path, glob.glob(pattern)) if file.is_file()]  # noqa: PTH207
 
@@ -62,4 +65,6 @@ def _digest(path: Path) -> bytes:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").digest()
     except OSError as error:
-        raise UserError(f"Cannot read {path}, which the scene uses: {error.strerror}. Check its rights.") from error
+        raise UserError(
+            f"Cannot read {path}, which the scene uses: {error.strerror}.", "Check its permissions."
+        ) from error

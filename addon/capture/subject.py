@@ -1,4 +1,4 @@
-"""What is captured: finding the subject, and framing it."""
+"""Choosing the objects that make up the subject of a capture."""
 
 import bpy
 import numpy as np
@@ -7,14 +7,14 @@ from ...backend.config.capture import OWN_CAMERAS, CaptureSettings
 from ...datasets.cameras import Array
 from ...datasets.errors import UserError
 from ..results.placing import is_result
-from .survey import Survey
+from .survey import SceneContents
 
-FLOOR_THICKNESS = 0.03  # of its width, at most
-FLOOR_WIDTH = 3.0  # times the size of what stands on it, at least
+MAX_FLOOR_THICKNESS = 0.03  # as a fraction of the floor's width
+MIN_FLOOR_WIDTH = 3.0  # as a multiple of the size of the objects that are not flat
 
 
 def subject_objects(scene: bpy.types.Scene, settings: CaptureSettings) -> set[bpy.types.Object]:
-    """A collection may be named as a subject too, unless an object has its name."""
+    """Return the objects that `settings` choose. A subject's name means an object or, failing that, a collection."""
     collections = {collection.name: collection for collection in scene.collection.children_recursive}
     named = {scene.objects[name] for name in settings.subject if name in scene.objects}
     if settings.selection:
@@ -23,9 +23,9 @@ def subject_objects(scene: bpy.types.Scene, settings: CaptureSettings) -> set[bp
     for name in [*(name for name in settings.subject if name not in scene.objects), *settings.collection]:
         if name not in collections:
             kind = "collection" if name in settings.collection else "object or collection"
-            raise UserError(f"The scene has no {kind} named {name!r}. Check the subject's name.")
+            raise UserError(f"The scene has no {kind} named {name!r}.", "Check the subject's name.")
         chosen |= set(collections[name].all_objects)
-    # These put no surface of their own in the picture.
+    # Shadow catchers and holdouts show no surface of their own, and the add-on's results are never captured.
     return {
         item
         for item in chosen
@@ -33,38 +33,42 @@ def subject_objects(scene: bpy.types.Scene, settings: CaptureSettings) -> set[bp
     }
 
 
-def set_floors_aside(survey: Survey, settings: CaptureSettings) -> list[str]:
-    """Unless it was asked for, a wide flat thing under the rest is no part of the subject. Returns such things' names.
+def set_floors_aside(contents: SceneContents, settings: CaptureSettings) -> list[str]:
+    """Move floors from the subject to the surroundings in `contents`, and return their names.
 
-    Framed with the rest, it would leave them a few pixels, and hide them from below.
+    A floor is a wide, flat object under the rest. Framing it would leave the rest only a few pixels, and it would block
+    the views from below. Nothing is moved if a subject is named or the scene's own cameras are used.
     """
     if settings.names_subject or settings.layout in OWN_CAMERAS:
         return []
-    boxes = {owner: np.array([points.min(0), points.max(0)]) for owner, points in survey.points.items()}
+    boxes = {owner: np.array([points.min(0), points.max(0)]) for owner, points in contents.points.items()}
     widths = {owner: (high - low)[:2].min() for owner, (low, high) in boxes.items()}
-    flat = {owner for owner, box in boxes.items() if np.ptp(box[:, 2]) <= FLOOR_THICKNESS * widths[owner]}
+    flat = {owner for owner, box in boxes.items() if np.ptp(box[:, 2]) <= MAX_FLOOR_THICKNESS * widths[owner]}
     if flat == set(boxes):
         return []
     rest = np.concatenate([box for owner, box in boxes.items() if owner not in flat])
     size, middle = np.ptp(rest, axis=0).max(), (rest.min(0) + rest.max(0)) / 2
-    floors = {owner for owner in flat if widths[owner] >= FLOOR_WIDTH * size and boxes[owner][1, 2] <= middle[2] + 1e-4}
+    floors = {
+        owner for owner in flat if widths[owner] >= MIN_FLOOR_WIDTH * size and boxes[owner][1, 2] <= middle[2] + 1e-4
+    }
     for owner in floors:
-        del survey.points[owner]
-    survey.bystanders |= floors
+        del contents.points[owner]
+    contents.surroundings |= floors
     return sorted(owner.name for owner in floors)
 
 
-def subject_points(survey: Survey) -> Array:
-    points = np.concatenate([np.empty((0, 3)), *survey.points.values()])
+def subject_points(contents: SceneContents) -> Array:
+    """Return all points [n, 3] of the subject in scene coordinates. Refuse an empty subject."""
+    points = np.concatenate([np.empty((0, 3)), *contents.points.values()])
     if len(points) == 0 or not np.ptp(points, axis=0).any():
         raise UserError(
-            "The subject is empty: it has no surface that renders. Choose another, or enable it for renders."
+            "The subject is empty: it has no surface that renders.", "Choose another, or enable it for renders."
         )
     return points
 
 
 def _with_children(scene: bpy.types.Scene, parents: set[bpy.types.Object]) -> set[bpy.types.Object]:
-    """`children_recursive` would search the whole file once for each parent."""
+    """Return `parents` and their descendants. `children_recursive` would search the whole file for each parent."""
 
     def descends(item: bpy.types.Object | None) -> bool:
         while item is not None and item not in parents:

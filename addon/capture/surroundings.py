@@ -1,29 +1,33 @@
-"""Hiding from the camera whatever is not the subject. It still casts light and shadow, and shows in reflections."""
+"""Hiding everything but the subject from the camera.
+
+Hidden objects still cast light and shadow, and show in reflections.
+"""
 
 import bpy
 
 from ...datasets.errors import UserError
-from .survey import Survey
+from .survey import SceneContents
 
 
-def hide_surroundings(scene: bpy.types.Scene, survey: Survey, engine: str) -> None:
-    for bystander in survey.bystanders:
-        bystander.is_holdout = bystander.is_shadow_catcher = False
+def hide_surroundings(scene: bpy.types.Scene, contents: SceneContents, engine: str) -> None:
+    for item in contents.surroundings:
+        item.is_holdout = item.is_shadow_catcher = False
     if engine == "cycles":
-        # Unlike an object's own visibility, this leaves the subject's instances of it in view.
-        collection = bpy.data.collections.new("Bystanders")
+        # An indirect-only collection hides an object but, unlike ray visibility, not the subject's instances of it.
+        collection = bpy.data.collections.new("Surroundings")
         scene.collection.children.link(collection)
-        for bystander in survey.bystanders:
-            collection.objects.link(bystander)
+        for item in contents.surroundings:
+            collection.objects.link(item)
         bpy.context.view_layer.layer_collection.children[collection.name].indirect_only = True
         return
-    if shared := sorted(item.name for item in survey.bystanders & survey.instanced):
+    if shared := sorted(item.name for item in contents.surroundings & contents.instanced):
         raise UserError(
             f"The subject holds instances of {shared[0]!r}, which also stands outside it, and {engine} cannot hide "
-            "one without the other. Exclude the original's collection from the view layer, or use Cycles."
+            "one without the other.",
+            "Exclude the original's collection from the view layer, or use Cycles.",
         )
-    for bystander in survey.bystanders:
-        if engine == "workbench":  # which knows no ray visibility
-            bystander.hide_render = True
-        elif bystander.type != "LIGHT":
-            bystander.visible_camera = False
+    for item in contents.surroundings:
+        if engine == "workbench":  # Workbench ignores ray visibility
+            item.hide_render = True
+        elif item.type != "LIGHT":
+            item.visible_camera = False

@@ -1,1 +1,1 @@
-"""The demo's scene, as it is built inside the background Blender."""
+"""The demo scene, which is built inside the background Blender."""

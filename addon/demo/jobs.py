@@ -1,4 +1,4 @@
-"""The demo's two visits to Blender: one before the capture and one after training."""
+"""The demo's two Blender tasks: building the scene before capture, and adding the results after training."""
 
 from pathlib import Path
 
@@ -10,16 +10,16 @@ from ..results.geometry import import_mesh
 from ..results.views import import_views
 from .orrery import build_orrery
 
-SOURCE = "Orrery"
+SOURCE_COLLECTION = "Orrery"
 
 
 def save_demo_scene(path: Path) -> None:
     scene = start_empty_scene()
     scene.render.engine = "CYCLES"  # type: ignore[assignment]
     scene.render.resolution_x = scene.render.resolution_y
-    scene.collection.children.link(bpy.data.collections.new(SOURCE))
+    scene.collection.children.link(bpy.data.collections.new(SOURCE_COLLECTION))
     layer = bpy.context.view_layer
-    layer.active_layer_collection = layer.layer_collection.children[SOURCE]
+    layer.active_layer_collection = layer.layer_collection.children[SOURCE_COLLECTION]
     build_orrery(scene)
     _save(path)
 
@@ -28,11 +28,12 @@ def add_demo_results(path: Path, views: Path, mesh: Path, preset: str) -> None:
     scene = load_scene(path)
     scene.camera = import_views(scene, views, preset)[0]
     import_mesh(scene, mesh, preset)
-    bpy.context.view_layer.layer_collection.children[SOURCE].hide_viewport = True  # the mesh lies exactly on it
+    # The source is hidden because the imported mesh coincides with it.
+    bpy.context.view_layer.layer_collection.children[SOURCE_COLLECTION].hide_viewport = True
     bpy.ops.file.make_paths_relative()
     _save(path)
 
 
 def _save(path: Path) -> None:
-    with replacing(path) as draft:  # saving over the file itself would leave a .blend1
-        bpy.ops.wm.save_as_mainfile(filepath=str(draft), copy=True, compress=True)
+    with replacing(path) as temp_path:  # saving over the file itself would leave a .blend1
+        bpy.ops.wm.save_as_mainfile(filepath=str(temp_path), copy=True, compress=True)

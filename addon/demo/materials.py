@@ -2,11 +2,11 @@
 
 import bpy
 
-Colour = tuple[float, float, float]  # linear
-Ramp = dict[float, Colour]
+Colour = tuple[float, float, float]  # linear RGB
+Ramp = dict[float, Colour]  # the stops of a colour ramp, by position
 
 
-def plain(name: str, colour: Colour, roughness: float, metallic: float = 0) -> bpy.types.Material:
+def plain_material(name: str, colour: Colour, roughness: float, metallic: float = 0) -> bpy.types.Material:
     material = bpy.data.materials.new(name)
     material.use_nodes = True
     material.diffuse_color = (*colour, 1)  # type: ignore[assignment]
@@ -16,24 +16,26 @@ def plain(name: str, colour: Colour, roughness: float, metallic: float = 0) -> b
     return material
 
 
-def mottled(name: str, ramp: Ramp, frequencies: tuple[float, float, float], roughness: float) -> bpy.types.Material:
-    """Noise through a colour ramp. Unequal frequencies along x, y and z stretch it into grain or bands."""
-    material = plain(name, next(iter(ramp.values())), roughness)
+def noise_material(
+    name: str, ramp: Ramp, frequencies: tuple[float, float, float], roughness: float
+) -> bpy.types.Material:
+    """Make a material of noise through a colour ramp. Unequal x, y and z frequencies give wood grain or bands."""
+    material = plain_material(name, next(iter(ramp.values())), roughness)
     tree = material.node_tree
     assert tree is not None
-    place, noise = tree.nodes.new("ShaderNodeTexCoord"), tree.nodes.new("ShaderNodeTexNoise")
+    coordinates, noise = tree.nodes.new("ShaderNodeTexCoord"), tree.nodes.new("ShaderNodeTexNoise")
     noise.texture_mapping.scale = frequencies
     noise.inputs["Scale"].default_value = 1
-    tree.links.new(place.outputs["Object"], noise.inputs["Vector"])
+    tree.links.new(coordinates.outputs["Object"], noise.inputs["Vector"])
     _link_through_ramp(tree, noise.outputs[0], ramp, _node(tree, "BSDF_PRINCIPLED").inputs["Base Color"])
     return material
 
 
-def sky(ramp: Ramp) -> bpy.types.World:
-    """Colours from the horizon, at 0, to the zenith, at 1. They give metal something to reflect."""
+def gradient_sky(ramp: Ramp) -> bpy.types.World:
+    """Make a world whose colour follows `ramp` from the horizon (0) to the zenith (1), for metal to reflect."""
     world = bpy.data.worlds.new("Sky")
     world.use_nodes = True
-    world.cycles.sampling_method = "NONE"  # it is even enough that shadow rays are better spent on the sun
+    world.cycles.sampling_method = "NONE"  # the sky is nearly uniform, so light samples are better spent on the sun
     tree = world.node_tree
     assert tree is not None
     direction, axes = tree.nodes.new("ShaderNodeTexCoord"), tree.nodes.new("ShaderNodeSeparateXYZ")
@@ -43,7 +45,7 @@ def sky(ramp: Ramp) -> bpy.types.World:
 
 
 def _node(tree: bpy.types.NodeTree | None, kind: str) -> bpy.types.Node:
-    return next(node for node in tree.nodes if node.type == kind)  # names are translated, and types are not
+    return next(node for node in tree.nodes if node.type == kind)  # node names depend on the UI language
 
 
 def _link_through_ramp(

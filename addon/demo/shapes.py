@@ -1,4 +1,4 @@
-"""Meshes made from a few numbers. Each function links its object into the active collection."""
+"""Simple parametric meshes. Each new object is linked into the active collection."""
 
 import math
 from collections.abc import Sequence
@@ -11,16 +11,20 @@ Profile = Sequence[tuple[float, float]]  # (radius, height), from the bottom out
 ORIGIN: Point = (0, 0, 0)
 
 
-def turned(
-    name: str, profile: Profile, material: bpy.types.Material, at: Point = ORIGIN, outline: Sequence[float] = (1,) * 64
+def lathe(
+    name: str,
+    profile: Profile,
+    material: bpy.types.Material,
+    at: Point = ORIGIN,
+    radius_scales: Sequence[float] = (1,) * 64,
 ) -> bpy.types.Object:
-    """`profile` swept about z, as on a lathe. `outline` scales the radius at each step of the turn."""
-    steps = len(outline)
+    """Make a surface of revolution by sweeping `profile` about z. `radius_scales` has one factor for each step."""
+    steps = len(radius_scales)
     angles = np.linspace(0, math.tau, steps, endpoint=False)
     vertices = [
         (radius * scale * math.cos(angle), radius * scale * math.sin(angle), height)
         for radius, height in profile
-        for angle, scale in zip(angles, outline, strict=True)
+        for angle, scale in zip(angles, radius_scales, strict=True)
     ]
     sides = [(step, (step + 1) % steps) for step in range(steps)]
     rows = range(0, len(vertices) - steps, steps)
@@ -30,33 +34,33 @@ def turned(
     mesh.shade_smooth()
     mesh.set_sharp_from_angle(angle=math.radians(35))
     mesh.materials.append(material)
-    placed = bpy.data.objects.new(name, mesh)
-    placed.location = at
-    bpy.context.collection.objects.link(placed)
-    return placed
+    item = bpy.data.objects.new(name, mesh)
+    item.location = at
+    bpy.context.collection.objects.link(item)
+    return item
 
 
-def ball(name: str, radius: float, material: bpy.types.Material, at: Point) -> bpy.types.Object:
+def sphere(name: str, radius: float, material: bpy.types.Material, at: Point) -> bpy.types.Object:
     angles = np.linspace(0, math.pi, 25)
-    return turned(name, [(radius * math.sin(angle), -radius * math.cos(angle)) for angle in angles], material, at)
+    return lathe(name, [(radius * math.sin(angle), -radius * math.cos(angle)) for angle in angles], material, at)
 
 
-def hoop(name: str, radius: float, thickness: float, material: bpy.types.Material, at: Point) -> bpy.types.Object:
+def torus(name: str, radius: float, thickness: float, material: bpy.types.Material, at: Point) -> bpy.types.Object:
     offsets = thickness / 2 * np.exp(1j * np.linspace(0, math.tau, 13))
-    return turned(name, [(radius + offset.real, offset.imag) for offset in offsets], material, at)
+    return lathe(name, [(radius + offset.real, offset.imag) for offset in offsets], material, at)
 
 
 def rod(name: str, start: Point, end: Point, thickness: float, material: bpy.types.Material) -> bpy.types.Object:
     x, y, z = np.subtract(end, start)
-    placed = turned(name, cylinder(thickness / 2, math.dist(start, end)), material, start, (1,) * 12)
-    placed.rotation_euler = (0, math.atan2(math.hypot(x, y), z), math.atan2(y, x))
-    return placed
+    item = lathe(name, cylinder_profile(thickness / 2, math.dist(start, end)), material, start, (1,) * 12)
+    item.rotation_euler = (0, math.atan2(math.hypot(x, y), z), math.atan2(y, x))
+    return item
 
 
 def gear(name: str, radius: float, material: bpy.types.Material, at: Point) -> bpy.types.Object:
     root = 1 - 0.05 / radius
-    return turned(name, cylinder(radius, 0.04), material, at, (1, 1, root, root) * round(radius * 52))
+    return lathe(name, cylinder_profile(radius, 0.04), material, at, (1, 1, root, root) * round(radius * 52))
 
 
-def cylinder(radius: float, height: float) -> Profile:
+def cylinder_profile(radius: float, height: float) -> Profile:
     return [(0, 0), (radius, 0), (radius, height), (0, height)]

@@ -18,7 +18,7 @@ SERVER = Path(__file__).parents[1] / "scripts" / "capturing.py"
 
 
 class Blender:
-    """Its methods are the functions that capturing.py serves."""
+    """A proxy whose methods call the functions that capturing.py serves in the bpy process."""
 
     def __init__(self, process, answers):
         self.process, self.answers = process, answers
@@ -60,8 +60,8 @@ def models(blender, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def pictures():
-    """A dataset's views, each as its camera in the scene and its pixels."""
+def read_views():
+    """A function that reads a dataset's views as pairs of a camera, in scene coordinates, and its pixels."""
 
     def read(folder):
         dataset = read_synthetic(Path(folder))

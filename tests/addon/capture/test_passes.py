@@ -1,4 +1,4 @@
-"""Passes and further formats, on a ball whose surface is known."""
+"""Passes and extra formats, tested on a ball whose surface is known."""
 
 import json
 
@@ -23,8 +23,8 @@ def captured(blender, tmp_path_factory):
     return folder / "out"
 
 
-def surfaces(out):
-    """For each view: the scene points that its depth gives, where it has any, and its other passes."""
+def unprojected_views(out):
+    """Yield, for each view, its depth as scene points, where that depth is valid, its normals, mask and image."""
     dataset = read_synthetic(out)
     for view in dataset.views:
         name, camera = view.image.relative_to(out), view.camera
@@ -36,8 +36,8 @@ def surfaces(out):
         yield points, depth > 0, normals, mask, np.asarray(Image.open(view.image))
 
 
-def test_depth_unprojects_onto_the_surface_and_normals_stand_on_it(captured):
-    for points, seen, normals, mask, pixels in surfaces(captured):
+def test_depth_unprojects_onto_the_surface_and_normals_are_perpendicular_to_it(captured):
+    for points, seen, normals, mask, pixels in unprojected_views(captured):
         outward = (points[seen] - CENTRE) / RADIUS
         assert np.linalg.norm(outward, axis=1) == pytest.approx(1, abs=2e-3)
         assert normals[seen, :3] / 127.5 - 1 == pytest.approx(outward, abs=0.06)
@@ -49,7 +49,7 @@ def test_with_the_floor_in_view_depth_has_it_and_masks_do_not(blender, captured,
     blender.capture(
         captured.parent / "scene.blend", tmp_path, show_surroundings=True, passes=EXTRAS["passes"], **SETTINGS
     )
-    for points, seen, _, mask, _ in surfaces(tmp_path):
+    for points, seen, _, mask, _ in unprojected_views(tmp_path):
         assert np.linalg.norm(points[mask == 255] - CENTRE, axis=1) == pytest.approx(RADIUS, rel=2e-3)
         floor = points[seen & (mask == 0)]
         assert len(floor) > 500 and floor[:, 2] == pytest.approx(CENTRE[2] - RADIUS, abs=0.01)

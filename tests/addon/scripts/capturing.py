@@ -1,4 +1,4 @@
-"""One bpy process that answers the capture tests' calls, of these functions and those of two other scripts."""
+"""A bpy process that serves the capture tests' calls to functions here, in scenes.py and in capture_panel.py."""
 
 import errno
 import json
@@ -11,7 +11,7 @@ from unittest.mock import patch
 import capture_panel
 import scenes
 
-from nerfsmith.addon.capture import job, staging
+from nerfsmith.addon.capture import job, preparation
 from nerfsmith.backend.config.capture import CaptureSettings, Shard
 from nerfsmith.backend.runtime.events import Notice
 from nerfsmith.datasets.errors import UserError
@@ -31,10 +31,10 @@ def serve(answers):
 
 
 def capture(scene, out, overwrite=False, shard=None, stop_after=None, whole_frame=False, **settings):
-    """What the worker does, without the cost of starting one. Returns the notices."""
-    can_use_border, notices = staging.can_use_border, []
+    """Run a capture as the worker does, without the cost of starting one. Return the notices."""
+    can_use_border, notices = preparation.can_use_border, []
     if whole_frame:
-        staging.can_use_border = lambda *_: False
+        preparation.can_use_border = lambda *_: False
     events = job.capture_file(Path(scene), Path(out), CaptureSettings(**settings), overwrite, Shard.parse(shard))
     try:
         for event in events:
@@ -44,7 +44,7 @@ def capture(scene, out, overwrite=False, shard=None, stop_after=None, whole_fram
                 break
     finally:
         events.close()
-        staging.can_use_border = can_use_border
+        preparation.can_use_border = can_use_border
     return notices
 
 

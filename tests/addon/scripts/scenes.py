@@ -21,7 +21,7 @@ def empty_scene():
 
 
 def glow(item, colour):
-    """Returns the colour's socket."""
+    """Give the object an emission material, and return the socket of its colour."""
     material = bpy.data.materials.new(item.name)
     material.use_nodes, material.diffuse_color = True, (*colour, 1)
     nodes = material.node_tree.nodes
@@ -46,8 +46,8 @@ def image_file(path, colour):
     bpy.data.images.remove(image)
 
 
-def cube(name="Cube", **placing):
-    bpy.ops.mesh.primitive_cube_add(**placing)
+def cube(name="Cube", **options):
+    bpy.ops.mesh.primitive_cube_add(**options)
     bpy.context.object.name = name
     return bpy.context.object
 
@@ -69,13 +69,13 @@ def camera_at(name, location, target=None):
     return camera
 
 
-def awkward(path, red, green, blue, radius, witness):
-    """Three balls under the empty "Subject", among everything that is known to spoil a capture."""
+def awkward(path, red, green, blue, radius, marker_file):
+    """Save three balls under the empty "Subject", with every setting that is known to spoil a capture."""
     scene = empty_scene()
     subject = bpy.data.objects.new("Subject", None)
     scene.collection.objects.link(subject)
 
-    # Red is where it is only at render time, through a modifier.
+    # Red is moved into place by a modifier that applies only at render time.
     moved = glowing_ball("Red", (red[0] - 50, red[1], red[2]), radius, (0.5, 0, 0))
     moved.parent = subject
     shift = moved.modifiers.new("Shift", "DISPLACE")
@@ -89,7 +89,7 @@ def awkward(path, red, green, blue, radius, witness):
         moving.keyframe_insert("location", frame=frame)
     scene.frame_set(1)
 
-    # Blue is an instance of a ball that is itself no part of the subject.
+    # Blue is an instance of a ball that is not itself part of the subject.
     original = glowing_ball("Blue", (red[0], red[1], red[2] + 3 * radius), radius, (0, 0, 0.5))
     library = bpy.data.collections.new("Library")
     library.objects.link(original)
@@ -120,7 +120,7 @@ def awkward(path, red, green, blue, radius, witness):
         scene.node_tree.links.clear()
 
     script = bpy.data.texts.new("startup.py")
-    script.write(f"open({witness!r}, 'w').close()")
+    script.write(f"open({marker_file!r}, 'w').close()")
     script.use_module = True
     save(path)
     scene.collection.objects.unlink(original)
@@ -128,7 +128,7 @@ def awkward(path, red, green, blue, radius, witness):
 
 
 def unlit_models(folder):
-    """A grey cube, two centimetres wide and far from the origin, in every format, and a scene with nothing in it."""
+    """Save a grey cube, 2 cm wide and far from the origin, in every format. Also save an empty scene."""
     empty_scene()
     bpy.ops.wm.save_as_mainfile(filepath=str(Path(folder, "nothing.blend")))
     bpy.ops.mesh.primitive_cube_add(size=0.02, location=(1, 2, 3))
@@ -139,11 +139,11 @@ def unlit_models(folder):
     bpy.ops.export_scene.fbx(filepath=str(Path(folder, "cube.fbx")))
 
 
-def markers(path, lens, render, pose, spots):
-    """A red, a green and a blue disc that face the camera. Returns their centres."""
+def markers(path, data, render, pose, spots):
+    """Save a red, a green and a blue disc that face the camera, and return their centres."""
     scene = empty_scene()
     scene.camera = camera = camera_at("Camera", pose["location"])
-    for owner, values in ((camera, pose), (camera.data, lens), (scene.render, render)):
+    for owner, values in ((camera, pose), (camera.data, data), (scene.render, render)):
         for name, value in values.items():
             setattr(owner, name, value)
     bpy.context.view_layer.update()
@@ -151,7 +151,7 @@ def markers(path, lens, render, pose, spots):
     centres = []
     for colour, (x, y, depth) in zip(np.eye(3), spots, strict=True):
         local = low_left + x * (low_right - low_left) + y * (high_left - low_left)
-        reach = 1 if lens["type"] == "ORTHO" else depth / -local.z
+        reach = 1 if data["type"] == "ORTHO" else depth / -local.z
         centre = camera.matrix_world.normalized() @ Vector((local.x * reach, local.y * reach, -depth))
         radius = 0.08 * reach * min((low_right - low_left).length, (high_left - low_left).length)
         bpy.ops.mesh.primitive_circle_add(
@@ -163,8 +163,8 @@ def markers(path, lens, render, pose, spots):
     return [list(centre) for centre in centres]
 
 
-def render_plainly(path):
-    """The open scene, as F12 shows it."""
+def render_open_scene(path):
+    """Render the open scene as F12 would, without nerfsmith."""
     scene = bpy.context.scene
     scene.render.engine, scene.render.film_transparent, scene.render.filepath = "CYCLES", True, path
     scene.cycles.samples, scene.cycles.use_denoising = 16, False
@@ -172,7 +172,7 @@ def render_plainly(path):
 
 
 def ball_on_floor(path, centre, radius):
-    """A red ball under a lamp, on a white floor. The ball is selected, and in a collection named like the floor."""
+    """Save a red ball on a white floor under a sun. The ball is selected, and is in a collection named "Floor"."""
     scene = empty_scene()
     bpy.ops.mesh.primitive_plane_add(size=200 * radius, location=(*centre[:2], centre[2] - radius))
     bpy.context.object.name = "Floor"
@@ -191,8 +191,8 @@ def ball_on_floor(path, centre, radius):
     save(path)
 
 
-def filmed(path):
-    """A cube that sinks from frame 1 on, and cameras: nine that stand, one on a circular track and some unusable."""
+def many_cameras(path):
+    """Save a cube that sinks from frame 1, with nine static cameras, one on a circular track and some unusable."""
     scene = empty_scene()
     scene.frame_end = 24
     subject, target = cube(), bpy.data.objects.new("Target", None)
@@ -221,7 +221,7 @@ def filmed(path):
 
 
 def textured(path, image, colour):
-    """A cube with a texture on disk. Another texture is missing, but nothing is connected to it."""
+    """Save a cube with a texture on disk. A second texture is missing, but nothing is connected to it."""
     empty_scene()
     image_file(image, colour)
     socket = glow(cube(), (0, 0, 0))
@@ -232,7 +232,7 @@ def textured(path, image, colour):
 
 
 def scripted(path):
-    """A cube that is black until the file's script has given its driver a function."""
+    """Save a cube that is black unless the file's script runs and defines its driver's function."""
     empty_scene()
     script = bpy.data.texts.new("startup.py")
     script.write("import bpy; bpy.app.driver_namespace['bright'] = lambda: 1.0")
@@ -241,20 +241,20 @@ def scripted(path):
     save(path)
 
 
-def outlined(path, witness):
-    """A cube whose Freestyle lines come from a script."""
+def freestyle_scripted(path, marker_file):
+    """Save a cube whose Freestyle lines come from a script. The script creates `marker_file` if it runs."""
     scene = empty_scene()
     glow(cube(), (1, 0, 0))
     scene.render.use_freestyle = True
     freestyle = bpy.context.view_layer.freestyle_settings
     freestyle.mode = "SCRIPT"
     freestyle.modules.new().script = script = bpy.data.texts.new("lines.py")
-    script.write(f"open({witness!r}, 'w').close()")
+    script.write(f"open({marker_file!r}, 'w').close()")
     save(path)
 
 
 def displaced(path):
-    """A ball that its shader swells, beyond its vertices."""
+    """Save a ball that shader displacement inflates beyond its vertices."""
     empty_scene()
     material = glowing_ball("Ball", (0, 0, 0), 0.2, (1, 0, 0)).active_material
     material.displacement_method = "DISPLACEMENT"
@@ -266,7 +266,7 @@ def displaced(path):
 
 
 def simulated(path, frames):
-    """A cube that a simulation zone lifts by one unit a frame, saved after some frames and not baked."""
+    """Save, unbaked and after `frames` frames, a cube that a simulation zone lifts by one unit a frame."""
     scene = empty_scene()
     tree = bpy.data.node_groups.new("Rise", "GeometryNodeTree")
     for side in ("INPUT", "OUTPUT"):
@@ -284,7 +284,7 @@ def simulated(path, frames):
 
 
 def falling(path, kind):
-    """A cube that has fallen for 20 frames, not baked, beside things that capture hides. Returns its centre."""
+    """Save a cube that has fallen for 20 unbaked frames, beside objects that capture hides. Return its centre."""
     scene = empty_scene()
     place_results(scene, [glowing_ball("Result", (0, 0, 0), 1, (0, 1, 0))], "fast", "mesh")
     bpy.ops.mesh.primitive_plane_add(size=50, location=(0, 0, -2.5))
@@ -301,5 +301,5 @@ def falling(path, kind):
     for frame in range(1, 21):
         scene.frame_set(frame)
     save(path)
-    shown = subject.evaluated_get(bpy.context.evaluated_depsgraph_get())
-    return np.mean([shown.matrix_world @ vertex.co for vertex in shown.data.vertices], 0).tolist()
+    evaluated = subject.evaluated_get(bpy.context.evaluated_depsgraph_get())
+    return np.mean([evaluated.matrix_world @ vertex.co for vertex in evaluated.data.vertices], 0).tolist()
