@@ -15,6 +15,7 @@ from ...datasets.cameras import Camera
 from ...datasets.errors import UserError
 from ..activity import activity
 from ..cameras import camera_of
+from ..hints import for_the_panel
 from ..ui.preferences import require_backend
 from ..ui.properties import settings_of
 from .layers import Layer, merged_passes
@@ -40,8 +41,9 @@ class Engine(bpy.types.RenderEngine):
             camera = self._camera(depsgraph)
             layers = self._layers(depsgraph, camera)
         except UserError as error:
-            self.error_set(str(error))
-            self.report({"ERROR"}, str(error))
+            message = for_the_panel(error.message)
+            self.error_set(message)
+            self.report({"ERROR"}, message)
             return
         if self.test_break():
             return
@@ -66,7 +68,7 @@ class Engine(bpy.types.RenderEngine):
 
     def _layers(self, depsgraph: Any, camera: Camera) -> list[Layer]:
         if not fields_among(depsgraph.scene.objects):
-            raise UserError("This scene has no field to render. Train one, or choose another render engine.")
+            raise UserError("This scene has no field to render.", "Train one, or choose another render engine.")
         shown = (each.object for each in depsgraph.object_instances if not each.is_instance and each.show_self)
         layers = []
         for item in fields_among(shown):
@@ -88,7 +90,7 @@ class Engine(bpy.types.RenderEngine):
                     case Failed(message):
                         raise UserError(message)
                     case Finished(stopped=True):
-                        raise UserError("The backend was closed before it had rendered the field. Render again.")
+                        raise UserError("The backend was closed before it had rendered the field.", "Render again.")
                     case Finished(result):
                         return Frame.take(Path(result["frame"]))
             time.sleep(POLL_SECONDS)

@@ -10,6 +10,7 @@ from ...backend.protocol.requests import RenderViewport
 from ...backend.runtime.events import Failed, Finished
 from ...datasets.errors import UserError
 from ..activity import activity
+from ..hints import for_the_panel
 from ..ui.preferences import find_backend, require_backend
 
 # The seconds that each frame may take, until one has the full size.
@@ -74,7 +75,8 @@ class Watch:
             return False
         match asked.backend.poll(asked.request_id):
             case [*_, Failed(message)]:
-                self.asked, self.shown, self.fault = None, None, Fault(message, asked.revision, asked.backend.log)
+                self.asked = self.shown = None
+                self.fault = Fault(for_the_panel(message), asked.revision, asked.backend.log)
                 return True
             case [*_, Finished(stopped=True)]:
                 self.asked = None
@@ -96,10 +98,10 @@ class Watch:
         self.drop()
         try:
             if not self.look.run.is_dir():
-                raise UserError(f"The run {self.look.run} is gone. Choose its new place below.")
+                raise UserError(f"The run {self.look.run} is gone.", "Choose its new place below.")
             backend = activity.backend_at(require_backend())
         except UserError as error:
-            self.shown, self.fault = None, Fault(str(error), revision)
+            self.shown, self.fault = None, Fault(for_the_panel(error.message), revision)
             return
         request = replace(self.look, out=backend.folder / self.look.out, seconds=seconds)
         self.asked = Asked(self.look, seconds, revision, backend, backend.ask(request))

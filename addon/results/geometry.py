@@ -52,7 +52,7 @@ def import_volume(
     if not volume.grids.load():
         cause = volume.grids.error_message
         bpy.data.volumes.remove(volume)
-        raise UserError(f"Blender cannot read {path}: {cause}. Export the volume again.")
+        raise UserError(f"Blender cannot read {path}: {cause}.", "Export the volume again.")
     remove_results(scene, preset, VOLUME)
     volume.name = f"NeRF {preset} {VOLUME}"
     volume.materials.append(volume_material(volume.name))

@@ -26,7 +26,7 @@ def read_mesh(path: Path) -> bpy.types.Mesh:
         if corners.size and not 0 <= corners.min() <= corners.max() < len(vertices):
             raise ValueError("its faces do not match its vertices")
     except (KeyError, OSError, ValueError) as error:
-        raise UserError(f"{path} cannot be read: {error}. Export it again.") from error
+        raise UserError(f"{path} cannot be read: {error}.", "Export it again.") from error
     mesh = bpy.data.meshes.new(path.stem)
     mesh.vertices.add(len(vertices))
     mesh.loops.add(len(corners))

@@ -22,7 +22,7 @@ def scene_camera(scene: bpy.types.Scene, chosen: bpy.types.Object | None) -> Cam
     """`chosen`, or else the active camera, as it would render now. In world coordinates."""
     placed, render = chosen or scene.camera, scene.render
     if placed is None or placed.type != "CAMERA":
-        raise UserError("The scene has no active camera. Add one, or choose other views.")
+        raise UserError("The scene has no active camera.", "Add one, or choose other views.")
     depsgraph = bpy.context.evaluated_depsgraph_get()
     return camera_of(placed, depsgraph, *scene_size(scene), (render.pixel_aspect_x, render.pixel_aspect_y))
 
@@ -60,7 +60,7 @@ def _evenly_scaled(field: bpy.types.Object) -> Array:
     try:
         return similarity(scene_to_world(field))
     except ValueError as error:
-        raise UserError(f"{field.name} is mirrored or unevenly scaled. Render it with F12 instead.") from error
+        raise UserError(f"{field.name} is mirrored or unevenly scaled.", "Render it with F12 instead.") from error
 
 
 def _backed_off(camera: Camera, target: Array, distance: float) -> Camera:

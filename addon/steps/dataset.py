@@ -30,7 +30,7 @@ def resume(scene: bpy.types.Scene) -> None:
     """With the scene and the settings as they were when it began."""
     out = unfinished_capture(scene)
     if out is None:
-        raise UserError("The latest capture in the output folder is not waiting to be resumed. Capture anew.")
+        raise UserError("The latest capture in the output folder is not waiting to be resumed.", "Capture anew.")
     _render(scene, out, Snapshot(out).settings)
 
 

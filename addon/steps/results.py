@@ -79,7 +79,7 @@ def _own_cameras(scene: bpy.types.Scene, viewport: Camera | None) -> list[Camera
     chosen = settings_of(scene)
     match chosen.view_path:
         case "viewport" if viewport is None:
-            raise UserError("There is no 3D viewport here. Use the button in its sidebar, or choose other views.")
+            raise UserError("There is no 3D viewport here.", "Use the button in its sidebar, or choose other views.")
         case "viewport" if viewport is not None:
             return [viewport]
         case "camera":

@@ -33,7 +33,7 @@ class OpenOutput(FreeAction):
     def act(self, context: Any) -> None:
         folder = output_folder(context.scene)
         if not folder.is_dir():
-            raise UserError(f"Nothing is in {folder} yet. Capture or train first.")
+            raise UserError(f"Nothing is in {folder} yet.", "Capture or train first.")
         bpy.ops.wm.path_open(filepath=str(folder))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import bpy
 
-from ...datasets.errors import UserError
+from ...datasets.errors import Message, UserError
 from ..setup.status import EXTENSION, backend_status
 from .backend.drawing import draw_backend
 
@@ -53,6 +53,6 @@ def require_backend() -> Path:
     raise UserError(missing_backend_advice())
 
 
-def missing_backend_advice() -> str:
+def missing_backend_advice() -> Message:
     status = backend_status()
-    return f"{status.text} {NEXT_STEPS.get(status.state, '')}".strip()
+    return Message(status.text, NEXT_STEPS.get(status.state, ""))

@@ -22,5 +22,5 @@ def settings_of(scene: bpy.types.Scene | None) -> SceneSettings:
 
 def absolute(path: str) -> Path:
     if path.startswith("//") and not bpy.data.filepath:
-        raise UserError(f"{path} is relative to a .blend file that is not saved yet. Save it, or give a full path.")
+        raise UserError(f"{path} is relative to a .blend file that is not saved yet.", "Save it, or give a full path.")
     return Path(bpy.path.abspath(path)).expanduser().resolve()

@@ -10,6 +10,7 @@ from ...activity import activity
 from ...capture.estimate import estimated_seconds
 from ...capture.own_cameras import image_shape
 from ...capture.preview import planned_counts
+from ...hints import for_the_panel
 from ...steps.dataset import unfinished_capture
 from ..step_panel import StepPanel
 from ..text import draw_paragraph, duration
@@ -113,7 +114,7 @@ def _draw_plan(layout: Any, context: Any, settings: Any) -> None:
         chosen = settings.for_capture()
         counts, (width, height, _) = planned_counts(context.scene, chosen), image_shape(context.scene, chosen)
     except UserError as error:
-        draw_paragraph(layout, context, str(error), "ERROR")
+        draw_paragraph(layout, context, for_the_panel(error.message), "ERROR")
         return
     key = layout.row(align=True)
     key.alignment = "LEFT"

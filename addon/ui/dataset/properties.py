@@ -202,8 +202,8 @@ class DatasetProperties:
         if self.subject == "selection":
             if names := self.stored_names("subject_selection"):
                 return {"subject": names}
-            raise UserError("The subject is empty. Select some objects and press Use Selection.")
+            raise UserError("The subject is empty.", "Select some objects and press Use Selection.")
         chosen = getattr(self, f"subject_{self.subject}")
         if chosen is None:
-            raise UserError(f"No {self.subject} is chosen as the subject. Choose one, or capture everything.")
+            raise UserError(f"No {self.subject} is chosen as the subject.", "Choose one, or capture everything.")
         return {"subject" if self.subject == "object" else "collection": (chosen.name,)}
