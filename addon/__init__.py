@@ -1,7 +1,10 @@
-"""The Blender side. Never imports torch. The background worker loads this package too, and needs no interface.
+"""The Blender add-on. It never imports torch.
 
-Modules switch off the mypy checks that bpy's stubs cannot pass: the stubs make every pointer optional, type a node or
-an object's data by its base class, and lack Cycles' properties.
+The background Blender worker imports this package too and needs no user interface, so `ui` is imported only on
+registration.
+
+Some mypy checks are switched off for this package because bpy's stubs cannot pass them: the stubs make every pointer
+optional, type a node or an object's data by its base class, and lack Cycles' properties.
 """
 
 

@@ -1,4 +1,7 @@
-"""What the add-on is doing now: one task, or training and one more. `poll` follows their workers from a timer."""
+"""The add-on's running tasks, and the timer that polls their workers.
+
+One task runs at a time, except that one more may run alongside training.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -10,18 +13,20 @@ from ..backend.protocol.client import Client
 from ..backend.protocol.requests import Request, Stop, encode_request
 from ..backend.protocol.worker import TASK_ID
 from .setup.status import backend_variables
-from .tasks import POLL_SECONDS, Conclusion, Step, Task, Then, scratch_folder
+from .tasks import POLL_SECONDS, NextStep, ResultHandler, StepName, Task, scratch_folder
 from .training_task import TrainingTask
 
 
 class Activity:
+    """The current tasks and the backend process. The module's `activity` is the only instance."""
+
     def __init__(self) -> None:
-        self.tasks: list[Task] = []  # those that run, and those that ended since the last began
-        self.backend: Client | None = None  # kept between tasks, because torch and the kernels are slow to load
+        self.tasks: list[Task] = []  # the running tasks, and any that ended after the latest one started
+        self.backend: Client | None = None  # outlives tasks, because torch and the kernels are slow to load
 
     @property
     def task(self) -> Task | None:
-        """The latest."""
+        """The most recently started task."""
         return self.tasks[-1] if self.tasks else None
 
     @property
@@ -36,11 +41,14 @@ class Activity:
     def training(self) -> TrainingTask | None:
         return next((task for task in self.running if isinstance(task, TrainingTask)), None)
 
-    def shown_in(self, step: Step) -> list[Task]:
+    def tasks_of_step(self, step: StepName) -> list[Task]:
         return [task for task in self.tasks if task.step == step]
 
-    def backend_at(self, program: Path) -> Client:
-        """The running backend, or else a new one."""
+    def ensure_backend(self, program: Path) -> Client:
+        """Return the running backend, or start `program` if there is no usable one.
+
+        A backend of another program is replaced too, but only while no task is running.
+        """
         backend = self.backend
         if backend is None or not backend.usable or (backend.program != program and not self.busy):
             self.dismiss_backend()
@@ -49,35 +57,39 @@ class Activity:
 
     def run_in_blender(
         self,
-        step: Step,
+        step: StepName,
         task: dict[str, Any],
         folder: Path,
         scene: bpy.types.Scene,
-        conclude: Conclusion,
-        then: Then = None,
+        on_result: ResultHandler,
+        next_step: NextStep = None,
     ) -> None:
+        """Start a task in a background Blender. `folder` receives the worker's events and log."""
         blender = Path(bpy.app.binary_path) if bpy.app.binary_path else None  # the bpy module has no binary
-        self.follow(Task(step, start_blender(task, blender, folder), TASK_ID, scene.session_uid, conclude, then))
+        worker = start_blender(task, blender, folder)
+        self.add_task(Task(step, worker, TASK_ID, scene.session_uid, on_result, next_step))
 
     def run_in_backend(
         self,
-        step: Step,
+        step: StepName,
         request: Request,
         program: Path,
         scene: bpy.types.Scene,
-        conclude: Conclusion,
-        then: Then = None,
+        on_result: ResultHandler,
+        next_step: NextStep = None,
     ) -> None:
-        backend = self.backend_at(program)
-        self.follow(Task(step, backend, backend.ask(request), scene.session_uid, conclude, then))
+        """Send a request to the backend, and track it as a task."""
+        backend = self.ensure_backend(program)
+        self.add_task(Task(step, backend, backend.ask(request), scene.session_uid, on_result, next_step))
 
-    def follow(self, task: Task) -> None:
+    def add_task(self, task: Task) -> None:
+        """Start polling a task, and forget the tasks that have ended."""
         self.tasks = [*self.running, task]
         if not bpy.app.timers.is_registered(poll):
             bpy.app.timers.register(poll, first_interval=POLL_SECONDS)
 
     def stop(self, task: Task) -> None:
-        """Ask the task to end. It runs on until its worker has saved and answered."""
+        """Ask a task to stop. It counts as running until its worker has saved and answered."""
         task.stopping = True
         task.worker.send(encode_request(task.request_id, Stop(task.request_id)))
 
@@ -87,7 +99,7 @@ class Activity:
         self.backend = None
 
     def close(self) -> None:
-        """Let go of every worker. Each saves what it can and exits."""
+        """Dismiss every worker and stop the timer. Each worker saves what it can and exits."""
         for task in self.tasks:
             task.worker.dismiss()
         self.tasks = []
@@ -100,7 +112,11 @@ activity = Activity()
 
 
 def poll() -> float | None:
-    """The timer. Returns the seconds until it is next due, or None when there is nothing left to follow."""
+    """Pass new worker events to their tasks.
+
+    This is a timer callback. It returns the seconds until its next call, or None when no task is running.
+    """
+    # Events wait during a drag, because a result could replace the object that is being moved.
     for task in [] if _user_is_dragging() else activity.running:
         events = task.worker.poll(task.request_id)
         for event in events:
@@ -110,17 +126,18 @@ def poll() -> float | None:
     return POLL_SECONDS if activity.busy else None
 
 
-def viewport_regions(kind: str) -> list[bpy.types.Region]:
+def viewport_regions(region_type: str) -> list[bpy.types.Region]:
+    """Return the regions of one type in all 3D viewports. "UI" is the sidebar and "WINDOW" is the main region."""
     areas = (area for window in bpy.context.window_manager.windows for area in window.screen.areas)
-    return [region for area in areas if area.type == "VIEW_3D" for region in area.regions if region.type == kind]
+    return [region for area in areas if area.type == "VIEW_3D" for region in area.regions if region.type == region_type]
 
 
-def redraw(kind: str) -> None:
-    for region in viewport_regions(kind):
+def redraw(region_type: str) -> None:
+    for region in viewport_regions(region_type):
         region.tag_redraw()
 
 
 def _user_is_dragging() -> bool:
-    """A result could replace the very object that is being moved."""
+    """Return whether a modal transform, such as a move or a rotation, is in progress."""
     operators = (operator for window in bpy.context.window_manager.windows for operator in window.modal_operators)
     return any(operator.bl_idname.startswith("TRANSFORM_OT") for operator in operators)

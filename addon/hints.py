@@ -1,4 +1,4 @@
-"""Errors and notices in the panel's words: a hint names a control where the command line names an option."""
+"""Errors and notices worded for the panel, where a hint names a control and not a command-line option."""
 
 from ..datasets.errors import Message
 
@@ -18,4 +18,5 @@ CONTROLS = {
 
 
 def for_the_panel(text: str) -> str:
+    """Spell the settings in a message's hints as the panel's controls. Plain text is returned unchanged."""
     return text.spelt(CONTROLS.get) if isinstance(text, Message) else text

@@ -1,4 +1,4 @@
-"""One piece of work in a worker, as the panel shows it."""
+"""Tasks: requests to a worker process, with the progress and messages that the panel shows."""
 
 import traceback
 from collections.abc import Callable, Iterator
@@ -17,28 +17,30 @@ from .hints import for_the_panel
 
 POLL_SECONDS = 0.1
 
-Step = Literal["everything", "dataset", "train", "field", "results"]  # the panel that shows the task
-# Puts a worker's result in the scene, and returns a sentence that says what was done.
-Conclusion = Callable[[bpy.types.Scene, dict[str, Any]], str]
-# Starts the next step of a chain, once a task has succeeded.
-Then = Callable[[bpy.types.Scene], None] | None
+# Identifies the panel that shows a task.
+StepName = Literal["everything", "dataset", "train", "field", "results"]
+# A callback that adds a worker's result to the scene and returns a sentence that says what was done.
+ResultHandler = Callable[[bpy.types.Scene, dict[str, Any]], str]
+# An optional callback that starts the next task of a sequence after a task has succeeded.
+NextStep = Callable[[bpy.types.Scene], None] | None
 
 
 @dataclass(eq=False)
 class Followed:
-    """What a worker has said so far about one request."""
+    """The progress, notices and error that a worker has reported so far for one request."""
 
     _: KW_ONLY
-    progress: Progress | None = field(default_factory=lambda: Progress("Starting", 0.0))  # None once it has ended
+    progress: Progress | None = field(default_factory=lambda: Progress("Starting", 0.0))  # None when ended
     notices: list[str] = field(default_factory=list)
     error: str = ""
-    stopping: bool = False
+    stopping: bool = False  # a stop was requested
 
     @property
     def running(self) -> bool:
         return self.progress is not None
 
     def take(self, event: Event) -> None:
+        """Update the state from one of the worker's events."""
         match event:
             case Notice(text):
                 self.notices.append(for_the_panel(text))
@@ -54,17 +56,20 @@ class Followed:
                     self._finish(result)
 
     def _finish(self, result: dict[str, Any]) -> None:
+        """Handle the result of a request that succeeded."""
         raise NotImplementedError
 
 
 @dataclass(eq=False)
 class Task(Followed):
-    step: Step
+    """A request whose result is added to a scene."""
+
+    step: StepName
     worker: Worker
     request_id: int
     scene_uid: int  # a reference to the scene itself would not survive an undo
-    conclude: Conclusion
-    then: Then = None
+    on_result: ResultHandler
+    next_step: NextStep = None
 
     @property
     def scene(self) -> bpy.types.Scene | None:
@@ -76,26 +81,26 @@ class Task(Followed):
             return
         if self.stopping:
             self.notices.clear()  # the backend's advice on resuming is for the command line
-        with self._changing_scene():
-            self.notices.append(self.conclude(scene, result))
-            if self.then and not self.stopping:
-                self.then(scene)
+        with self._undo_step():
+            self.notices.append(self.on_result(scene, result))
+            if self.next_step and not self.stopping:
+                self.next_step(scene)
 
     @contextmanager
-    def _changing_scene(self) -> Iterator[None]:
-        """One undo step, whose failure becomes the task's error."""
+    def _undo_step(self) -> Iterator[None]:
+        """Make the enclosed changes one undo step, and store any exception as the task's error."""
         try:
             yield
         except UserError as error:
             self.error = for_the_panel(error.message)
         except RuntimeError as error:  # bpy raises this for a file that it cannot load
             self.error = str(error)
-        except Exception as error:  # it would end the timer, which may be following training too
+        except Exception as error:  # raising would end the timer, which may also be polling training
             traceback.print_exc()
             self.error = f"The add-on failed with {type(error).__name__}: {error}. Blender's console has the details."
-        bpy.ops.ed.undo_push(message=f"nerfsmith {self.step}")  # a timer's changes are in no undo step otherwise
+        bpy.ops.ed.undo_push(message=f"nerfsmith {self.step}")  # Blender pushes no undo step for a timer's changes
 
 
 def scratch_folder() -> Path:
-    """Blender removes it on quitting."""
+    """Create a temp folder, which Blender removes when it quits."""
     return Path(mkdtemp(prefix="nerfsmith-", dir=bpy.app.tempdir))

@@ -1,4 +1,4 @@
-"""Training as the panel follows it, with its loss curve and its preview."""
+"""The training task, with the preview and the PSNR curves that the panel shows."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,39 +8,41 @@ from typing import Any
 from ..backend.protocol.client import Client
 from ..backend.protocol.frame import Frame
 from ..backend.runtime.events import Event, Preview, Progress
-from .tasks import Conclusion, Task
+from .tasks import ResultHandler, Task
 
-MOST_POINTS = 512
+MAX_CURVE_POINTS = 512
 
 
 @dataclass
-class Curve:
-    """PSNR over the run's progress. A long run keeps ever fewer of its reports."""
+class PsnrCurve:
+    """PSNR against the fraction of training that is done. Points are thinned, so long runs do not pile them up."""
 
     points: list[tuple[float, float]] = field(default_factory=list)
 
     def add(self, fraction: float, psnr: float | None) -> None:
         if psnr is not None and (not self.points or self.points[-1][1] != psnr):
-            gap = (fraction - self.points[0][0]) / MOST_POINTS if self.points else 0
-            if len(self.points) > 1 and fraction - self.points[-2][0] < gap:
+            min_spacing = (fraction - self.points[0][0]) / MAX_CURVE_POINTS if self.points else 0
+            if len(self.points) > 1 and fraction - self.points[-2][0] < min_spacing:
                 self.points.pop()
             self.points.append((fraction, psnr))
 
 
 @dataclass(eq=False, kw_only=True)
 class TrainingTask(Task):
+    """A task that trains a field. It can be paused, and receives previews while it runs."""
+
     worker: Client = field(kw_only=False)
     run: Path
-    on_first_preview: Conclusion  # is given the field's outline
+    on_first_preview: ResultHandler  # receives the field's description, as `DescribeField` returns it
     paused: bool = False
     preview: Frame | None = None
     preview_is_held_out: bool = False
-    training_curve: Curve = field(default_factory=Curve)
-    held_out_curve: Curve = field(default_factory=Curve)
+    training_curve: PsnrCurve = field(default_factory=PsnrCurve)
+    held_out_curve: PsnrCurve = field(default_factory=PsnrCurve)
 
     @property
     def is_live(self) -> bool:
-        """Whether the backend has a field to show."""
+        """Whether training is running and the backend has a field to render."""
         return self.running and self.preview is not None
 
     def pause(self, paused: bool) -> None:
@@ -56,12 +58,12 @@ class TrainingTask(Task):
             with suppress(OSError):  # a lost preview is soon followed by another
                 self.preview, self.preview_is_held_out = Frame.take(Path(event.frame)), event.held_out
             if first and self.preview is not None and (scene := self.scene):
-                with self._changing_scene():
+                with self._undo_step():
                     self.notices += self.on_first_preview(scene, event.description).splitlines()
         super().take(event)
 
     def _finish(self, result: dict[str, Any]) -> None:
         if result["saved"]:
             super()._finish(result)
-        else:  # the last notice says why
+        else:  # the last notice says why nothing was saved
             self.error = self.notices.pop()

@@ -1,6 +1,6 @@
 """Time the add-on as a user meets it, in the bpy module, and print the figures as JSON.
 
-    python benchmarks/panel.py              the one button, with untouched settings, from the startup file
+    python benchmarks/panel.py              Make a NeRF, with default settings, from the startup file
     python benchmarks/panel.py --run RUN    a 1280×720 viewport on a trained run
 
 A viewport is open in both. The bpy module draws nothing, so its frames are timed until they are in Blender's memory.
@@ -29,6 +29,8 @@ VIEWS = 12
 
 
 class Session:
+    """The add-on, built and installed in a fresh Blender profile."""
+
     def __init__(self, folder: Path) -> None:
         os.environ["BLENDER_USER_RESOURCES"] = str(folder)
         self.bpy = bpy = import_module("bpy")
@@ -41,41 +43,43 @@ class Session:
         )
         self.longest_callback = 0.0
 
-    def look(self, angle: float) -> Any:
-        """At the field, if there is one, from where it about fills the height."""
+    def view_from(self, angle: float) -> Any:
+        """Point a viewport at the field so that it about fills the height. Return its render, if there is one."""
         for item in self.objects.fields_among(self.bpy.context.view_layer.objects):
-            centre, reach = np.array(item.location), 4 * max(item.data.nerfsmith_field.half_size)
-            pose = look_at(centre + reach * np.array([np.cos(angle), np.sin(angle), 0.5]), centre)
+            centre, distance = np.array(item.location), 4 * max(item.data.nerfsmith_field.half_size)
+            pose = look_at(centre + distance * np.array([np.cos(angle), np.sin(angle), 0.5]), centre)
             region = self.tasks.viewport_regions("WINDOW")[0].as_pointer()
-            (key,) = self.viewport.watch_fields(region, Camera.from_angle(pose, 1280, 720, 0.9), [item])
-            return self.viewport.watches[key]
+            (key,) = self.viewport.update_renders(region, Camera.from_angle(pose, 1280, 720, 0.9), [item])
+            return self.viewport.renders[key]
         return None
 
     def wait(self, condition: Callable[[], object]) -> None:
-        """Stands in for the timers."""
+        """Call the add-on's timers, which never fire in the bpy module, until `condition` is true."""
         while not condition():
-            for timer in (self.tasks.poll, self.viewport.fetch):
+            for timer in (self.tasks.poll, self.viewport.fetch_frames):
                 started = time.perf_counter()
                 sleep = timer()
                 self.longest_callback = max(self.longest_callback, time.perf_counter() - started)
-            faults = [task.error for task in self.tasks.activity.tasks if task.error]
-            assert not (faults := faults + [w.fault for w in self.viewport.watches.values() if w.fault]), faults
+            failures = [task.error for task in self.tasks.activity.tasks if task.error]
+            failures += [render.failure for render in self.viewport.renders.values() if render.failure]
+            assert not failures, failures
             time.sleep(sleep or 0.1)
 
     def one_button(self) -> dict[str, Any]:
         started = time.perf_counter()
         self.bpy.ops.nerfsmith.everything()
-        self.wait(lambda: (watch := self.look(0)) and watch.shown)
+        self.wait(lambda: (render := self.view_from(0)) and render.latest)
         first = time.perf_counter() - started
         self.wait(lambda: not self.tasks.activity.busy)
-        said = self.tasks.activity.task.notices
-        return {"seconds_to_field": first, "seconds_to_end": time.perf_counter() - started, "said": said}
+        notices = self.tasks.activity.task.notices
+        return {"seconds_to_field": first, "seconds_to_end": time.perf_counter() - started, "said": notices}
 
     def turn_to(self, angle: float) -> tuple[float, float]:
-        started, watch = time.perf_counter(), self.look(angle)
-        self.wait(lambda: watch.shown and watch.shown.asked.look == watch.look)
+        """View the field from a new angle. Return the seconds until the first frame, and until the full-size frame."""
+        started, render = time.perf_counter(), self.view_from(angle)
+        self.wait(lambda: render.latest and render.latest.sent.request == render.request)
         first = time.perf_counter() - started
-        self.wait(lambda: watch.is_sharp)
+        self.wait(lambda: render.is_full_resolution)
         return first, time.perf_counter() - started
 
     def orbit(self, run: Path) -> dict[str, Any]:

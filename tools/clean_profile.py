@@ -22,20 +22,23 @@ EXTENSION = "bl_ext.user_default.nerfsmith"
 
 
 def press(operator: Any, module: str, holder: str, cancel_at: str = "") -> Any:
-    """Run a button's task to its end. This stands in for the timer, which never fires in the bpy module."""
+    """Run a button's task to its end. This stands in for the timer, which never fires in the bpy module.
+
+    `module` has the timer, and its attribute `holder` has the task. A set-up is cancelled at the stage `cancel_at`.
+    """
     import bpy
 
-    started, stage, follower = time.monotonic(), "", import_module(f"{EXTENSION}.addon.{module}")
+    started, stage, timer_module = time.monotonic(), "", import_module(f"{EXTENSION}.addon.{module}")
     print(f"\n{operator.idname_py()}")
     operator()
-    while (task := getattr(follower, holder).task).progress is not None:  # one button may begin several in turn
+    while (task := getattr(timer_module, holder).task).progress is not None:  # one button may begin several in turn
         if task.progress.stage != stage:
             stage = task.progress.stage
             print(f"{time.monotonic() - started:6.1f} s  {stage}")
             if stage == cancel_at:
                 bpy.ops.nerfsmith.cancel_set_up()
         time.sleep(0.1)
-        follower.poll()
+        timer_module.poll()
     print(f"{time.monotonic() - started:6.1f} s  Done.", *task.notices)
     if task.error:
         raise RuntimeError(task.error)

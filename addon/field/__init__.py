@@ -1,1 +1,1 @@
-"""A trained field as an object of the scene: in the viewport, and in renders."""
+"""A trained field as a scene object, shown in viewports and in renders."""

@@ -1,4 +1,4 @@
-"""A dataset's cameras as wire pyramids: one object for each split, so that thousands cost nothing."""
+"""Showing a dataset's cameras as wireframe frustums. Each split is one mesh, so thousands of cameras are cheap."""
 
 from typing import Any
 
@@ -7,17 +7,17 @@ import numpy as np
 
 from ..results.placing import place_results, remove_results
 
-GROUP, KIND = "dataset", "dataset cameras"
-# Between a camera's position, its image's four corners, and the tip that marks the image's top.
+COLLECTION, KIND = "dataset", "dataset cameras"
+# Vertex 0 is the camera's position, 1 to 4 are the image's corners, and 5 is the tip of a triangle that points up.
 EDGES = np.array([(0, 1), (0, 2), (0, 3), (0, 4), (1, 2), (2, 3), (3, 4), (4, 1), (1, 5), (2, 5)])
 SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 
 
-def place_cameras(scene: bpy.types.Scene, survey: dict[str, Any]) -> None:
-    """In place of any that were shown before."""
-    remove_results(scene, GROUP, KIND)
+def place_cameras(scene: bpy.types.Scene, description: dict[str, Any]) -> None:
+    """Add the cameras of a `DescribeCameras` result to the scene, replacing any that were added before."""
+    remove_results(scene, COLLECTION, KIND)
     items = []
-    for split, cameras in survey["splits"].items():
+    for split, cameras in description["splits"].items():
         points = np.array(cameras)
         tips = (points[:, 1] + points[:, 2]) / 2 + 0.3 * (points[:, 1] - points[:, 4])
         vertices = np.concatenate([points, tips[:, None]], 1)
@@ -25,4 +25,4 @@ def place_cameras(scene: bpy.types.Scene, survey: dict[str, Any]) -> None:
         mesh = bpy.data.meshes.new(f"Dataset {SPLIT_NAMES[split]} cameras")
         mesh.from_pydata(vertices.reshape(-1, 3).tolist(), edges.reshape(-1, 2).tolist(), [])
         items.append(bpy.data.objects.new(mesh.name, mesh))
-    place_results(scene, items, GROUP, KIND, survey["upright"])
+    place_results(scene, items, COLLECTION, KIND, description["upright"])

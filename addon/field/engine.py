@@ -1,4 +1,4 @@
-"""The render engine: F12 and animations show the scene's fields, on a transparent film."""
+"""The render engine, which renders the scene's fields on a transparent film for F12 and for animations."""
 
 import time
 from dataclasses import replace
@@ -20,16 +20,17 @@ from ..ui.preferences import require_backend
 from ..ui.properties import settings_of
 from .layers import Layer, merged_passes
 from .objects import field_to_world, fields_among
-from .projection import look_at_field
+from .projection import viewport_request
 
 ENGINE = "NERFSMITH"
+# The channels and the socket type of each render pass.
 PASSES: dict[str, Any] = {"Combined": ("RGBA", "COLOR"), "Depth": ("Z", "VALUE"), "Normal": ("XYZ", "VECTOR")}
 POLL_SECONDS = 0.01
 
 
 class Engine(bpy.types.RenderEngine):
     bl_idname, bl_label = ENGINE, "nerfsmith"
-    bl_use_eevee_viewport = True  # for the rest of the scene; fields are drawn in every viewport anyway
+    bl_use_eevee_viewport = True  # EEVEE draws the other objects, and a draw handler adds the fields
     bl_use_postprocess = True
 
     def update_render_passes(self, scene: Any = None, renderlayer: Any = None) -> None:
@@ -53,34 +54,35 @@ class Engine(bpy.types.RenderEngine):
         self.end_result(result)
 
     def _camera(self, depsgraph: Any) -> Camera:
-        """Cut down to the render region, if there is one."""
+        """Return the render's camera, cropped to the render region if there is one."""
         render, width, height = depsgraph.scene_eval.render, self.resolution_x, self.resolution_y
         aspect = render.pixel_aspect_x, render.pixel_aspect_y
         item: Any = self.camera_override
         camera = camera_of(item.original, depsgraph, width, height, aspect)
         if not render.use_border:
             return camera
-        # Blender multiplies in single precision and truncates.
+        # To match Blender's region, this multiplies in single precision and truncates.
         left, right = (int(np.float32(x) * np.float32(width)) for x in (render.border_min_x, render.border_max_x))
         bottom, top = (int(np.float32(y) * np.float32(height)) for y in (render.border_min_y, render.border_max_y))
         centre_x, centre_y = camera.centre_x - left, camera.centre_y - (height - top)
         return replace(camera, width=right - left, height=top - bottom, centre_x=centre_x, centre_y=centre_y)
 
     def _layers(self, depsgraph: Any, camera: Camera) -> list[Layer]:
+        """Render each visible field as a layer."""
         if not fields_among(depsgraph.scene.objects):
             raise UserError("This scene has no field to render.", "Train one, or choose another render engine.")
         shown = (each.object for each in depsgraph.object_instances if not each.is_instance and each.show_self)
         layers = []
         for item in fields_among(shown):
-            look = look_at_field(item, camera, Path("render.npy"), settings_of(depsgraph.scene).device)
-            if look and (frame := self._wait_for(replace(look, normals=True))):
+            request = viewport_request(item, camera, Path("render.npy"), settings_of(depsgraph.scene).device)
+            if request and (frame := self._request_frame(replace(request, normals=True))):
                 layers.append(Layer(frame, field_to_world(item)))
         return layers
 
-    def _wait_for(self, look: RenderViewport) -> Frame | None:
-        """None if the user cancels."""
-        backend = activity.backend_at(require_backend())
-        request_id = backend.ask(replace(look, out=backend.folder / look.out))
+    def _request_frame(self, request: RenderViewport) -> Frame | None:
+        """Have the backend render a frame and wait for it. Return None if the user cancels."""
+        backend = activity.ensure_backend(require_backend())
+        request_id = backend.ask(replace(request, out=backend.folder / request.out))
         self.update_stats("", "Rendering the field")
         while not self.test_break():
             for event in backend.poll(request_id):
@@ -98,7 +100,10 @@ class Engine(bpy.types.RenderEngine):
         return None
 
 
-def standard_panels() -> list[Any]:
-    """Blender shows its panels for cameras, output, colour and the like only for the engines that they list."""
+def builtin_panels() -> list[Any]:
+    """Return Blender's engine-independent panels, such as those for cameras, output and colour management.
+
+    Blender shows such a panel only for the engines in its `COMPAT_ENGINES`.
+    """
     panels = bpy.types.Panel.__subclasses__()
     return [panel for panel in panels if "BLENDER_RENDER" in getattr(panel, "COMPAT_ENGINES", ())]

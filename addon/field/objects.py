@@ -1,6 +1,7 @@
-"""A field's object: a wire box around what is shown, with a tripod that marks the field's own axes.
+"""The object that stands for a field in the scene: a wireframe bounding box, and three edges along the field's axes.
 
-The field follows the tripod's vertices, so it stays in place when a transform is applied or the origin is set.
+The field's transform is read from the vertices of those axes as well as from the object's matrix, so the field stays in
+place when the user applies a transform or sets the origin.
 """
 
 from collections.abc import Iterable
@@ -15,22 +16,25 @@ from mathutils import Matrix
 
 from ...backend.protocol.requests import Vector
 from ...datasets.cameras import Array
-from ..results.placing import KIND, place_results, remove_results
-from ..ui.property_kinds import folder_property, home_property
+from ..results.placing import KIND_KEY, place_results, remove_results
+from ..ui.property_helpers import blend_folder_property, folder_property
 
 FIELD = "field"
-TRIPOD = 4  # vertices, which come before the box's
-TRIPOD_SHARE = 0.5  # of the box. Vertices are single precision, so a short one would blur the field's rotation
+AXIS_VERTICES = 4  # the origin and the three axes' tips, which come before the box's eight corners
+# The axes' length is this fraction of the box's largest half size. Vertices are single precision, so short axes would
+# make the field's rotation imprecise.
+AXIS_LENGTH_FRACTION = 0.5
 EDGES = [(0, 1), (0, 2), (0, 3)] + [
-    (TRIPOD + a, TRIPOD + b) for a, b in combinations(range(8), 2) if (a ^ b).bit_count() == 1
+    (AXIS_VERTICES + a, AXIS_VERTICES + b) for a, b in combinations(range(8), 2) if (a ^ b).bit_count() == 1
 ]
 
 
 def _fit_box(settings: Any, _: Any = None) -> None:
+    """Move the box's vertices to the crop box, or to the field's whole bounding box if cropping is off."""
     mesh, half = settings.id_data, np.array(settings.half_size)
     to_mesh = _field_to_mesh(mesh)
     corners = product(*zip(*(settings.crop or (-half, half)), strict=True))
-    for vertex, corner in zip(mesh.vertices[TRIPOD:], corners, strict=False):  # the user may have deleted some
+    for vertex, corner in zip(mesh.vertices[AXIS_VERTICES:], corners, strict=False):  # the user may have deleted some
         vertex.co = (to_mesh @ [*corner, 1])[:3]
     mesh.update()
 
@@ -42,7 +46,7 @@ def _corner_property(name: str, description: str) -> Any:
 
 
 class FieldSettings(bpy.types.PropertyGroup):
-    """On the object's mesh."""
+    """A field's settings, which are stored on its object's mesh."""
 
     run: folder_property("Run", "The trained run that this object shows")
     use_crop: BoolProperty(
@@ -50,10 +54,10 @@ class FieldSettings(bpy.types.PropertyGroup):
     )
     crop_low: _corner_property("Min", "The box's lowest corner, measured from the middle of the field")
     crop_high: _corner_property("Max", "The box's highest corner, measured from the middle of the field")
-    half_size: FloatVectorProperty(default=(1, 1, 1), options={"HIDDEN"})
-    to_scene: FloatVectorProperty(size=16, options={"HIDDEN"})  # from the field's frame, row by row
-    viewpoint: FloatVectorProperty(size=16, options={"HIDDEN"})  # a training camera's pose in that frame
-    home: home_property()
+    half_size: FloatVectorProperty(default=(1, 1, 1), options={"HIDDEN"})  # of the field's bounding box
+    to_scene: FloatVectorProperty(size=16, options={"HIDDEN"})  # from field coordinates, row by row
+    viewpoint: FloatVectorProperty(size=16, options={"HIDDEN"})  # a training camera's camera_to_field
+    home: blend_folder_property()
 
     @property
     def crop(self) -> tuple[Vector, Vector] | None:
@@ -65,7 +69,7 @@ def settings_of_field(item: bpy.types.Object) -> FieldSettings:
 
 
 def fields_among(items: Iterable[bpy.types.Object]) -> list[bpy.types.Object]:
-    return [item for item in items if item is not None and item.get(KIND) == FIELD and item.original.type == "MESH"]
+    return [item for item in items if item is not None and item.get(KIND_KEY) == FIELD and item.original.type == "MESH"]
 
 
 def run_of(item: bpy.types.Object) -> Path:
@@ -78,7 +82,7 @@ def field_of_run(scene: bpy.types.Scene, run: Path) -> bpy.types.Object | None:
 
 
 def current_field(context: Any) -> bpy.types.Object | None:
-    """The active object if that is a field, or else the scene's newest."""
+    """Return the active object if it is a field, or else the scene's newest field."""
     fields = fields_among(context.scene.objects)
     return context.object if context.object in fields else max(fields, key=lambda item: item.session_uid, default=None)
 
@@ -88,20 +92,20 @@ def field_to_world(item: bpy.types.Object) -> Array:
 
 
 def scene_to_world(item: bpy.types.Object) -> Array:
-    """From the scene coordinates of the field's dataset to where the user has put the field. It may be uneven."""
+    """Return the matrix from the dataset's scene coordinates to where the field is. Its scale may be non-uniform."""
     return field_to_world(item) @ np.linalg.inv(np.reshape(settings_of_field(item).to_scene, (4, 4)))
 
 
 def place_field(scene: bpy.types.Scene, run: Path, description: dict[str, Any]) -> bpy.types.Object:
-    """On its source, in place of the preset's earlier field."""
+    """Add the object for a `DescribeField` result where its source is, replacing the preset's earlier field."""
     preset, half = description["preset"], np.array(description["half_size"])
     remove_results(scene, preset, FIELD)
     mesh = bpy.data.meshes.new(f"NeRF {preset} field")
     settings = mesh.nerfsmith_field
     settings.run, settings.half_size, settings.to_scene = str(run), half, np.ravel(description["to_scene"])
     settings.viewpoint = np.ravel(description["viewpoint"])
-    tripod = np.vstack([np.zeros(3), _tripod_length(settings) * np.eye(3)])
-    mesh.from_pydata(tripod.tolist() + [(0, 0, 0)] * 8, EDGES, [])
+    axes = np.vstack([np.zeros(3), _axis_length(settings) * np.eye(3)])
+    mesh.from_pydata(axes.tolist() + [(0, 0, 0)] * 8, EDGES, [])
     settings.crop_low, settings.crop_high = -half, half
     item = bpy.data.objects.new(mesh.name, mesh)
     item.matrix_basis = Matrix(description["to_scene"])
@@ -109,13 +113,14 @@ def place_field(scene: bpy.types.Scene, run: Path, description: dict[str, Any]) 
     return item
 
 
-def _tripod_length(settings: FieldSettings) -> float:
-    return TRIPOD_SHARE * max(settings.half_size)
+def _axis_length(settings: FieldSettings) -> float:
+    return AXIS_LENGTH_FRACTION * max(settings.half_size)
 
 
 def _field_to_mesh(mesh: Any) -> Array:
+    """Return the matrix from field coordinates to the mesh's local coordinates, as given by the axes' vertices."""
     matrix = np.eye(4)
-    if len(mesh.vertices) >= TRIPOD:
-        origin, *tips = (np.array(vertex.co) for vertex in mesh.vertices[:TRIPOD])
-        matrix[:3, :3], matrix[:3, 3] = (tips - origin).T / _tripod_length(mesh.nerfsmith_field), origin
+    if len(mesh.vertices) >= AXIS_VERTICES:
+        origin, *tips = (np.array(vertex.co) for vertex in mesh.vertices[:AXIS_VERTICES])
+        matrix[:3, :3], matrix[:3, 3] = (tips - origin).T / _axis_length(mesh.nerfsmith_field), origin
     return matrix

@@ -1,4 +1,4 @@
-"""What a viewport or a render sees, as a request for a frame of a field."""
+"""Conversions between viewports, cameras and the backend's requests for a frame of a field."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from .objects import field_to_world, run_of, settings_of_field
 
 
 def viewport_camera(region: bpy.types.Region, view: bpy.types.RegionView3D) -> Camera:
-    """In world coordinates. An orthographic one stands in the middle of what it sees."""
+    """Return a viewport's camera in world coordinates. An orthographic camera lies in the middle of its depth range."""
     projection, width, height = np.array(view.window_matrix), region.width, region.height
     orthographic = bool(projection[3, 3])
     shift_x, shift_y = projection[:2, 3] if orthographic else -projection[:2, 2]
@@ -23,8 +23,8 @@ def viewport_camera(region: bpy.types.Region, view: bpy.types.RegionView3D) -> C
     return Camera(camera_to_world, width, height, focal_x, focal_y, centre_x, centre_y, orthographic=orthographic)
 
 
-def go_to_viewpoint(view: bpy.types.RegionView3D, item: bpy.types.Object) -> None:
-    """Look from where a training camera stood, and orbit about the field's middle."""
+def view_from_training_camera(view: bpy.types.RegionView3D, item: bpy.types.Object) -> None:
+    """Move the viewport to a training camera's pose, with its orbit pivot as far away as the field's centre."""
     to_world = field_to_world(item)
     pose = to_world @ np.reshape(settings_of_field(item).viewpoint, (4, 4))
     eye, forward = pose[:3, 3], -pose[:3, 2] / np.linalg.norm(pose[:3, 2])
@@ -33,8 +33,11 @@ def go_to_viewpoint(view: bpy.types.RegionView3D, item: bpy.types.Object) -> Non
     view.view_location = (eye + view.view_distance * forward).tolist()
 
 
-def look_at_field(item: bpy.types.Object, camera: Camera, out: Path, device: Device) -> RenderViewport | None:
-    """For a camera in world coordinates. None if the object is scaled flat."""
+def viewport_request(item: bpy.types.Object, camera: Camera, out: Path, device: Device) -> RenderViewport | None:
+    """Build the request for a field as seen by a camera in world coordinates.
+
+    Return None if the object's transform cannot be inverted, as when it is scaled to zero along an axis.
+    """
     to_world = field_to_world(item)
     if not np.isfinite(to_world).all() or np.linalg.matrix_rank(to_world[:3, :3]) < 3:
         return None

@@ -1,1 +1,1 @@
-"""Bringing views, meshes, volumes and points into a scene."""
+"""Importing rendered views, meshes, volumes and point clouds into a scene."""

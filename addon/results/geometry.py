@@ -1,4 +1,4 @@
-"""Bringing an exported mesh, point cloud or volume into a scene. The files are in its coordinates."""
+"""Importing an exported mesh, point cloud or volume. The files are in the scene's coordinates."""
 
 import math
 from pathlib import Path
@@ -8,10 +8,10 @@ import bpy
 from numpy.typing import ArrayLike
 
 from ...datasets.errors import UserError
-from .materials import attribute_material, node_row, volume_material
-from .meshes import COLOURS, read_mesh
-from .placing import place_results, portable, remove_results
-from .showing import colour_solid_views, keep_from_lighting
+from .materials import add_node_row, attribute_material, volume_material
+from .placing import place_results, portable_path, remove_results
+from .ply import COLOUR_ATTRIBUTE, read_mesh
+from .showing import exclude_from_lighting, set_solid_colour_type
 
 MESH, POINTS, VOLUME = "mesh", "points", "volume"
 
@@ -23,32 +23,32 @@ def import_mesh(scene: bpy.types.Scene, path: Path, preset: str, upright: ArrayL
 def import_points(
     scene: bpy.types.Scene, path: Path, preset: str, upright: ArrayLike | None = None
 ) -> bpy.types.Object:
-    """Loose vertices, with a modifier that makes them points that render."""
-    placed = _import_ply(scene, path, preset, POINTS, upright)
-    tree: Any = bpy.data.node_groups.new(placed.name, "GeometryNodeTree")
+    """Import a point cloud as loose vertices, with a Geometry Nodes modifier that turns them into renderable points."""
+    item = _import_ply(scene, path, preset, POINTS, upright)
+    tree: Any = bpy.data.node_groups.new(item.name, "GeometryNodeTree")
     for direction in ("INPUT", "OUTPUT"):
         tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
     radius = tree.interface.new_socket("Radius", in_out="INPUT", socket_type="NodeSocketFloat")
-    # About what covers a surface as large as the cloud's box.
-    radius.default_value = 0.7 * placed.dimensions.length / math.sqrt(len(placed.data.vertices))
+    # With this radius, the points roughly cover a surface as large as the cloud's bounding box.
+    radius.default_value = 0.7 * item.dimensions.length / math.sqrt(len(item.data.vertices))
     radius.min_value = 0
-    given, points, coloured, output = node_row(
+    group_input, points, set_material, output = add_node_row(
         tree, "NodeGroupInput", "GeometryNodeMeshToPoints", "GeometryNodeSetMaterial", "NodeGroupOutput"
     )
-    coloured.inputs["Material"].default_value = placed.data.materials[0]
-    for source, target in ((given, points), (points, coloured), (coloured, output)):
+    set_material.inputs["Material"].default_value = item.data.materials[0]
+    for source, target in ((group_input, points), (points, set_material), (set_material, output)):
         tree.links.new(source.outputs[0], target.inputs[0])
-    tree.links.new(given.outputs["Radius"], points.inputs["Radius"])
-    placed.modifiers.new("Points", "NODES").node_group = tree
-    return placed
+    tree.links.new(group_input.outputs["Radius"], points.inputs["Radius"])
+    item.modifiers.new("Points", "NODES").node_group = tree
+    return item
 
 
 def import_volume(
     scene: bpy.types.Scene, path: Path, preset: str, upright: ArrayLike | None = None
 ) -> bpy.types.Object:
-    """The object goes on reading the file."""
+    """Import an OpenVDB file. The volume only refers to the file, so the file must stay where it is."""
     volume = bpy.data.volumes.new("Volume")
-    volume.filepath = portable(path)
+    volume.filepath = portable_path(path)
     if not volume.grids.load():
         cause = volume.grids.error_message
         bpy.data.volumes.remove(volume)
@@ -56,13 +56,13 @@ def import_volume(
     remove_results(scene, preset, VOLUME)
     volume.name = f"NeRF {preset} {VOLUME}"
     volume.materials.append(volume_material(volume.name))
-    volume.grids.active_index = volume.grids.find("density")  # the one that Solid shading shows
-    if bpy.app.version >= (5, 2, 0):  # Cycles' newer way with volumes suits thin smoke, not dense surfaces
+    volume.grids.active_index = volume.grids.find("density")  # Solid shading shows the active grid
+    if bpy.app.version >= (5, 2, 0):  # Cycles' unbiased volume sampling suits thin smoke, not dense surfaces
         scene.cycles.volume_biased = True
-    placed = bpy.data.objects.new(volume.name, volume)
-    keep_from_lighting(placed)
-    place_results(scene, [placed], preset, VOLUME, upright)
-    return placed
+    item = bpy.data.objects.new(volume.name, volume)
+    exclude_from_lighting(item)
+    place_results(scene, [item], preset, VOLUME, upright)
+    return item
 
 
 def _import_ply(
@@ -71,9 +71,9 @@ def _import_ply(
     mesh = read_mesh(path)
     remove_results(scene, preset, kind)
     mesh.name = f"NeRF {preset} {kind}"
-    mesh.materials.append(attribute_material(mesh.name, COLOURS))
-    placed = bpy.data.objects.new(mesh.name, mesh)
-    keep_from_lighting(placed)
-    place_results(scene, [placed], preset, kind, upright)
-    colour_solid_views("VERTEX")
-    return placed
+    mesh.materials.append(attribute_material(mesh.name, COLOUR_ATTRIBUTE))
+    item = bpy.data.objects.new(mesh.name, mesh)
+    exclude_from_lighting(item)
+    place_results(scene, [item], preset, kind, upright)
+    set_solid_colour_type("VERTEX")
+    return item

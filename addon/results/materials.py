@@ -1,4 +1,4 @@
-"""Materials that show a result's own colours. They emit, as those colours already hold the scene's light."""
+"""Materials for imported results. They are emissive, because a result's colours already include the lighting."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import bpy
 
 
 def attribute_material(name: str, attribute: str) -> bpy.types.Material:
-    material, (colours, emission, output) = _material(name, "Attribute", "Emission")
+    material, (colours, emission, output) = _new_material(name, "Attribute", "Emission")
     colours.attribute_name = attribute
     link = material.node_tree.links.new
     link(colours.outputs["Color"], emission.inputs["Color"])
@@ -15,15 +15,15 @@ def attribute_material(name: str, attribute: str) -> bpy.types.Material:
 
 
 def image_material(name: str, image: bpy.types.Image) -> bpy.types.Material:
-    material, (texture, clear, emission, mix, output) = _material(
+    material, (texture, transparent, emission, mix, output) = _new_material(
         name, "TexImage", "BsdfTransparent", "Emission", "MixShader"
     )
     texture.image, texture.extension = image, "EXTEND"
-    material.node_tree.nodes.active = texture  # the one that Solid shading shows
+    material.node_tree.nodes.active = texture  # Solid shading shows the active texture
     link = material.node_tree.links.new
     link(texture.outputs["Color"], emission.inputs["Color"])
     for source, target in zip(
-        (texture.outputs["Alpha"], clear.outputs[0], emission.outputs[0]), mix.inputs, strict=True
+        (texture.outputs["Alpha"], transparent.outputs[0], emission.outputs[0]), mix.inputs, strict=True
     ):
         link(source, target)
     link(mix.outputs[0], output.inputs["Surface"])
@@ -31,8 +31,8 @@ def image_material(name: str, image: bpy.types.Image) -> bpy.types.Material:
 
 
 def volume_material(name: str) -> bpy.types.Material:
-    """NeRF's own model: each point absorbs, and emits its colour, in proportion to its density."""
-    material, (grids, absorption, emission, both, output) = _material(
+    """Create a material with NeRF's emission-absorption model, in which both are proportional to the density."""
+    material, (grids, absorption, emission, add, output) = _new_material(
         name, "VolumeInfo", "VolumeAbsorption", "Emission", "AddShader"
     )
     absorption.inputs["Color"].default_value = (0, 0, 0, 1)
@@ -40,23 +40,25 @@ def volume_material(name: str) -> bpy.types.Material:
     link(grids.outputs["Density"], absorption.inputs["Density"])
     link(grids.outputs["Density"], emission.inputs["Strength"])
     link(grids.outputs["Color"], emission.inputs["Color"])
-    link(absorption.outputs[0], both.inputs[0])
-    link(emission.outputs[0], both.inputs[1])
-    link(both.outputs[0], output.inputs["Volume"])
+    link(absorption.outputs[0], add.inputs[0])
+    link(emission.outputs[0], add.inputs[1])
+    link(add.outputs[0], output.inputs["Volume"])
     return material
 
 
-def node_row(tree: Any, *kinds: str) -> list[Any]:
+def add_node_row(tree: Any, *kinds: str) -> list[Any]:
+    """Add a node of each type to a node tree, laid out from left to right."""
     nodes = [tree.nodes.new(kind) for kind in kinds]
     for column, node in enumerate(nodes):
         node.location = (280 * column, 0)
     return nodes
 
 
-def _material(name: str, *kinds: str) -> tuple[bpy.types.Material, list[Any]]:
+def _new_material(name: str, *kinds: str) -> tuple[bpy.types.Material, list[Any]]:
+    """Create a material with unlinked shader nodes of these types, followed by an output node."""
     material = bpy.data.materials.new(name)
     if bpy.app.version < (5, 0, 0):
         material.use_nodes = True
     material.cycles.emission_sampling = "NONE"
     material.node_tree.nodes.clear()
-    return material, node_row(material.node_tree, *(f"ShaderNode{kind}" for kind in (*kinds, "OutputMaterial")))
+    return material, add_node_row(material.node_tree, *(f"ShaderNode{kind}" for kind in (*kinds, "OutputMaterial")))

@@ -1,4 +1,8 @@
-"""Where results go. Each preset has a collection, and a new result replaces the last one of its kind."""
+"""Adding results to a scene and removing them.
+
+A result is any object that nerfsmith imports. Each preset has its own collection, in which a new result replaces the
+previous one of the same kind.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,92 +13,104 @@ import numpy as np
 from mathutils import Matrix
 from numpy.typing import ArrayLike
 
-# Custom properties, which survive renaming and saving. KIND is on every object that nerfsmith brings in.
-KIND, PRESET, GIVEN_NAME = "nerfsmith_result", "nerfsmith_preset", "nerfsmith_name"
-PARENT = "upright"
-OFFSET = "nerfsmith_offset"  # on a scene: how far its results stand beside their source
+# Results are tagged with custom properties, because those survive renaming and saving.
+KIND_KEY = "nerfsmith_result"  # on every result: its kind, such as "mesh" or "view"
+NAME_KEY = "nerfsmith_name"  # on every result: its original name, which reveals renames and duplicates
+PRESET_KEY = "nerfsmith_preset"  # on a collection of results: its preset
+OFFSET_KEY = "nerfsmith_offset"  # on a scene: the results' offset from their source in Side by Side mode
+UPRIGHT = "upright"  # the kind of the parent empty, and the key of its original matrix
 
 
 def is_result(item: bpy.types.Object) -> bool:
-    return item.get(KIND) is not None
+    return item.get(KIND_KEY) is not None
 
 
 def results_of(scene: bpy.types.Scene, kind: str) -> list[bpy.types.Object]:
-    return sorted((item for item in scene.objects if item.get(KIND) == kind), key=lambda item: item.name)
+    return sorted((item for item in scene.objects if item.get(KIND_KEY) == kind), key=lambda item: item.name)
 
 
 def results_collections(scene: bpy.types.Scene) -> list[bpy.types.Collection]:
-    return [child for child in scene.collection.children_recursive if child.get(PRESET) is not None]
+    return [child for child in scene.collection.children_recursive if child.get(PRESET_KEY) is not None]
 
 
 def results_collection(scene: bpy.types.Scene, preset: str) -> bpy.types.Collection:
+    """Return the preset's collection, creating it if the scene has none."""
     for collection in results_collections(scene):
-        if collection[PRESET] == preset:
+        if collection[PRESET_KEY] == preset:
             return collection
     collection = bpy.data.collections.new(f"NeRF {preset}")
-    collection[PRESET] = preset
+    collection[PRESET_KEY] = preset
     scene.collection.children.link(collection)
     return collection
 
 
 def offset_of(scene: bpy.types.Scene) -> tuple[float, ...]:
-    return tuple(scene.get(OFFSET, (0.0, 0.0, 0.0)))
+    return tuple(scene.get(OFFSET_KEY, (0.0, 0.0, 0.0)))
 
 
-def portable(path: Path) -> str:
-    """Relative if it lies below the .blend file's folder, so that the two can move together."""
+def portable_path(path: Path) -> str:
+    """Return a path relative to the .blend file if it is inside that file's folder, so that both can move together."""
     if bpy.data.filepath and path.is_relative_to(folder := Path(bpy.data.filepath).parent):
         return f"//{path.relative_to(folder)}"
     return str(path)
 
 
 def remove_results(scene: bpy.types.Scene, preset: str, kind: str) -> None:
-    """With the data that only they used. A renamed result, or a copy of one, is the user's and stays."""
+    """Remove a preset's results of one kind, and the data-blocks that only they used.
+
+    A result that the user has renamed or duplicated is kept.
+    """
     collection = results_collection(scene, preset)
     blocks: set[bpy.types.ID] = {
-        item for item in collection.objects if (item.get(KIND), item.get(GIVEN_NAME)) == (kind, item.name)
+        item for item in collection.objects if (item.get(KIND_KEY), item.get(NAME_KEY)) == (kind, item.name)
     }
     while blocks:
-        used = {part for block in blocks for part in _parts(block) if part is not None}
+        used = {dependency for block in blocks for dependency in _dependencies(block) if dependency is not None}
         bpy.data.batch_remove(list(blocks))
-        blocks = {part for part in used if part.users == 0}
+        blocks = {dependency for dependency in used if dependency.users == 0}
 
 
 def place_results(
     scene: bpy.types.Scene, items: Sequence[bpy.types.Object], preset: str, kind: str, upright: ArrayLike | None = None
 ) -> None:
-    """Mark and link new objects, named already. Their transforms are in the scene coordinates of their dataset.
+    """Tag new objects as results and link them into the preset's collection.
 
-    `upright` [4, 4] is that dataset's `upright_in_scene`. Unless it is the identity, they get a parent that holds it.
+    The objects must have their final names, and transforms in their dataset's scene coordinates. `upright` [4, 4] is
+    that dataset's `upright_in_scene`. Unless it is the identity, the objects are parented to an empty with that
+    rotation.
     """
     collection = results_collection(scene, preset)
     parent = None if upright is None else _upright_parent(collection, np.asarray(upright))
     for item in items:
-        _adopt(collection, item, kind)
+        _tag_and_link(collection, item, kind)
         item.parent = parent
         (parent or item).delta_location = offset_of(scene)
-    bpy.data.batch_remove([item for item in collection.objects if item.get(KIND) == PARENT and not item.children])
+    bpy.data.batch_remove([item for item in collection.objects if item.get(KIND_KEY) == UPRIGHT and not item.children])
 
 
 def _upright_parent(collection: bpy.types.Collection, upright: np.ndarray) -> bpy.types.Object | None:
-    """Results of one dataset share it, wherever the user has moved it since."""
+    """Return the empty that holds a dataset's upright rotation, or None if the rotation is the identity.
+
+    All results of a dataset share one empty, even after the user has moved it.
+    """
     if np.allclose(upright, np.eye(4)):
         return None
     for item in collection.objects:
-        if item.get(KIND) == PARENT and np.allclose(item[PARENT], upright.ravel(), atol=1e-5):
+        if item.get(KIND_KEY) == UPRIGHT and np.allclose(item[UPRIGHT], upright.ravel(), atol=1e-5):
             return item
     parent = bpy.data.objects.new(f"{collection.name} upright", None)
-    parent.matrix_basis, parent[PARENT] = Matrix(upright.tolist()), upright.ravel().tolist()
-    _adopt(collection, parent, PARENT)
+    parent.matrix_basis, parent[UPRIGHT] = Matrix(upright.tolist()), upright.ravel().tolist()
+    _tag_and_link(collection, parent, UPRIGHT)
     return parent
 
 
-def _adopt(collection: bpy.types.Collection, item: bpy.types.Object, kind: str) -> None:
-    item[KIND], item[GIVEN_NAME] = kind, item.name
+def _tag_and_link(collection: bpy.types.Collection, item: bpy.types.Object, kind: str) -> None:
+    item[KIND_KEY], item[NAME_KEY] = kind, item.name
     collection.objects.link(item)
 
 
-def _parts(block: bpy.types.ID) -> list[Any]:
+def _dependencies(block: bpy.types.ID) -> list[Any]:
+    """Return the data-blocks that a result's data-block refers to. The list may contain None."""
     match block:
         case bpy.types.Object():
             groups = [modifier.node_group for modifier in block.modifiers if modifier.type == "NODES"]

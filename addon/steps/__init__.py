@@ -1,1 +1,1 @@
-"""The panel's actions as functions. Each starts a task and returns at once, or raises UserError."""
+"""The work behind the panel's buttons. Each function starts a task and returns at once, or raises UserError."""

@@ -1,4 +1,4 @@
-"""Capturing the open scene, and going on with a capture that was stopped."""
+"""The Dataset step: capturing the open scene, and resuming a capture that was stopped."""
 
 from pathlib import Path
 from typing import Any
@@ -10,43 +10,45 @@ from ...datasets.errors import UserError
 from ..activity import activity
 from ..capture.estimate import note_speed
 from ..capture.snapshot import Snapshot
-from ..tasks import Then, scratch_folder
+from ..tasks import NextStep, scratch_folder
 from ..ui.properties import settings_of
-from .places import output_folder, unused_path
+from .paths import next_numbered_path, output_folder
 
 
-def capture(scene: bpy.types.Scene, then: Then = None) -> None:
-    settings = settings_of(scene).for_capture()
-    snapshot = Snapshot(out := unused_path(output_folder(scene), "dataset"))
+def capture(scene: bpy.types.Scene, next_step: NextStep = None) -> None:
+    """Save a snapshot of the scene, and start rendering it into a new dataset folder."""
+    settings = settings_of(scene).to_capture_settings()
+    snapshot = Snapshot(out := next_numbered_path(output_folder(scene), "dataset"))
     try:
         snapshot.take(settings)
     except UserError:
         snapshot.discard()
         raise
-    _render(scene, out, settings, then)
+    _start_capture(scene, out, settings, next_step)
 
 
 def resume(scene: bpy.types.Scene) -> None:
-    """With the scene and the settings as they were when it began."""
+    """Resume the latest capture, with the scene and the settings that it started with."""
     out = unfinished_capture(scene)
     if out is None:
         raise UserError("The latest capture in the output folder is not waiting to be resumed.", "Capture anew.")
-    _render(scene, out, Snapshot(out).settings)
+    _start_capture(scene, out, Snapshot(out).settings)
 
 
 def unfinished_capture(scene: bpy.types.Scene) -> Path | None:
+    """Return the latest dataset folder if its capture can be resumed."""
     latest = max(output_folder(scene).glob("dataset-[0-9][0-9][0-9]"), default=None)
     return latest if latest and Snapshot(latest).taken else None
 
 
-def _render(scene: bpy.types.Scene, out: Path, settings: CaptureSettings, then: Then = None) -> None:
-    def conclude(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
+def _start_capture(scene: bpy.types.Scene, out: Path, settings: CaptureSettings, next_step: NextStep = None) -> None:
+    def on_result(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
         note_speed(settings, result["samples"], result["seconds"])
         settings_of(scene).dataset = str(out)
         return f"Captured {result['views']} views in {out.name}."
 
-    # The snapshot holds what drivers give at this frame. Scripts are left for a path's frames, and for Freestyle.
-    trusted = bpy.context.preferences.filepaths.use_scripts_auto_execute and not bpy.app.autoexec_fail
-    needed = settings.layout == "path" or scene.render.use_freestyle
-    task = {"task": "capture snapshot", "out": out, "run_scripts": trusted and needed}
-    activity.run_in_blender("dataset", task, scratch_folder(), scene, conclude, then)
+    # The snapshot stores the drivers' values at the current frame, so only a camera path and Freestyle need scripts.
+    scripts_allowed = bpy.context.preferences.filepaths.use_scripts_auto_execute and not bpy.app.autoexec_fail
+    needs_scripts = settings.layout == "path" or scene.render.use_freestyle
+    task = {"task": "capture snapshot", "out": out, "run_scripts": scripts_allowed and needs_scripts}
+    activity.run_in_blender("dataset", task, scratch_folder(), scene, on_result, next_step)

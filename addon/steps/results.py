@@ -1,4 +1,4 @@
-"""Bringing in what a run can show."""
+"""The Results step: rendering views or exporting geometry from a run, and importing them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,39 +13,41 @@ from ...datasets.errors import UserError
 from ..activity import activity
 from ..field.objects import field_of_run, settings_of_field
 from ..results.geometry import MESH, POINTS, VOLUME, import_mesh, import_points, import_volume
-from ..results.viewpoints import animated_cameras, scene_camera, write_viewpoints
+from ..results.scene_cameras import animated_cameras, scene_camera, write_cameras_file
 from ..results.views import import_views
-from ..tasks import Then, scratch_folder
+from ..tasks import NextStep, scratch_folder
 from ..ui.preferences import require_backend
-from ..ui.properties import absolute, settings_of
-from .places import unused_path
+from ..ui.properties import absolute_path, settings_of
+from .paths import next_numbered_path
 
 
 def add_views(scene: bpy.types.Scene, viewport: Camera | None = None) -> None:
-    """`viewport` is needed if the settings ask for its view."""
-    chosen = settings_of(scene)
-    run, form, first_frame = absolute(chosen.run), chosen.view_form, scene.frame_start
-    out, own = unused_path(run, "views"), _own_cameras(scene, viewport)
-    cameras = scratch_folder() / "cameras.json" if own else None
-    placement = write_viewpoints(cameras, scene, run, own) if cameras else None
+    """Render novel views and import them. `viewport` is the viewport's camera, which the Viewport choice needs."""
+    settings = settings_of(scene)
+    run, form, first_frame = absolute_path(settings.run), settings.view_form, scene.frame_start
+    out, scene_cameras = next_numbered_path(run, "views"), _cameras_from_scene(scene, viewport)
+    cameras_file = scratch_folder() / "cameras.json" if scene_cameras else None
+    placement = write_cameras_file(cameras_file, scene, run, scene_cameras) if cameras_file else None
 
-    def conclude(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
+    def on_result(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
         upright = result["upright"] if placement is None else None
         added = import_views(scene, out, result["preset"], upright, placement, form, first_frame, result["focus"])
         settings_of(scene).reveal_results()
         settings_of(scene).picture = "rgb"
-        what = added[0].name if len(added) == 1 else f"{len(added)} {form}"
+        summary = added[0].name if len(added) == 1 else f"{len(added)} {form}"
         score = f" The held-out PSNR is {result['psnr']:.2f} dB." if "psnr" in result else ""
         video = f" The video is {out / VIDEO}" if (out / VIDEO).is_file() else ""
-        return f"Added {what}.{score}{video}"
+        return f"Added {summary}.{score}{video}"
 
-    field = field_of_run(scene, run) if chosen.view_path != "test" else None  # those are scored, so stay whole
-    request = Render(run, out, chosen.for_views(cameras), crop=settings_of_field(field).crop if field else None)
-    activity.run_in_backend("results", request, require_backend(), scene, conclude)
+    # Test views are scored against whole images, so the field's crop does not apply to them.
+    field = field_of_run(scene, run) if settings.view_path != "test" else None
+    crop = settings_of_field(field).crop if field else None
+    request = Render(run, out, settings.to_render_settings(cameras_file), crop=crop)
+    activity.run_in_backend("results", request, require_backend(), scene, on_result)
 
 
-def add_mesh(scene: bpy.types.Scene, then: Then = None) -> None:
-    _add_geometry(scene, MESH, ".ply", import_mesh, then)
+def add_mesh(scene: bpy.types.Scene, next_step: NextStep = None) -> None:
+    _add_geometry(scene, MESH, ".ply", import_mesh, next_step)
 
 
 def add_volume(scene: bpy.types.Scene) -> None:
@@ -57,33 +59,36 @@ def add_points(scene: bpy.types.Scene) -> None:
 
 
 def _add_geometry(
-    scene: bpy.types.Scene, kind: str, suffix: str, bring_in: Callable[..., bpy.types.Object], then: Then = None
+    scene: bpy.types.Scene,
+    kind: str,
+    suffix: str,
+    import_file: Callable[..., bpy.types.Object],
+    next_step: NextStep = None,
 ) -> None:
-    chosen = settings_of(scene)
-    run = absolute(chosen.run)
-    out = unused_path(run, kind, suffix)
+    settings = settings_of(scene)
+    run = absolute_path(settings.run)
+    out = next_numbered_path(run, kind, suffix)
 
-    def conclude(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
-        added = bring_in(scene, out, result["preset"], result["upright"])
+    def on_result(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
+        added = import_file(scene, out, result["preset"], result["upright"])
         settings_of(scene).reveal_results()
         advice = "" if kind == MESH else " Material Preview shows its colours."
         return f"Added {added.name}, with {export_summary(result)}.{advice}"
 
-    activity.run_in_backend(
-        "results", Export(run, out, chosen.for_geometry(kind)), require_backend(), scene, conclude, then
-    )
+    request = Export(run, out, settings.to_export_settings(kind))
+    activity.run_in_backend("results", request, require_backend(), scene, on_result, next_step)
 
 
-def _own_cameras(scene: bpy.types.Scene, viewport: Camera | None) -> list[Camera]:
-    """Empty for the views that the run itself has."""
-    chosen = settings_of(scene)
-    match chosen.view_path:
+def _cameras_from_scene(scene: bpy.types.Scene, viewport: Camera | None) -> list[Camera]:
+    """Return the viewport's or the scene's cameras to render. The list is empty for an orbit or the test views."""
+    settings = settings_of(scene)
+    match settings.view_path:
         case "viewport" if viewport is None:
             raise UserError("There is no 3D viewport here.", "Use the button in its sidebar, or choose other views.")
         case "viewport" if viewport is not None:
             return [viewport]
         case "camera":
-            return [scene_camera(scene, chosen.view_camera)]
+            return [scene_camera(scene, settings.view_camera)]
         case "animation":
-            return animated_cameras(scene, chosen.view_camera)
+            return animated_cameras(scene, settings.view_camera)
     return []

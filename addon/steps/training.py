@@ -1,4 +1,4 @@
-"""Training on the chosen dataset, and what goes with it."""
+"""The Train step: training on the chosen dataset, and adding a run's field or a dataset's cameras to the scene."""
 
 from pathlib import Path
 from typing import Any
@@ -9,62 +9,66 @@ from ...backend.protocol.requests import DescribeCameras, DescribeField, Train, 
 from ..activity import activity
 from ..field.dataset_cameras import SPLIT_NAMES, place_cameras
 from ..field.objects import field_of_run, place_field
-from ..tasks import Then
+from ..tasks import NextStep
 from ..training_task import TrainingTask
 from ..ui.preferences import require_backend
-from ..ui.properties import absolute, settings_of
-from .places import output_folder, unused_path
+from ..ui.properties import absolute_path, settings_of
+from .paths import next_numbered_path, output_folder
 
 
-def train(scene: bpy.types.Scene, then: Then = None) -> None:
-    chosen = settings_of(scene)
-    run = unused_path(output_folder(scene), "run", f"-{chosen.preset}")
-    _follow_training(scene, Train(absolute(chosen.dataset), run, chosen.for_training()), run, then)
+def train(scene: bpy.types.Scene, next_step: NextStep = None) -> None:
+    settings = settings_of(scene)
+    run = next_numbered_path(output_folder(scene), "run", f"-{settings.preset}")
+    _start_training(scene, Train(absolute_path(settings.dataset), run, settings.to_train_settings()), run, next_step)
 
 
 def train_further(scene: bpy.types.Scene) -> None:
-    chosen = settings_of(scene)
-    run, dataset = absolute(chosen.run), absolute(chosen.dataset) if chosen.dataset else None
-    _follow_training(scene, TrainFurther(run, dataset, chosen.for_training()), run)
+    settings = settings_of(scene)
+    run, dataset = absolute_path(settings.run), absolute_path(settings.dataset) if settings.dataset else None
+    _start_training(scene, TrainFurther(run, dataset, settings.to_train_settings()), run)
 
 
 def add_field(scene: bpy.types.Scene) -> None:
-    run = absolute(settings_of(scene).run)
+    run = absolute_path(settings_of(scene).run)
 
-    def conclude(scene: bpy.types.Scene, description: dict[str, Any]) -> str:
-        return _show_field(scene, run, description)
+    def on_result(scene: bpy.types.Scene, description: dict[str, Any]) -> str:
+        return _place_and_show_field(scene, run, description)
 
-    activity.run_in_backend("field", DescribeField(run), require_backend(), scene, conclude)
+    activity.run_in_backend("field", DescribeField(run), require_backend(), scene, on_result)
 
 
 def show_cameras(scene: bpy.types.Scene) -> None:
-    def conclude(scene: bpy.types.Scene, survey: dict[str, Any]) -> str:
-        place_cameras(scene, survey)
-        counts = ", ".join(f"{len(cameras)} {SPLIT_NAMES[split]}" for split, cameras in survey["splits"].items())
-        return "\n".join([f"Cameras: {counts}.", *survey["notes"]])
+    def on_result(scene: bpy.types.Scene, description: dict[str, Any]) -> str:
+        place_cameras(scene, description)
+        counts = ", ".join(f"{len(cameras)} {SPLIT_NAMES[split]}" for split, cameras in description["splits"].items())
+        return "\n".join([f"Cameras: {counts}.", *description["notes"]])
 
-    request = DescribeCameras(absolute(settings_of(scene).dataset))
-    activity.run_in_backend("train", request, require_backend(), scene, conclude)
+    request = DescribeCameras(absolute_path(settings_of(scene).dataset))
+    activity.run_in_backend("train", request, require_backend(), scene, on_result)
 
 
-def _follow_training(scene: bpy.types.Scene, request: Train | TrainFurther, run: Path, then: Then = None) -> None:
-    def begin(scene: bpy.types.Scene, description: dict[str, Any]) -> str:
+def _start_training(
+    scene: bpy.types.Scene, request: Train | TrainFurther, run: Path, next_step: NextStep = None
+) -> None:
+    def on_preview(scene: bpy.types.Scene, description: dict[str, Any]) -> str:
         settings_of(scene).run = str(run)
-        return "" if field_of_run(scene, run) else _show_field(scene, run, description)
+        return "" if field_of_run(scene, run) else _place_and_show_field(scene, run, description)
 
-    def conclude(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
-        settings_of(scene).run = str(run)  # again, as an undo may have taken it back
-        ending = "Trained" if result["finished"] else "Stopped and saved"
+    def on_result(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
+        settings_of(scene).run = str(run)  # set it again, because an undo may have reverted it
+        outcome = "Trained" if result["finished"] else "Stopped and saved"
         scores = {"Training": result["psnr"], "Held-out": result["held_out_psnr"]}
         lines = [f"{name} PSNR {psnr:.1f} dB." for name, psnr in scores.items() if psnr is not None]
-        return "\n".join([f"{ending} {run.name}: {result['steps']:,} steps in {result['seconds']:.0f} s.", *lines])
+        return "\n".join([f"{outcome} {run.name}: {result['steps']:,} steps in {result['seconds']:.0f} s.", *lines])
 
-    backend = activity.backend_at(require_backend())
+    backend = activity.ensure_backend(require_backend())
     request_id, uid = backend.ask(request), scene.session_uid
-    activity.follow(TrainingTask("train", backend, request_id, uid, conclude, then, run=run, on_first_preview=begin))
+    task = TrainingTask("train", backend, request_id, uid, on_result, next_step, run=run, on_first_preview=on_preview)
+    activity.add_task(task)
 
 
-def _show_field(scene: bpy.types.Scene, run: Path, description: dict[str, Any]) -> str:
+def _place_and_show_field(scene: bpy.types.Scene, run: Path, description: dict[str, Any]) -> str:
+    """Add a field's object and make it visible. Return a notice that says what was done."""
     item, settings = place_field(scene, run, description), settings_of(scene)
     settings.reveal_results()
     if description["captured"] and settings.showing != "side_by_side":

@@ -1,1 +1,1 @@
-"""What the user sees: properties, preferences, operators and panels. The work is in `steps`."""
+"""The user interface: properties, preferences, operators and panels. Operators leave the work to `steps`."""

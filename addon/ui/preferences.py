@@ -1,4 +1,7 @@
-"""Where the backend is. This is a preference, so that no .blend file can choose a program to run."""
+"""The add-on's preferences, and finding the backend's program.
+
+The backend's location is a preference and not a scene setting, so that a .blend file cannot choose a program to run.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -9,7 +12,7 @@ from ...datasets.errors import Message, UserError
 from ..setup.status import EXTENSION, backend_status
 from .backend.drawing import draw_backend
 
-NEXT_STEPS = {
+HINT_BY_STATE = {
     "absent": "Press Set Up Backend, at the top of the sidebar.",
     "unfinished": "Press Set Up Backend, at the top of the sidebar.",
     "stale": "Press Update Backend, at the top of the sidebar.",
@@ -17,7 +20,10 @@ NEXT_STEPS = {
 
 
 def _make_absolute(preferences: Any, _: bpy.types.Context) -> None:
-    """The sidebar's file browser gives a path relative to the open file, and other files must not reinterpret it."""
+    """Make the environment's path absolute, so that its meaning does not depend on which file is open.
+
+    The sidebar's file browser gives a path that is relative to the open .blend file.
+    """
     if preferences.environment.startswith("//") and bpy.data.filepath:
         preferences.environment = str(Path(bpy.path.abspath(preferences.environment)).resolve())
 
@@ -40,7 +46,7 @@ class Preferences(bpy.types.AddonPreferences):
     )
 
     def draw(self, context: bpy.types.Context) -> None:
-        draw_backend(self.layout, context, in_full=True)
+        draw_backend(self.layout, context, detailed=True)
 
 
 def find_backend() -> Path | None:
@@ -54,5 +60,6 @@ def require_backend() -> Path:
 
 
 def missing_backend_advice() -> Message:
+    """Return a message that says why there is no backend, and what to do about it."""
     status = backend_status()
-    return Message(status.text, NEXT_STEPS.get(status.state, ""))
+    return Message(status.text, HINT_BY_STATE.get(status.state, ""))

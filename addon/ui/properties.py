@@ -1,4 +1,4 @@
-"""The panel's settings, saved with the scene. Defaults and checks are those of the settings dataclasses."""
+"""The panel's settings, which are saved with the scene. Defaults and checks come from the settings dataclasses."""
 
 from pathlib import Path
 
@@ -6,21 +6,22 @@ import bpy
 
 from ...datasets.errors import UserError
 from .dataset.properties import DatasetProperties
-from .property_kinds import folder_property, home_property
+from .property_helpers import blend_folder_property, folder_property
 from .results.properties import ResultsProperties
 from .train.properties import TrainProperties
 
 
 class SceneSettings(DatasetProperties, TrainProperties, ResultsProperties, bpy.types.PropertyGroup):
     folder: folder_property("Output", "Where datasets and runs go. If empty, a folder beside the .blend file")
-    home: home_property()
+    home: blend_folder_property()
 
 
 def settings_of(scene: bpy.types.Scene | None) -> SceneSettings:
     return scene.nerfsmith
 
 
-def absolute(path: str) -> Path:
+def absolute_path(path: str) -> Path:
+    """Resolve a path from a property, in which "//" stands for the .blend file's folder."""
     if path.startswith("//") and not bpy.data.filepath:
         raise UserError(f"{path} is relative to a .blend file that is not saved yet.", "Save it, or give a full path.")
     return Path(bpy.path.abspath(path)).expanduser().resolve()

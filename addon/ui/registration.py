@@ -1,61 +1,61 @@
-"""Adding the interface to Blender, and taking it out again with nothing left running."""
+"""Registration of the whole user interface. Unregistering also stops every task and timer."""
 
 import bpy
 
-from .. import moving
+from .. import relocation
 from ..activity import activity
 from ..field import viewport
-from . import one_button, preferences, properties
+from . import all_steps, preferences, properties
 from .backend import registration as backend
 from .dataset import registration as dataset
 from .dataset.properties import StoredObject
 from .field import registration as field
-from .pictures import pictures
 from .results import registration as results
 from .train import registration as train
+from .training_icons import training_icons
 
 CLASSES = (preferences.Preferences, StoredObject, properties.SceneSettings)
-STEPS = (backend, one_button, dataset, train, field, results)
+SECTIONS = (backend, all_steps, dataset, train, field, results)
 
 
 @bpy.app.handlers.persistent
-def _leave_file(*_: object) -> None:
-    """Work that was begun for one file must not land in the next."""
+def _before_load(*_: object) -> None:
+    """Stop all work, so that results for one .blend file are not added to the next."""
     viewport.close()
     activity.close()
 
 
 @bpy.app.handlers.persistent
-def _enter_file(*_: object) -> None:
-    moving.follow_move()
+def _after_load(*_: object) -> None:
+    relocation.remap_paths()
 
 
 @bpy.app.handlers.persistent
-def _save_file(blend: str, *_: object) -> None:
-    moving.note_home(blend)
+def _before_save(blend: str, *_: object) -> None:
+    relocation.store_blend_folder(blend)
 
 
-HANDLERS = {"load_pre": _leave_file, "load_post": _enter_file, "save_pre": _save_file}
+HANDLERS = {"load_pre": _before_load, "load_post": _after_load, "save_pre": _before_save}
 
 
 def register() -> None:
-    for kind in CLASSES:
-        bpy.utils.register_class(kind)
+    for cls in CLASSES:
+        bpy.utils.register_class(cls)
     bpy.types.Scene.nerfsmith = bpy.props.PointerProperty(type=properties.SceneSettings)
-    pictures.open()
-    for step in STEPS:
-        step.register()
-    for moment, handler in HANDLERS.items():
-        getattr(bpy.app.handlers, moment).append(handler)
+    training_icons.open()
+    for section in SECTIONS:
+        section.register()
+    for name, handler in HANDLERS.items():
+        getattr(bpy.app.handlers, name).append(handler)
 
 
 def unregister() -> None:
-    _leave_file()
-    for moment, handler in HANDLERS.items():
-        getattr(bpy.app.handlers, moment).remove(handler)
-    for step in reversed(STEPS):
-        step.unregister()
-    pictures.close()
+    _before_load()
+    for name, handler in HANDLERS.items():
+        getattr(bpy.app.handlers, name).remove(handler)
+    for section in reversed(SECTIONS):
+        section.unregister()
+    training_icons.close()
     del bpy.types.Scene.nerfsmith
-    for kind in reversed(CLASSES):
-        bpy.utils.unregister_class(kind)
+    for cls in reversed(CLASSES):
+        bpy.utils.unregister_class(cls)

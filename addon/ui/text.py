@@ -1,4 +1,4 @@
-"""Sentences in a panel. Blender's labels hold one line each and cut off the rest."""
+"""Formatting and drawing text in a panel."""
 
 import textwrap
 from pathlib import Path
@@ -8,11 +8,12 @@ import bpy
 
 from ...backend.runtime.events import Progress
 
-# In pixels at an interface scale of 1.
+# Both are in pixels at an interface scale of 1.
 CHARACTER_WIDTH, MARGINS = 5.9, 80
 
 
 def draw_paragraph(layout: Any, context: bpy.types.Context, text: str, icon: str) -> None:
+    """Draw text wrapped to the region's width. A Blender label holds one line and cuts off the rest."""
     width = max(16, int((context.region.width / context.preferences.system.ui_scale - MARGINS) / CHARACTER_WIDTH))
     lines = [line for paragraph in text.splitlines() for line in textwrap.wrap(paragraph, width)]
     column = layout.column(align=True)
@@ -22,9 +23,9 @@ def draw_paragraph(layout: Any, context: bpy.types.Context, text: str, icon: str
 
 
 def draw_error(layout: Any, context: bpy.types.Context, message: str, log: Path | None) -> None:
-    alarm = layout.column()
-    alarm.alert = True
-    draw_paragraph(alarm, context, message, "ERROR")
+    alert = layout.column()
+    alert.alert = True
+    draw_paragraph(alert, context, message, "ERROR")
     if log:
         layout.operator("wm.path_open", text="Open Log", icon="TEXT").filepath = str(log)
 
@@ -32,7 +33,7 @@ def draw_error(layout: Any, context: bpy.types.Context, message: str, log: Path 
 def progress_details(progress: Progress) -> list[str]:
     details = []
     if progress.seconds_left:
-        details.append(f"{duration(progress.seconds_left)} left")
+        details.append(f"{format_duration(progress.seconds_left)} left")
     if progress.psnr is not None:
         details.append(f"Training PSNR {progress.psnr:.1f} dB")
     if progress.held_out_psnr is not None:
@@ -42,7 +43,7 @@ def progress_details(progress: Progress) -> list[str]:
     return details
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"

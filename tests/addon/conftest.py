@@ -1,4 +1,4 @@
-"""bpy runs in child processes: it holds one scene per process, and can hang as it exits."""
+"""Fixtures that run bpy in child processes, because it holds one scene per process and can hang as it exits."""
 
 import json
 import os
@@ -46,4 +46,5 @@ def in_blender(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def archive(in_blender, tmp_path_factory):
+    """The extension's zip file, built from this tree."""
     return Path(in_blender("user.py", "build", SCRIPTS.parents[2], tmp_path_factory.mktemp("build")))

@@ -12,11 +12,12 @@ from nerfsmith.backend.runs.run import Run
 
 CENTRE, HALF_SIDES = np.array([12.0, -7, 4]), np.array([3.0, 2, 1.5])
 SPOT = CENTRE + np.array([1.5, -0.7, HALF_SIDES[2]])
-STEPS = {"fast": 200, "nerf": 700}  # with fewer, a wall of the plain block may still be see-through
+STEPS = {"fast": 200, "nerf": 700}  # with fewer steps, a wall of the plain block may still be see-through
 
 
 @pytest.fixture(scope="module")
 def seen(in_blender, archive, tmp_path_factory):
+    """What the script observed as it captured, trained on and imported a blue block with a red spot."""
     block = [value.tolist() for value in (CENTRE, HALF_SIDES, SPOT)]
     return in_blender("user.py", "whole_loop", archive, sys.prefix, tmp_path_factory.mktemp("project"), *block, STEPS)
 
@@ -92,7 +93,7 @@ def test_a_stopped_capture_is_not_offered_for_training(seen):
     assert seen["kept_dataset"]
 
 
-def test_the_backends_error_arrives_in_words(seen):
+def test_the_backends_error_message_reaches_the_panel(seen):
     assert "has no transforms_train.json" in seen["error"]
 
 

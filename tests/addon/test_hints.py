@@ -31,7 +31,7 @@ def test_the_command_line_names_options_and_the_panel_names_its_controls():
     assert for_the_panel(ERROR.message) == start + "Downscale or Device: CPU."
 
 
-def test_hints_come_through_a_workers_events_whole():
+def test_hints_survive_a_workers_event_encoding():
     _, event = decode_event(encode_event(1, Failed(ERROR.message)))
     again = UserError(event.message)
     assert (again.cause, again.hints, str(again)) == (ERROR.cause, ERROR.hints, str(ERROR))
@@ -47,6 +47,6 @@ def test_every_hint_names_only_real_settings_and_every_control_is_named():
 
 
 def test_no_message_spells_an_option_itself():
-    """The panel would show it to someone who has no command line."""
+    """An option in a message's own text would reach panel users, who have no command line."""
     messages = [ast.unparse(call) for call in calls_of("UserError", "Message", "Notice", "Hint")]
     assert len(messages) > 200 and [text for text in messages if re.search(r"--[a-z]", text)] == []

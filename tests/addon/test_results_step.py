@@ -1,4 +1,7 @@
-"""Views, geometry and the switch, in one Blender. The balls are twice their size there, and 10 along x."""
+"""The Results step in real bpy: views, geometry and the Show mode.
+
+In the scene, the dataset's balls are scaled by 2 and moved by 10 along x.
+"""
 
 import shutil
 
@@ -12,13 +15,13 @@ POSE = np.array([[1.0, 0, 0, 0], [0, 0, -1, -4], [0, 1, 0, 0], [0, 0, 0, 1]])  #
 
 @pytest.fixture(scope="module")
 def seen(in_blender, balls_run, tmp_path_factory):
-    return in_blender("results.py", "everything", shutil.copytree(balls_run, tmp_path_factory.mktemp("a") / "run"))
+    return in_blender("results.py", "results_step", shutil.copytree(balls_run, tmp_path_factory.mktemp("a") / "run"))
 
 
-def assert_shows_the_balls(pixels, balls, least_overlap):
+def assert_shows_the_balls(pixels, balls, min_iou):
     ours, (truth, _) = np.array(pixels), balls.trace(POSE, 48, 48)
     covered, solid = ours[..., 3] > 0.5, truth[..., 3] > 0.5
-    assert (covered & solid).sum() / (covered | solid).sum() > least_overlap
+    assert (covered & solid).sum() / (covered | solid).sum() > min_iou
     assert np.abs(ours - truth)[covered & solid, :3].mean() < 0.06
 
 
@@ -54,15 +57,15 @@ def test_an_animation_comes_back_as_a_sequence_on_the_same_frames(seen):
     assert np.ptp(projections[:, 0, 0]) > 0.1
     assert animation["played"] == ["SEQUENCE", 5, 3, -1]  # Blender counts a sequence's files from 1
     assert animation["frame_after"] == 6
-    assert animation["said"].endswith("video.mp4")
+    assert animation["notice"].endswith("video.mp4")
 
 
-def test_adding_again_piles_nothing_up(seen):
+def test_adding_again_leaves_no_extra_data_blocks(seen):
     assert seen["blocks_again"] == seen["blocks"]
 
 
-def test_the_switch_shows_the_source_the_result_or_both_apart(seen):
-    assert seen["switching"] == {
+def test_the_show_mode_shows_the_source_the_result_or_both_apart(seen):
+    assert seen["show_modes"] == {
         "result": [False, True, 0],
         "source": [True, False, 0],
         "side_by_side": [True, True, 2.3],
@@ -71,7 +74,7 @@ def test_the_switch_shows_the_source_the_result_or_both_apart(seen):
     }
 
 
-def test_the_switch_takes_the_captures_subject_for_the_source(seen):
+def test_the_show_mode_takes_the_captures_subject_for_the_source(seen):
     assert seen["surroundings"] == [[False, True, 2.3], [True, False, 115]]
 
 

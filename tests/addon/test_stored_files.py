@@ -1,4 +1,4 @@
-"""What earlier versions wrote from Blender opens whole."""
+"""The .blend files and captures of earlier versions open with nothing lost."""
 
 import json
 import shutil
@@ -31,7 +31,7 @@ def test_a_stored_blend_keeps_its_settings_and_finds_its_files(in_blender, archi
         assert red > 1.3 * green
 
 
-def test_a_stored_capture_is_whole_and_leads_back_to_its_scene():
+def test_a_stored_capture_is_complete_and_maps_back_to_its_scene():
     folder = FIXTURES / "version_2" / "dataset"
     record, dataset = Record.read(folder), nerfsmith.load_dataset(folder)
     assert record.complete and all((folder / name).is_file() for name in record.files)

@@ -1,1 +1,1 @@
-"""The Backend panel, which the preferences show too."""
+"""The Backend panel. The add-on's preferences show the same controls."""

@@ -1,4 +1,4 @@
-"""The backend's state and buttons, for the sidebar and the preferences."""
+"""Drawing the backend's status and buttons, in the sidebar and in the preferences."""
 
 from typing import Any
 
@@ -13,17 +13,17 @@ STATE_ICONS = {"ready": "CHECKMARK", "not found": "ERROR", "unsupported": "ERROR
 VERDICT_ICONS = {"ok": "CHECKMARK", "warning": "INFO", "problem": "ERROR"}
 
 
-def draw_backend(layout: Any, context: bpy.types.Context, in_full: bool) -> None:
-    """The sidebar leaves out what is rarely needed once the backend works."""
+def draw_backend(layout: Any, context: bpy.types.Context, detailed: bool) -> None:
+    """Draw the backend's controls. Unless `detailed` is set, omit those that a working backend rarely needs."""
     status = backend_status()
     draw_paragraph(layout, context, status.text, STATE_ICONS.get(status.state, "INFO"))
     if status.state in ("absent", "unfinished", "stale"):
-        _draw_offer(layout, context, status)
+        _draw_install_controls(layout, context, status)
     if setup.task is not None:
-        _draw_task(layout, context, setup.task, in_full)
+        _draw_task(layout, context, setup.task, detailed)
     if not setup.busy:
-        _draw_upkeep(layout, status, in_full)
-    if status.state != "installing" and (in_full or status.state != "ready"):
+        _draw_check_and_repair(layout, status, detailed)
+    if status.state != "installing" and (detailed or status.state != "ready"):
         layout.separator()
         column = layout.column(align=True)
         column.label(text="Existing environment (optional):")
@@ -36,11 +36,11 @@ def offline_advice() -> str:
     return "Blender lets add-ons use the internet only if you allow it (Preferences > System > Network)."
 
 
-def _draw_offer(layout: Any, context: bpy.types.Context, status: Status) -> None:
+def _draw_install_controls(layout: Any, context: bpy.types.Context, status: Status) -> None:
     if needs_download():
         sizes = download_sizes()
-        about = f"It downloads about {in_words(sizes.download)}, and takes {in_words(sizes.installed)} of disk."
-        draw_paragraph(layout, context, about, "IMPORT")
+        summary = f"It downloads about {in_words(sizes.download)}, and takes {in_words(sizes.installed)} of disk."
+        draw_paragraph(layout, context, summary, "IMPORT")
         if has_nvidia_driver():
             layout.prop(preferences(), "use_gpu")
         if not bpy.app.online_access:
@@ -53,16 +53,16 @@ def _draw_offer(layout: Any, context: bpy.types.Context, status: Status) -> None
     button.operator("nerfsmith.set_up", text="Update Backend" if status.state == "stale" else "Set Up Backend")
 
 
-def _draw_task(layout: Any, context: bpy.types.Context, task: SetupTask, in_full: bool) -> None:
+def _draw_task(layout: Any, context: bpy.types.Context, task: SetupTask, detailed: bool) -> None:
     if task.progress is not None:
         row = layout.row(align=True)
-        share = f" {task.progress.fraction:.0%}" if task.installs else ""
-        row.progress(factor=task.progress.fraction, text="Stopping" if task.stopping else task.progress.stage + share)
+        percent = f" {task.progress.fraction:.0%}" if task.installs else ""
+        row.progress(factor=task.progress.fraction, text="Stopping" if task.stopping else task.progress.stage + percent)
         row.operator("nerfsmith.cancel_set_up", text="", icon="CANCEL")
     for notice in task.notices:
         draw_paragraph(layout, context, notice, "INFO")
     for finding in task.findings:
-        if in_full or not task.installs or finding["verdict"] != "ok":
+        if detailed or not task.installs or finding["verdict"] != "ok":
             column = layout.column()
             column.alert = finding["verdict"] == "problem"
             draw_paragraph(column, context, "{topic}: {text}".format(**finding), VERDICT_ICONS[finding["verdict"]])
@@ -70,11 +70,11 @@ def _draw_task(layout: Any, context: bpy.types.Context, task: SetupTask, in_full
         draw_error(layout, context, task.error, task.worker.log)
 
 
-def _draw_upkeep(layout: Any, status: Status, in_full: bool) -> None:
+def _draw_check_and_repair(layout: Any, status: Status, detailed: bool) -> None:
     row = layout.row()
     if status.state == "ready":
         row.operator("nerfsmith.check_backend", text="Check", icon="VIEWZOOM")
     if status.state in ("ready", "unfinished", "stale") and not preferences().environment and not needs_download():
         row.operator("nerfsmith.repair_backend", text="Repair", icon="FILE_REFRESH")
-        if in_full and has_nvidia_driver():
+        if detailed and has_nvidia_driver():
             layout.prop(preferences(), "use_gpu")

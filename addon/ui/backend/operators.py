@@ -1,4 +1,4 @@
-"""The Backend panel's buttons."""
+"""The Backend panel's operators."""
 
 from typing import Any
 
@@ -16,78 +16,80 @@ from ...setup.status import (
     wants_gpu,
 )
 from ...setup.task import setup
-from ..action import Action
+from ..base_operators import BaseOperator
 from ..preferences import find_backend, missing_backend_advice, require_backend
 from .drawing import offline_advice
 
-BUSY = "The backend is being set up or checked. Wait for it, or cancel it"
+BUSY_MESSAGE = "The backend is being set up or checked. Wait for it, or cancel it"
 
 
-class Installing(Action):
-    afresh = False
+class InstallOperator(BaseOperator):
+    """The base class of the operators that install the backend."""
+
+    reinstall = False  # whether to replace an existing environment instead of updating it
 
     @classmethod
-    def obstacle(cls, context: bpy.types.Context) -> str:
+    def disabled_reason(cls, context: bpy.types.Context) -> str:
         status = backend_status()
         if setup.busy:
-            return BUSY
+            return BUSY_MESSAGE
         if preferences().environment:
             return "An existing environment is chosen, which the add-on never changes. Clear that choice first"
         if status.state == "unsupported":
             return status.text
-        if (cls.afresh or needs_download()) and not bpy.app.online_access:
+        if (cls.reinstall or needs_download()) and not bpy.app.online_access:
             return offline_advice()
-        return super().obstacle(context) if status.state == "ready" else ""
+        return super().disabled_reason(context) if status.state == "ready" else ""
 
-    def act(self, context: Any) -> None:
-        if activity.backend and not activity.busy:  # Windows will not move the files of a program that runs
+    def perform(self, context: Any) -> None:
+        if activity.backend and not activity.busy:  # Windows cannot move the files of a running program
             activity.backend.kill()
             activity.dismiss_backend()
-        setup.install(own_environment(), wants_gpu(), self.afresh, backend_variables())
+        setup.install(own_environment(), wants_gpu(), self.reinstall, backend_variables())
 
 
-class SetUp(Installing):
+class SetUp(InstallOperator):
     """Install the program that trains, with PyTorch, in the add-on's own folder. Blender's Python is not changed"""
 
     bl_idname, bl_label = "nerfsmith.set_up", "Set Up Backend"
 
 
-class Repair(Installing):
+class Repair(InstallOperator):
     """Remove the backend and set it up again. Datasets and runs are not touched"""
 
     bl_idname, bl_label = "nerfsmith.repair_backend", "Repair Backend"
-    afresh = True
+    reinstall = True
 
     def invoke(self, context: Any, event: Any) -> set[Any]:
         message = f"This sets it up anew, and may download {in_words(download_sizes().download)}."
         return context.window_manager.invoke_confirm(self, event, message=message, confirm_text="Repair")
 
 
-class Check(Action):
+class Check(BaseOperator):
     """Look for faults in the backend, and try a short training on each device"""
 
     bl_idname, bl_label = "nerfsmith.check_backend", "Check Backend"
 
     @classmethod
-    def obstacle(cls, context: bpy.types.Context) -> str:
+    def disabled_reason(cls, context: bpy.types.Context) -> str:
         if setup.busy:
-            return BUSY
+            return BUSY_MESSAGE
         return "" if find_backend() else missing_backend_advice()
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         setup.check(require_backend(), backend_variables())
 
 
-class Cancel(Action):
+class Cancel(BaseOperator):
     """End the set-up or the check. It can be started again"""
 
     bl_idname, bl_label = "nerfsmith.cancel_set_up", "Cancel"
 
     @classmethod
-    def obstacle(cls, context: bpy.types.Context) -> str:
+    def disabled_reason(cls, context: bpy.types.Context) -> str:
         return "" if setup.busy and not setup.task.stopping else "There is nothing to cancel"
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         setup.cancel()
 
 

@@ -1,4 +1,4 @@
-"""The sidebar's first panel."""
+"""The Backend panel, which is the first in the sidebar."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ class BackendPanel(StepPanel):
     bl_idname, bl_label = "NERFSMITH_PT_backend", "Backend"
 
     def draw(self, context: Any) -> None:
-        draw_backend(self.layout, context, in_full=False)
+        draw_backend(self.layout, context, detailed=False)
 
 
 CLASSES = (BackendPanel,)

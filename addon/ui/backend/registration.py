@@ -1,4 +1,4 @@
-"""Adding the Backend panel to Blender, and taking it out again with nothing left running."""
+"""Registration of the Backend panel. Unregistering cancels any set-up or check that is running."""
 
 import bpy
 

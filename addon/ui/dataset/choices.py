@@ -1,4 +1,4 @@
-"""The Dataset step's menus. A .blend stores a choice by its place, so new ones go last."""
+"""The items of the Dataset step's enum properties. A .blend file stores an item by its index, so add new ones last."""
 
 from ....backend.config.capture import LEVELS
 

@@ -1,4 +1,4 @@
-"""The Dataset step's buttons."""
+"""The Dataset step's operators."""
 
 from typing import Any, ClassVar
 
@@ -6,65 +6,65 @@ import bpy
 
 from ...results.placing import is_result
 from ...steps import dataset
-from ..action import Action, FreeAction
+from ..base_operators import BaseOperator, InstantOperator
 from ..properties import settings_of
 
 
-class Capture(Action):
+class Capture(BaseOperator):
     """Render the subject from all around, in a background Blender. This scene is not changed"""
 
     bl_idname, bl_label = "nerfsmith.capture", "Capture"
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         dataset.capture(context.scene)
 
 
-class ResumeCapture(Action):
+class ResumeCapture(BaseOperator):
     """Render the views that the stopped capture lacks, with the scene and the settings as they were when it began"""
 
     bl_idname, bl_label = "nerfsmith.resume_capture", "Resume Capture"
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         dataset.resume(context.scene)
 
 
-class SettingsAction(FreeAction):
-    """It only changes settings, so no task stands in its way, and it can be undone."""
+class SettingsOperator(InstantOperator):
+    """An operator that only changes settings, and can be undone."""
 
     bl_options: ClassVar[set[Any]] = {"UNDO", "INTERNAL"}  # type: ignore[misc]
 
 
-class UseSelection(SettingsAction):
+class UseSelection(SettingsOperator):
     """Make the selected objects the subject. Later clicks do not change it"""
 
     bl_idname, bl_label = "nerfsmith.use_selection", "Use Selection"
 
     @classmethod
-    def obstacle(cls, context: bpy.types.Context) -> str:
+    def disabled_reason(cls, context: bpy.types.Context) -> str:
         selected = context.view_layer.objects.selected
         return "" if any(not is_result(item) for item in selected) else "Select the objects to capture"
 
-    def act(self, context: Any) -> None:
-        settings_of(context.scene).subject = "selection"  # which stores it, even if it was that already
+    def perform(self, context: Any) -> None:
+        settings_of(context.scene).subject = "selection"  # the update callback stores the selection every time
 
 
-class UseSelectedCameras(SettingsAction):
+class UseSelectedCameras(SettingsOperator):
     """Capture from the selected cameras only. With none selected, go back to all of the scene's"""
 
     bl_idname, bl_label = "nerfsmith.use_selected_cameras", "Use Selected Cameras"
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         cameras = [item for item in context.view_layer.objects.selected if item.type == "CAMERA"]
-        settings_of(context.scene).store("rig_cameras", sorted(cameras, key=lambda item: item.name))
+        settings_of(context.scene).store_objects("rig_cameras", sorted(cameras, key=lambda item: item.name))
 
 
-class UsePaperSetup(SettingsAction):
+class UsePaperSetup(SettingsOperator):
     """Capture as the NeRF paper did: 100 training and 100 validation views at random on a hemisphere, and 200 test \
 views on its spiral, at 800×800 on transparency"""
 
     bl_idname, bl_label = "nerfsmith.use_paper_setup", "Use the Paper's Setup"
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         settings_of(context.scene).use_paper_setup()
 
 

@@ -1,4 +1,4 @@
-"""The Dataset step's panel. What most captures need is in view, and the rest is in sections that start closed."""
+"""The Dataset step's panel. The common settings are always visible, and the rest are in sections that start closed."""
 
 from contextlib import suppress
 from typing import Any
@@ -13,23 +13,24 @@ from ...capture.preview import planned_counts
 from ...hints import for_the_panel
 from ...steps.dataset import unfinished_capture
 from ..step_panel import StepPanel
-from ..text import draw_paragraph, duration
+from ..text import draw_paragraph, format_duration
 from .overlay import current_preview
-from .properties import BANDED
+from .properties import ELEVATION_LAYOUTS
 
-KEY = {"train": "COLLECTION_COLOR_05", "val": "COLLECTION_COLOR_04", "test": "COLLECTION_COLOR_02"}
+# These icons have the colours in which the overlay draws each split.
+SPLIT_ICONS = {"train": "COLLECTION_COLOR_05", "val": "COLLECTION_COLOR_04", "test": "COLLECTION_COLOR_02"}
 
 
 class DatasetPanel(StepPanel):
     bl_idname, bl_label = "NERFSMITH_PT_dataset", "1. Dataset"
 
     def draw(self, context: Any) -> None:
-        layout, settings = self.prepare(context)
+        layout, settings = self.layout_and_settings(context)
         _draw_subject(layout, context, settings)
         rig = layout.row(align=True)
         rig.prop(settings, "layout")
         rig.prop(settings, "show_rig", text="", icon="HIDE_OFF" if settings.show_rig else "HIDE_ON")
-        _draw_own_cameras(layout, context, settings)
+        _draw_camera_choice(layout, context, settings)
         layout.prop(settings, "quality")
         sections = {"Views": _draw_views, "Rendering": _draw_rendering, "Output": _draw_output}
         for title, draw_section in sections.items():
@@ -37,18 +38,18 @@ class DatasetPanel(StepPanel):
             header.label(text=title)
             if body:
                 draw_section(body, settings)
-        _draw_plan(layout, context, settings)
+        _draw_summary(layout, context, settings)
         layout.operator("nerfsmith.capture", icon="RENDER_STILL")
-        with suppress(UserError):  # a folder that cannot be used, of which capturing will tell
+        with suppress(UserError):  # the output folder is unusable, which capturing reports
             if not activity.busy and (unfinished := unfinished_capture(context.scene)):
                 layout.operator("nerfsmith.resume_capture", text=f"Resume {unfinished.name}", icon="PLAY")
-        self.draw_task(context, "dataset")
+        self.draw_tasks(context, "dataset")
 
 
 def _draw_subject(layout: Any, context: Any, settings: Any) -> None:
     layout.prop(settings, "subject")
     if settings.subject == "selection":
-        if names := settings.stored_names("subject_selection"):
+        if names := settings.stored_object_names("subject_selection"):
             draw_paragraph(layout, context, listed(names), "OBJECT_DATA")
         layout.operator("nerfsmith.use_selection", icon="RESTRICT_SELECT_OFF")
     elif settings.subject != "scene":
@@ -60,9 +61,10 @@ def _draw_subject(layout: Any, context: Any, settings: Any) -> None:
             draw_paragraph(layout, context, f"Hidden here, but renders: {listed(preview.unseen)}", "INFO")
 
 
-def _draw_own_cameras(layout: Any, context: Any, settings: Any) -> None:
+def _draw_camera_choice(layout: Any, context: Any, settings: Any) -> None:
+    """Draw the controls of the rigs that use the scene's own cameras."""
     if settings.layout == "cameras":
-        names = settings.stored_names("rig_cameras")
+        names = settings.stored_object_names("rig_cameras")
         draw_paragraph(layout, context, listed(names) or "All of the scene's cameras", "CAMERA_DATA")
         layout.operator("nerfsmith.use_selected_cameras", icon="RESTRICT_SELECT_OFF")
     elif settings.layout == "path":
@@ -74,21 +76,21 @@ def _draw_views(layout: Any, settings: Any) -> None:
     counts = layout.column(align=True)
     for name in ("train_views", "val_views", "test_views"):
         counts.prop(settings, name)
-    own = settings.layout in OWN_CAMERAS
-    if own:
+    uses_scene_cameras = settings.layout in OWN_CAMERAS
+    if uses_scene_cameras:
         layout.prop(settings, "use_scene_size")
-    if not (own and settings.use_scene_size):
+    if not (uses_scene_cameras and settings.use_scene_size):
         layout.prop(settings, "size")
     samples = layout.column(align=True)
     samples.prop(settings, "samples")
     samples.prop(settings, "held_out_samples")
     if settings.layout in ("hemisphere", "sphere"):
         layout.prop(settings, "spacing")
-    if settings.layout in BANDED:
+    if settings.layout in ELEVATION_LAYOUTS:
         layout.prop(settings, "limit_elevation")
         if settings.limit_elevation:
             layout.prop(settings, "elevation")
-    if not own:
+    if not uses_scene_cameras:
         layout.prop(settings, "azimuth")
     layout.prop(settings, "rig_seed")
     layout.operator("nerfsmith.use_paper_setup", icon="PRESET")
@@ -109,19 +111,21 @@ def _draw_output(layout: Any, settings: Any) -> None:
         layout.column(align=True).prop(settings, name)
 
 
-def _draw_plan(layout: Any, context: Any, settings: Any) -> None:
+def _draw_summary(layout: Any, context: Any, settings: Any) -> None:
+    """Draw the planned view counts, image size and estimated time, or the reason why capturing would fail."""
     try:
-        chosen = settings.for_capture()
-        counts, (width, height, _) = planned_counts(context.scene, chosen), image_shape(context.scene, chosen)
+        capture_settings = settings.to_capture_settings()
+        counts = planned_counts(context.scene, capture_settings)
+        width, height, _ = image_shape(context.scene, capture_settings)
     except UserError as error:
         draw_paragraph(layout, context, for_the_panel(error.message), "ERROR")
         return
-    key = layout.row(align=True)
-    key.alignment = "LEFT"
-    for (name, icon), count in zip(KEY.items(), counts.values(), strict=True):
-        key.label(text=f"{count} {name}", icon=icon)
-    seconds = estimated_seconds(chosen, counts, width, height)
-    layout.label(text=f"{width}×{height}, about {duration(seconds)}", icon="TIME")
+    legend = layout.row(align=True)
+    legend.alignment = "LEFT"
+    for (name, icon), count in zip(SPLIT_ICONS.items(), counts.values(), strict=True):
+        legend.label(text=f"{count} {name}", icon=icon)
+    seconds = estimated_seconds(capture_settings, counts, width, height)
+    layout.label(text=f"{width}×{height}, about {format_duration(seconds)}", icon="TIME")
 
 
 CLASSES = (DatasetPanel,)

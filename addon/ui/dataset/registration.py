@@ -1,4 +1,4 @@
-"""Adding the Dataset step to Blender, and taking it out again."""
+"""Registration of the Dataset step's operators, panel and overlay."""
 
 import bpy
 

@@ -1,4 +1,4 @@
-"""The Field panel's buttons."""
+"""The Field panel's operators."""
 
 from typing import Any
 
@@ -7,42 +7,42 @@ import bpy
 from ...activity import redraw
 from ...field import viewport
 from ...field.objects import current_field
-from ...field.projection import go_to_viewpoint
+from ...field.projection import view_from_training_camera
 from ...steps import training
-from ..action import BackendAction, FreeAction
+from ..base_operators import BackendOperator, InstantOperator
 
 
-class AddField(BackendAction):
+class AddField(BackendOperator):
     """Add the run's field to the scene, replacing this method's earlier one. Training does this by itself"""
 
     bl_idname, bl_label = "nerfsmith.add_field", "Add Field"
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         training.add_field(context.scene)
 
 
-class ViewField(FreeAction):
+class ViewField(InstantOperator):
     """Look at the field from where a training camera stood. A field of photos may look right only from there"""
 
     bl_idname, bl_label = "nerfsmith.view_field", "View from a Training Camera"
 
     @classmethod
-    def obstacle(cls, context: Any) -> str:
+    def disabled_reason(cls, context: Any) -> str:
         if not isinstance(context.space_data, bpy.types.SpaceView3D):
             return "This needs a 3D viewport"
         return "" if current_field(context) else "Train first, or add a field"
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         if item := current_field(context):
-            go_to_viewpoint(context.space_data.region_3d, item)
+            view_from_training_camera(context.space_data.region_3d, item)
 
 
-class ReloadFields(FreeAction):
+class ReloadFields(InstantOperator):
     """Ask the backend for the fields again"""
 
     bl_idname, bl_label = "nerfsmith.reload_fields", "Try Again"
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         viewport.close()
         redraw("WINDOW")
 

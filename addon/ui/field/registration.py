@@ -1,4 +1,4 @@
-"""Adding fields to Blender's meshes, viewports and render engines, and taking them out again."""
+"""Registration of the Field panel, the field settings on meshes, the draw handlers and the render engine."""
 
 from typing import Any
 
@@ -9,25 +9,25 @@ from ...field.objects import FieldSettings
 from . import operators, panel
 
 CLASSES = (FieldSettings, engine.Engine, *operators.CLASSES, *panel.CLASSES)
-DRAWINGS: dict[Any, Any] = {"POST_VIEW": viewport.draw_fields, "POST_PIXEL": viewport.draw_status}
-_handlers: list[object] = []
+DRAW_CALLBACKS: dict[Any, Any] = {"POST_VIEW": viewport.draw_fields, "POST_PIXEL": viewport.draw_status}
+_draw_handlers: list[object] = []
 
 
 def register() -> None:
-    for kind in CLASSES:
-        bpy.utils.register_class(kind)
+    for cls in CLASSES:
+        bpy.utils.register_class(cls)
     bpy.types.Mesh.nerfsmith_field = bpy.props.PointerProperty(type=FieldSettings)
-    for standard in engine.standard_panels():
-        standard.COMPAT_ENGINES.add(engine.ENGINE)
-    for moment, draw in DRAWINGS.items():
-        _handlers.append(bpy.types.SpaceView3D.draw_handler_add(draw, (), "WINDOW", moment))
+    for builtin in engine.builtin_panels():
+        builtin.COMPAT_ENGINES.add(engine.ENGINE)
+    for draw_type, draw in DRAW_CALLBACKS.items():
+        _draw_handlers.append(bpy.types.SpaceView3D.draw_handler_add(draw, (), "WINDOW", draw_type))
 
 
 def unregister() -> None:
-    while _handlers:
-        bpy.types.SpaceView3D.draw_handler_remove(_handlers.pop(), "WINDOW")
-    for standard in engine.standard_panels():
-        standard.COMPAT_ENGINES.discard(engine.ENGINE)
+    while _draw_handlers:
+        bpy.types.SpaceView3D.draw_handler_remove(_draw_handlers.pop(), "WINDOW")
+    for builtin in engine.builtin_panels():
+        builtin.COMPAT_ENGINES.discard(engine.ENGINE)
     del bpy.types.Mesh.nerfsmith_field
-    for kind in reversed(CLASSES):
-        bpy.utils.unregister_class(kind)
+    for cls in reversed(CLASSES):
+        bpy.utils.unregister_class(cls)

@@ -1,10 +1,10 @@
-"""The Results step's panel."""
+"""The Results step's panel and its subpanels."""
 
 from typing import Any
 
 from ...results.placing import results_collections
 from ...results.showing import has_standard_colours
-from ...results.views import has_truth
+from ...results.views import has_ground_truth
 from ..step_panel import StepPanel
 
 
@@ -12,7 +12,7 @@ class ResultsPanel(StepPanel):
     bl_idname, bl_label = "NERFSMITH_PT_results", "3. Results"
 
     def draw(self, context: Any) -> None:
-        layout, settings = self.prepare(context)
+        layout, settings = self.layout_and_settings(context)
         layout.prop(settings, "run")
         if results_collections(context.scene):
             switch = layout.grid_flow(columns=2, row_major=True, align=True)
@@ -20,14 +20,14 @@ class ResultsPanel(StepPanel):
             switch.prop(settings, "showing", expand=True)
             if not has_standard_colours(context.scene):
                 layout.operator("nerfsmith.use_standard_colours", icon="COLOR")
-        self.draw_task(context, "results")
+        self.draw_tasks(context, "results")
 
 
 class ViewsPanel(StepPanel):
     bl_idname, bl_label, bl_parent_id = "NERFSMITH_PT_views", "Novel Views", ResultsPanel.bl_idname
 
     def draw(self, context: Any) -> None:
-        layout, settings = self.prepare(context)
+        layout, settings = self.layout_and_settings(context)
         layout.prop(settings, "view_path")
         if settings.view_path == "orbit":
             layout.prop(settings, "orbit_views")
@@ -40,7 +40,7 @@ class ViewsPanel(StepPanel):
         row.operator("nerfsmith.add_views", icon="OUTLINER_OB_CAMERA")
         for offset, icon in ((-1, "TRIA_LEFT"), (1, "TRIA_RIGHT")):
             row.operator("nerfsmith.show_view", text="", icon=icon).offset = offset
-        if has_truth(context.scene):
+        if has_ground_truth(context.scene):
             comparison = layout.row()
             comparison.use_property_split = False
             comparison.prop(settings, "picture", expand=True)
@@ -50,7 +50,7 @@ class GeometryPanel(StepPanel):
     bl_idname, bl_label, bl_parent_id = "NERFSMITH_PT_geometry", "Mesh, Volume and Points", ResultsPanel.bl_idname
 
     def draw(self, context: Any) -> None:
-        layout, settings = self.prepare(context)
+        layout, settings = self.layout_and_settings(context)
         column = layout.column(align=True)
         column.prop(settings, "mesh_resolution")
         column.prop(settings, "mesh_threshold")

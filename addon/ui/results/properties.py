@@ -1,4 +1,4 @@
-"""The Results step's share of the scene's settings."""
+"""The scene settings of the Results step."""
 
 from pathlib import Path
 from typing import Any
@@ -10,31 +10,31 @@ from ....backend.config.results import FACES, MAX_RENDERED_VIEWS, POINTS, RESOLU
 from ....datasets.errors import UserError
 from ...capture.subject import set_floors_aside, subject_objects
 from ...capture.survey import survey_viewport
-from ...results.showing import show
-from ...results.views import show_picture
-from ..property_kinds import choice_property, count_property, folder_property, switch_property
+from ...results.showing import apply_show_mode
+from ...results.views import show_image_kind
+from ..property_helpers import bool_property, enum_property, folder_property, int_property
 
-EXPORT = ExportSettings()
+DEFAULTS = ExportSettings()
 
-# A .blend file stores a choice by its place in the list, so new ones go last.
-PATHS = [
+# A .blend file stores an enum item by its index, so add new ones last.
+VIEW_PATHS = [
     ("orbit", "Orbit", "A circle around the subject, or a gentle spiral if it was seen from one side only"),
     ("test", "Test Views", "The dataset's test cameras, which training never saw, with their true images"),
     ("viewport", "Viewport", "What this viewport looks at now"),
     ("camera", "Camera", "A camera of the scene, at the current frame and the render's size"),
     ("animation", "Animation", "A camera of the scene, at every frame of the scene's range"),
 ]
-FORMS = [
+VIEW_FORMS = [
     ("cameras", "Camera Backgrounds", "A camera for each view, with the image as its background"),
     ("planes", "Image Planes", "A plane for each view, standing where its camera looks through it"),
     ("sequence", "Image Sequence", "One animated camera, whose background plays the views"),
 ]
-PICTURES = [
+IMAGE_KINDS = [
     ("rgb", "Render", "What the field shows"),
     ("truth", "Truth", "The dataset's own image"),
     ("error", "Error", "Their difference, amplified four times"),
 ]
-SHOWINGS = [
+SHOW_MODES = [
     ("both", "Both", "Show the results on top of their source"),
     ("source", "Source", "Hide the results in viewports"),
     ("result", "Result", "Hide the source in viewports"),
@@ -42,79 +42,85 @@ SHOWINGS = [
 ]
 
 
-def _show(settings: Any, _: Any = None) -> None:
-    show(settings.id_data, settings.showing, lambda: _subject_of(settings))
+def _update_show_mode(settings: Any, _: Any = None) -> None:
+    apply_show_mode(settings.id_data, settings.showing, lambda: _subject_of(settings))
 
 
 def _subject_of(settings: Any) -> list[bpy.types.Object]:
-    """What a capture would show, or everything if none could be made."""
+    """Return the objects that a capture would show, or all objects if the capture settings are invalid."""
     scene = settings.id_data
     try:
-        chosen = settings.for_capture()
-        subject = subject_objects(scene, chosen)
+        capture_settings = settings.to_capture_settings()
+        subject = subject_objects(scene, capture_settings)
     except UserError:
         return list(scene.objects)
     layer = scene.view_layers[0]
     layer.update()
-    floors = set_floors_aside(survey_viewport(layer.depsgraph, subject), chosen)
+    floors = set_floors_aside(survey_viewport(layer.depsgraph, subject), capture_settings)
     return [item for item in subject if item.name not in floors]
 
 
-def _show_picture(settings: Any, _: Any) -> None:
-    show_picture(settings.id_data, settings.picture)
+def _update_image_kind(settings: Any, _: Any) -> None:
+    show_image_kind(settings.id_data, settings.picture)
 
 
 class ResultsProperties:
     run: folder_property("Run", "The trained run to take results from. Training fills this in")
-    showing: EnumProperty(name="Show", description="What viewports show", items=SHOWINGS, options=set(), update=_show)
+    showing: EnumProperty(
+        name="Show", description="What viewports show", items=SHOW_MODES, options=set(), update=_update_show_mode
+    )
 
-    view_path: choice_property("Views", "Which views to render", PATHS, "orbit")
-    orbit_views: count_property("Count", "How many views to put on the orbit", 12, 1, MAX_RENDERED_VIEWS)
+    view_path: enum_property("Views", "Which views to render", VIEW_PATHS, "orbit")
+    orbit_views: int_property("Count", "How many views to put on the orbit", 12, 1, MAX_RENDERED_VIEWS)
     view_camera: PointerProperty(
         name="Camera",
         description="The camera to look through. If empty, the scene's active one",
         type=bpy.types.Object,
         poll=lambda _, item: item.type == "CAMERA",
     )
-    view_form: choice_property("Add As", "What the views become in the scene", FORMS, "cameras")
-    view_video: switch_property("Save Video", "Also save the views as an MP4 file, at the scene's frame rate")
+    view_form: enum_property("Add As", "What the views become in the scene", VIEW_FORMS, "cameras")
+    view_video: bool_property("Save Video", "Also save the views as an MP4 file, at the scene's frame rate")
     picture: EnumProperty(
-        name="Compare", description="What the test views show", items=PICTURES, options=set(), update=_show_picture
+        name="Compare",
+        description="What the test views show",
+        items=IMAGE_KINDS,
+        options=set(),
+        update=_update_image_kind,
     )
 
-    mesh_resolution: count_property("Detail", "Density samples along the longest side", EXPORT.resolution, *RESOLUTIONS)
+    mesh_resolution: int_property("Detail", "Density samples along the longest side", DEFAULTS.resolution, *RESOLUTIONS)
     mesh_threshold: FloatProperty(
         name="Threshold",
         description="The density of the surface, as a multiple of the one found automatically. "
         "Lower keeps more of thin parts, and higher removes haze",
-        default=EXPORT.threshold,
+        default=DEFAULTS.threshold,
         min=0.01,
         max=100,
         soft_min=0.1,
         soft_max=10,
         options=set(),
     )
-    mesh_closed: switch_property(
+    mesh_closed: bool_property(
         "Unseen Sides", "Keep the sides that no training camera saw, so that the mesh is watertight"
     )
-    limit_faces: switch_property("Face Budget", "Simplify the mesh")
-    mesh_faces: count_property("Faces", "The most triangles that the mesh may have", 50_000, *FACES)
-    point_count: count_property("Points", "How many points the point cloud has", 200_000, *POINTS)
+    limit_faces: bool_property("Face Budget", "Simplify the mesh")
+    mesh_faces: int_property("Faces", "The most triangles that the mesh may have", 50_000, *FACES)
+    point_count: int_property("Points", "How many points the point cloud has", 200_000, *POINTS)
 
-    def for_views(self, cameras: Path | None) -> RenderSettings:
-        """`cameras` is the file of the scene's own views, if those are chosen."""
-        render, testing = self.id_data.render, self.view_path == "test"
+    def to_render_settings(self, cameras: Path | None) -> RenderSettings:
+        """Build the settings for rendering views. `cameras` is a file of the scene's cameras, if those are chosen."""
+        render, is_test_split = self.id_data.render, self.view_path == "test"
         return RenderSettings(
-            split="test" if testing else None,
+            split="test" if is_test_split else None,
             cameras=cameras,
             orbit=self.orbit_views if self.view_path == "orbit" else None,
-            compare=testing,
+            compare=is_test_split,
             video=self.view_video and self.has_many_views,
             fps=render.fps / render.fps_base if self.view_video else None,
             device=self.device,
         )
 
-    def for_geometry(self, kind: str) -> ExportSettings:
+    def to_export_settings(self, kind: str) -> ExportSettings:
         return ExportSettings(
             resolution=self.mesh_resolution,
             threshold=self.mesh_threshold,
@@ -129,6 +135,6 @@ class ResultsProperties:
         return self.view_path not in ("viewport", "camera")
 
     def reveal_results(self) -> None:
-        """Something was just added, and is meant to be seen."""
+        """Switch the Show mode if it hides the results, so that a new result is visible."""
         if self.showing == "source":
             self.showing = "result"

@@ -1,4 +1,4 @@
-"""Adding the Results step to Blender, and taking it out again."""
+"""Registration of the Results step's operators and panels."""
 
 import bpy
 

@@ -1,4 +1,4 @@
-"""The Train step's buttons, and those that every task has."""
+"""The Train step's operators, and the operators that stop any task or the backend."""
 
 from typing import Any
 
@@ -6,53 +6,53 @@ import bpy
 
 from ...activity import activity
 from ...steps import training
-from ..action import Action, BackendAction, FreeAction
+from ..base_operators import BackendOperator, BaseOperator, InstantOperator
 
 
-class Train(BackendAction):
+class Train(BackendOperator):
     """Train a field on the dataset, as a new run"""
 
     bl_idname, bl_label = "nerfsmith.train", "Train"
-    needs, during_training = ("dataset", "Capture first, or choose a dataset"), False
+    required_setting, allowed_during_training = ("dataset", "Capture first, or choose a dataset"), False
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         training.train(context.scene)
 
 
-class TrainFurther(BackendAction):
+class TrainFurther(BackendOperator):
     """Go on with the run under Results, for the length chosen here. It keeps its own method and dataset"""
 
     bl_idname, bl_label = "nerfsmith.train_further", "Train Further"
-    during_training = False
+    allowed_during_training = False
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         training.train_further(context.scene)
 
 
-class ShowCameras(BackendAction):
+class ShowCameras(BackendOperator):
     """Show where the dataset's cameras stand, replacing any that were shown before"""
 
     bl_idname, bl_label = "nerfsmith.show_cameras", "Show Cameras"
-    needs = Train.needs
+    required_setting = Train.required_setting
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         training.show_cameras(context.scene)
 
 
-class Pause(Action):
+class Pause(BaseOperator):
     """Hold training, or let it go on. The pause does not count towards its time"""
 
     bl_idname, bl_label = "nerfsmith.pause", "Pause"
 
     @classmethod
-    def obstacle(cls, context: bpy.types.Context) -> str:
+    def disabled_reason(cls, context: bpy.types.Context) -> str:
         return "" if activity.training and not activity.training.stopping else "Nothing is training"
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         activity.training.pause(not activity.training.paused)
 
 
-class Stop(Action):
+class Stop(BaseOperator):
     """End the task early. Training saves what it has learnt"""
 
     bl_idname, bl_label = "nerfsmith.stop", "Stop"
@@ -60,20 +60,20 @@ class Stop(Action):
     step: bpy.props.StringProperty(description="Stop only this panel's task", options={"SKIP_SAVE", "HIDDEN"})
 
     @classmethod
-    def obstacle(cls, context: bpy.types.Context) -> str:
+    def disabled_reason(cls, context: bpy.types.Context) -> str:
         return "" if any(not task.stopping for task in activity.running) else "There is nothing to stop"
 
-    def act(self, context: Any) -> None:
-        for task in [task for task in activity.running if self.step in ("", task.step)][-1:]:
-            activity.stop(task)
+    def perform(self, context: Any) -> None:
+        if matching := [task for task in activity.running if self.step in ("", task.step)]:
+            activity.stop(matching[-1])
 
 
-class EndBackend(FreeAction):
+class EndBackend(InstantOperator):
     """End the backend at once, losing the training since the last checkpoint. The next task starts it again"""
 
     bl_idname, bl_label = "nerfsmith.end_backend", "End Backend"
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         if activity.backend:
             activity.backend.kill()
 

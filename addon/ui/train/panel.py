@@ -5,10 +5,10 @@ from typing import Any
 from ....backend.config.train import DEFAULT_SECONDS, PAPER_STEPS
 from ...setup.status import wants_gpu
 from ..step_panel import StepPanel
-from ..text import draw_paragraph, duration
+from ..text import draw_paragraph, format_duration
 
-# By method, and by whether it runs on a GPU.
-EXPECTATIONS = {
+# What to expect from training, keyed by the preset and by whether it runs on a GPU.
+SPEED_NOTES = {
     ("fast", False): "On the CPU: recognisable in seconds, sharp in 2 minutes.",
     ("fast", True): "On the GPU: sharp in 10 seconds, finer with more time.",
     ("nerf", False): "On the CPU: soft after 2 minutes, good after 20, and slow to view.",
@@ -22,10 +22,10 @@ class TrainPanel(StepPanel):
     bl_idname, bl_label = "NERFSMITH_PT_train", "2. Train"
 
     def draw(self, context: Any) -> None:
-        layout, settings = self.prepare(context)
+        layout, settings = self.layout_and_settings(context)
         layout.prop(settings, "preset")
         on_gpu = settings.device == "cuda" or (settings.device == "auto" and wants_gpu())
-        draw_paragraph(layout, context, EXPECTATIONS[settings.preset, on_gpu], "TIME")
+        draw_paragraph(layout, context, SPEED_NOTES[settings.preset, on_gpu], "TIME")
         row = layout.row(align=True)
         row.prop(settings, "dataset")
         row.operator("nerfsmith.show_cameras", text="", icon="CAMERA_DATA")
@@ -34,7 +34,7 @@ class TrainPanel(StepPanel):
             seconds = DEFAULT_SECONDS.get(settings.preset)
             note = layout.split(factor=0.4)
             note.separator()
-            note.label(text=duration(seconds) if seconds else f"Up to {max(PAPER_STEPS.values()):,} steps")
+            note.label(text=format_duration(seconds) if seconds else f"Up to {max(PAPER_STEPS.values()):,} steps")
         else:
             layout.prop(settings, settings.length)
         for name in ("downscale", "device"):
@@ -42,7 +42,7 @@ class TrainPanel(StepPanel):
         row = layout.row(align=True)
         row.operator("nerfsmith.train", icon="PLAY")
         row.operator("nerfsmith.train_further")
-        self.draw_task(context, "train")
+        self.draw_tasks(context, "train")
 
 
 CLASSES = (TrainPanel,)

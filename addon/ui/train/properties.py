@@ -1,9 +1,9 @@
-"""The Train step's share of the scene's settings."""
+"""The scene settings of the Train step."""
 
 from ....backend.config.train import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
-from ..property_kinds import choice_property, count_property, folder_property
+from ..property_helpers import enum_property, folder_property, int_property
 
-TRAIN = TrainSettings()
+DEFAULTS = TrainSettings()
 
 
 PRESETS = [
@@ -28,14 +28,14 @@ DEVICES = [
 
 
 class TrainProperties:
-    preset: choice_property("Method", "The kind of field to train", PRESETS, TRAIN.preset)
+    preset: enum_property("Method", "The kind of field to train", PRESETS, DEFAULTS.preset)
     dataset: folder_property("Dataset", "What to train on. A capture fills this in, or choose a dataset made elsewhere")
-    length: choice_property("Length", "How long to train", LENGTHS, "default")
-    seconds: count_property("Seconds", "How long to train, loading and saving included", DEFAULT_SECONDS[TRAIN.preset])
-    steps: count_property("Steps", "How many steps to train for", PAPER_STEPS["synthetic"])
-    downscale: count_property("Downscale", "Divide the images' width and height by this", TRAIN.downscale)
-    device: choice_property("Device", "Auto takes CUDA where it works, else the CPU", DEVICES, TRAIN.device)
+    length: enum_property("Length", "How long to train", LENGTHS, "default")
+    seconds: int_property("Seconds", "How long to train, loading and saving included", DEFAULT_SECONDS[DEFAULTS.preset])
+    steps: int_property("Steps", "How many steps to train for", PAPER_STEPS["synthetic"])
+    downscale: int_property("Downscale", "Divide the images' width and height by this", DEFAULTS.downscale)
+    device: enum_property("Device", "Auto takes CUDA where it works, else the CPU", DEVICES, DEFAULTS.device)
 
-    def for_training(self) -> TrainSettings:
+    def to_train_settings(self) -> TrainSettings:
         length = {} if self.length == "default" else {self.length: getattr(self, self.length)}
         return TrainSettings(preset=self.preset, downscale=self.downscale, device=self.device, **length)

@@ -1,4 +1,4 @@
-"""Adding the Train step to Blender, and taking it out again."""
+"""Registration of the Train step's operators and panel."""
 
 import bpy
 

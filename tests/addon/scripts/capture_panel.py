@@ -16,7 +16,7 @@ from nerfsmith.datasets.errors import UserError
 
 
 def panel(folder, **values):
-    """The scene's settings, with the add-on switched on, sized for a test."""
+    """Register the add-on, and return the scene's settings with values for a tiny capture."""
     if not hasattr(bpy.types.Scene, "nerfsmith"):
         nerfsmith.register()
     settings = bpy.context.scene.nerfsmith
@@ -27,6 +27,7 @@ def panel(folder, **values):
 
 
 def press(operator, until=lambda: False):
+    """Run an operator until its task ends or `until` is true, and return the chosen dataset's path."""
     assert operator() == {"FINISHED"}
     run_timers([poll], lambda: not activity.busy or until())
     if activity.task.error:
@@ -35,7 +36,7 @@ def press(operator, until=lambda: False):
 
 
 def file_state():
-    """Every plain property of the file's data-blocks, and what is selected."""
+    """Return the selection, the mode and every non-pointer property of the file's data-blocks."""
     kinds = ("objects", "meshes", "materials", "images", "cameras", "collections", "worlds")
     scene = bpy.context.scene
     blocks = [block for kind in kinds for block in getattr(bpy.data, kind)] + [scene, scene.render, scene.cycles]
@@ -49,11 +50,11 @@ def file_state():
 
 
 def unsaved_work(folder):
-    """Four things in a row along x, each of which looks other than the saved file would show it.
+    """Capture four objects in a row along x, each of which looks different from its state in the saved file.
 
-    Returns the dataset, each thing's centre on screen, and what the capture changed.
+    Return the dataset's path, each object's current centre, and whatever the capture changed in the file.
     """
-    import bmesh  # which exists only once bpy is loaded
+    import bmesh  # this module exists only after bpy is loaded
 
     empty_scene()
     image_file(Path(folder, "paint.png"), (0, 0, 0))
@@ -122,7 +123,7 @@ def stop_import_and_repeat(folder):
 
 
 def levels(folder):
-    """What the panel's settings say at first and after each change, and its preview of the rig."""
+    """Return the quality settings at first and after each change, the rig preview's cameras, and the final settings."""
     bpy.ops.wm.read_homefile(use_factory_startup=True)
     panel(folder)
     bpy.ops.wm.read_homefile(use_factory_startup=True)
@@ -135,9 +136,10 @@ def levels(folder):
         bpy.ops.nerfsmith.use_paper_setup,
     ):
         change()
-        seen.append([settings.quality, settings.for_capture().views, settings.for_capture().resolution])
+        seen.append([settings.quality, settings.to_capture_settings().views, settings.to_capture_settings().resolution])
     scene.objects["Cube"].location = (5, 6, 7)
     settings = panel(folder, layout="sphere", limit_elevation=True, azimuth=1.0, test_views=2)
-    preview = preview_of(scene, bpy.context.evaluated_depsgraph_get(), settings.for_capture())
+    preview = preview_of(scene, bpy.context.evaluated_depsgraph_get(), settings.to_capture_settings())
     save(Path(folder, "scene.blend"))
-    return seen, {split: ends[::16].tolist() for split, ends in preview.lines.items()}, asdict(settings.for_capture())
+    positions = {split: ends[::16].tolist() for split, ends in preview.lines.items()}
+    return seen, positions, asdict(settings.to_capture_settings())

@@ -1,4 +1,4 @@
-"""Standing in for the user, and for Blender's timers, which never fire in the bpy module."""
+"""Helpers that stand in for the user, and for Blender's timers, which never fire in the bpy module."""
 
 import time
 
@@ -22,6 +22,7 @@ def run_timers(timers, until):
 
 
 def refusal(operator):
+    """Call an operator, and return its error message if it refuses to run."""
     try:
         operator()
     except RuntimeError as error:

@@ -1,4 +1,4 @@
-"""A user who trains live, looks at the field and renders it. Runs inside bpy, and reports what it saw."""
+"""A user who watches a field train, views it and renders it. Runs inside bpy, and returns what it observed."""
 
 import os
 import re
@@ -12,16 +12,16 @@ import numpy as np
 from driving import EXTENSION, install, refusal, run_timers
 from mathutils import Euler, Matrix, Vector
 
-ENDLESS = 10**7
+ENDLESS_STEPS = 10**7
 WIDTH, HEIGHT = 64, 48
 ops = bpy.ops.nerfsmith
 
 
-def part(name):
+def extension_module(name):
     return import_module(f"{EXTENSION}.{name}")
 
 
-def begin(archive, environment, dataset, folder):
+def set_up(archive, environment, dataset, folder):
     install(archive)
     choose_backend(environment)
     choose_settings(dataset, folder)
@@ -33,7 +33,8 @@ def choose_backend(environment):
 
 def choose_settings(dataset, folder):
     chosen = settings()
-    chosen.dataset, chosen.folder, chosen.length, chosen.steps, chosen.device = dataset, folder, "steps", ENDLESS, "cpu"
+    chosen.dataset, chosen.folder, chosen.device = dataset, folder, "cpu"
+    chosen.length, chosen.steps = "steps", ENDLESS_STEPS
 
 
 def settings():
@@ -41,17 +42,19 @@ def settings():
 
 
 def activity():
-    return part("addon.activity").activity
+    return extension_module("addon.activity").activity
 
 
-def until(condition):
-    run_timers([part("addon.activity").poll, part("addon.field.viewport").fetch], condition)
+def wait_until(condition):
+    run_timers(
+        [extension_module("addon.activity").poll, extension_module("addon.field.viewport").fetch_frames], condition
+    )
 
 
 def press(operator):
     assert operator() == {"FINISHED"}
     task = activity().task
-    until(lambda: not task.running)
+    wait_until(lambda: not task.running)
     assert not task.error, task.error
     return task
 
@@ -59,29 +62,30 @@ def press(operator):
 def start_training(operator=ops.train, steps=1):
     operator()
     task = activity().training
-    until(lambda: not task.running or (task.is_live and (task.progress.step or 0) >= steps))
+    wait_until(lambda: not task.running or (task.is_live and (task.progress.step or 0) >= steps))
     assert task.running, task.error
     return task
 
 
 def fields():
     bpy.context.view_layer.update()
-    return part("addon.field.objects").fields_among(bpy.context.scene.objects)
+    return extension_module("addon.field.objects").fields_among(bpy.context.scene.objects)
 
 
-def watch(pose, width=WIDTH, height=HEIGHT):
-    """Do as a viewport does when it is drawn."""
-    viewport, region = part("addon.field.viewport"), part("addon.activity").viewport_regions("WINDOW")[0]
-    camera = part("datasets.cameras").Camera.from_angle(np.array(pose), width, height, 0.6911)
-    watched = viewport.watch_fields(region.as_pointer(), camera, fields())
-    return next((viewport.watches[key] for key in watched), None)
+def draw_viewport(pose, width=WIDTH, height=HEIGHT):
+    """Do what a viewport's draw handler does before it draws, and return the field's progressive render."""
+    viewport = extension_module("addon.field.viewport")
+    region = extension_module("addon.activity").viewport_regions("WINDOW")[0]
+    camera = extension_module("datasets.cameras").Camera.from_angle(np.array(pose), width, height, 0.6911)
+    keys = viewport.update_renders(region.as_pointer(), camera, fields())
+    return next((viewport.renders[key] for key in keys), None)
 
 
-def sharp_frame(pose):
-    seeing = watch(pose)
-    until(lambda: seeing.is_sharp or seeing.fault)
-    assert not seeing.fault, seeing.fault
-    return seeing.shown.frame
+def full_resolution_frame(pose):
+    render = draw_viewport(pose)
+    wait_until(lambda: render.is_full_resolution or render.failure)
+    assert not render.failure, render.failure
+    return render.latest.frame
 
 
 def use_engine(pose):
@@ -91,8 +95,8 @@ def use_engine(pose):
     scene.camera.matrix_world, scene.camera.data.angle = Matrix(pose), 0.6911
 
 
-def f12(folder, name):
-    """Saves NAME.png, and the passes as NAME.npz."""
+def render_still(folder, name):
+    """Render as F12 does. Save the image as NAME.png and the passes as NAME.npz."""
     bpy.ops.render.render()
     image, output = bpy.data.images["Render Result"], bpy.context.scene.render.image_settings
     for media, kind, suffix in (("IMAGE", "PNG", "png"), ("MULTI_LAYER_IMAGE", "OPEN_EXR_MULTILAYER", "exr")):
@@ -105,7 +109,10 @@ def f12(folder, name):
 
 
 def exr_channels(path):
-    """Of an uncompressed file, which ends with its rows: two words, then each channel in the header's order."""
+    """Read the channels of an uncompressed EXR file.
+
+    The file ends with its rows. Each row has two 32-bit words, followed by each channel in the header's order.
+    """
     content = path.read_bytes()
     names = [name.decode() for name in re.findall(rb"ViewLayer\.(\w+\.\w)\0", content)]
     rows = np.frombuffer(content[-4 * HEIGHT * (2 + len(names) * WIDTH) :], "<f4").reshape(HEIGHT, -1)
@@ -113,36 +120,36 @@ def exr_channels(path):
 
 
 def live_training(pose, out):
-    seen = {"cameras_said": press(ops.show_cameras).notices}
+    seen = {"cameras_notices": press(ops.show_cameras).notices}
     seen["cameras"] = [list(vertex.co) for vertex in bpy.data.objects["Dataset test cameras"].data.vertices]
     bpy.ops.ed.undo_push(message="before")
     task = start_training(steps=250)
     seen["run"], seen["source_hidden"] = settings().run, bpy.data.objects["Cube"].hide_get()
-    seen["live_depth"] = sharp_frame(pose).depth.tolist()
-    first = watch(pose).shown
-    until(lambda: watch(pose).shown.asked.revision != first.asked.revision)
+    seen["live_depth"] = full_resolution_frame(pose).depth.tolist()
+    first = draw_viewport(pose).latest
+    wait_until(lambda: draw_viewport(pose).latest.sent.revision != first.sent.revision)
     settings().mesh_resolution = 24
-    seen["mesh_said"], seen["second_training"] = press(ops.add_mesh).notices, refusal(ops.train)
+    seen["mesh_notices"], seen["second_training"] = press(ops.add_mesh).notices, refusal(ops.train)
 
     ops.pause()
     use_engine(pose)
     for name in ("paused", "still paused"):
-        f12(out, name)
+        render_still(out, name)
         time.sleep(0.3)
     ops.pause()
     step = task.progress.step
-    until(lambda: task.progress.step > step + 20 and task.progress.held_out_psnr)
-    pictures = part("addon.ui.pictures")
-    pictures.pictures.preview(task), pictures.pictures.loss_curve(task)
+    wait_until(lambda: task.progress.step > step + 20 and task.progress.held_out_psnr)
+    icons = extension_module("addon.ui.training_icons").training_icons
+    icons.preview(task), icons.loss_curve(task)
     seen["preview"], seen["losses"] = task.preview.rgba.shape, task.training_curve.points
 
     bpy.data.objects.remove(*fields())
-    seen["watch_after_deleting"] = watch(pose)
+    seen["render_after_deleting"] = draw_viewport(pose)
     for _ in range(2):
         bpy.ops.ed.undo()
     seen["fields_after_undo"] = len(fields())
     ops.stop()
-    until(lambda: not task.running)
+    wait_until(lambda: not task.running)
     seen["stopped"], seen["run_after_undo"] = [*task.notices, task.error], settings().run
     settings().steps = 150
     seen["further"] = press(ops.train_further).notices
@@ -151,17 +158,17 @@ def live_training(pose, out):
     return seen
 
 
-def renders(pose, out):
+def final_renders(pose, out):
     scene, (field,) = bpy.context.scene, fields()
-    camera, home = scene.camera, field.matrix_world.copy()
+    camera, placement = scene.camera, field.matrix_world.copy()
     use_engine(pose)
-    f12(out, "plain")
-    np.save(Path(out, "viewport"), sharp_frame(pose).rgba)
+    render_still(out, "plain")
+    np.save(Path(out, "viewport"), full_resolution_frame(pose).rgba)
 
     move = Matrix.LocRotScale(Vector((3, -40, 7)), Euler((0.4, -1.1, 2.0)), Vector((0.25, 0.25, 0.25)))
-    field.matrix_world = move @ home
+    field.matrix_world = move @ placement
     camera.matrix_world = Matrix.LocRotScale(*(move @ Matrix(pose)).decompose()[:2], None)
-    f12(out, "transformed")
+    render_still(out, "transformed")
     area = next(area for area in bpy.context.window_manager.windows[0].screen.areas if area.type == "VIEW_3D")
     with bpy.context.temp_override(area=area):
         ops.view_field()
@@ -169,17 +176,17 @@ def renders(pose, out):
     eye = move.inverted() @ (view.view_location + view.view_rotation @ Vector((0, 0, view.view_distance)))
     field.data.transform(field.matrix_world)  # as Apply Transform does
     field.matrix_world = Matrix()
-    f12(out, "applied")
+    render_still(out, "applied")
 
     press(ops.add_field)
     (field,) = fields()
     use_engine(pose)
     render = scene.render
     render.use_border, render.border_min_x, render.border_max_x, render.border_max_y = True, 0.3, 0.7, 0.6
-    f12(out, "region")
+    render_still(out, "region")
     render.use_border, crop = False, field.data.nerfsmith_field
     crop.use_crop, crop.crop_high[2] = True, 0
-    f12(out, "cropped")
+    render_still(out, "cropped")
     top = max((field.matrix_world @ vertex.co).z for vertex in field.data.vertices[4:])
     crop.use_crop = False
 
@@ -189,40 +196,45 @@ def renders(pose, out):
         field.keyframe_insert("hide_render", frame=frame)
     bpy.ops.render.render(animation=True)
     covered = [float(exr_channels(Path(out, f"frame{frame}.exr"))["Combined.A"].mean()) for frame in (1, 2)]
-    return {"turn": np.array(move.to_3x3()).tolist(), "eye": eye[:], "crop_top": top, "animation": covered}
+    return {
+        "rotation_and_scale": np.array(move.to_3x3()).tolist(),
+        "eye": eye[:],
+        "crop_top": top,
+        "animation": covered,
+    }
 
 
 def moved_project(project, pose):
     bpy.ops.wm.save_as_mainfile(filepath=f"{project}/scene.blend")
     moved = shutil.copytree(project, f"{project} copy")
-    settings().steps = ENDLESS
+    settings().steps = ENDLESS_STEPS
     task = start_training()
     bpy.ops.wm.open_mainfile(filepath=f"{moved}/scene.blend")
-    seen = {"left_behind": [task.worker.process.wait(120), str(task.run), activity().busy], "moved": moved}
+    seen = {"interrupted": [task.worker.process.wait(120), str(task.run), activity().busy], "moved": moved}
     seen["moved_paths"] = [settings().run, settings().folder, fields()[0].data.nerfsmith_field.run]
-    return seen | {"moved_coverage": float((sharp_frame(pose).depth > 0).mean())}
+    return seen | {"moved_coverage": float((full_resolution_frame(pose).depth > 0).mean())}
 
 
-def whole_life(archive, environment, dataset, project, out, pose):
-    """It ends as a Blender does that dies in the middle of training."""
-    begin(archive, environment, dataset, f"{project}/output")
-    seen = live_training(pose, out) | renders(pose, out) | moved_project(project, pose)
-    settings().steps = ENDLESS
+def field_lifecycle(archive, environment, dataset, project, out, pose):
+    """Train, render and move a project, then return in the middle of training, so that Blender seems to crash."""
+    set_up(archive, environment, dataset, f"{project}/output")
+    seen = live_training(pose, out) | final_renders(pose, out) | moved_project(project, pose)
+    settings().steps = ENDLESS_STEPS
     task = start_training(steps=30)
     return seen | {"orphan": [task.worker.process.pid, str(task.run), task.progress.step]}
 
 
-def rounds(archive, environment, dataset, folder, pose, count):
-    """After each: the data-blocks, and the kilobytes that Blender and the backend hold."""
-    begin(archive, environment, dataset, folder)
-    bpy.context.preferences.edit.undo_steps = 2  # the history is Blender's to keep, and has its own limit
+def memory_over_rounds(archive, environment, dataset, folder, pose, count):
+    """Train and import repeatedly. Return each round's data-block count, and Blender's and the backend's kilobytes."""
+    set_up(archive, environment, dataset, folder)
+    bpy.context.preferences.edit.undo_steps = 2  # undo history uses memory too, but Blender limits it
     settings().steps, settings().mesh_resolution, settings().orbit_views = 40, 16, 1
     kinds = [getattr(bpy.data, each.identifier) for each in bpy.data.bl_rna.properties if each.type == "COLLECTION"]
     seen = []
     for _ in range(count):
         task = press(ops.train)
-        part("addon.ui.pictures").pictures.preview(task)
-        sharp_frame(pose)
+        extension_module("addon.ui.training_icons").training_icons.preview(task)
+        full_resolution_frame(pose)
         press(ops.add_views)
         press(ops.add_mesh)
         pages = [Path(f"/proc/{pid}/statm").read_text().split()[1] for pid in ("self", task.worker.process.pid)]

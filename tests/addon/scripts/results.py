@@ -1,4 +1,4 @@
-"""The Results step, through its operators, on a run that is trained already. Runs inside bpy."""
+"""The Results step, driven through its operators on a trained run. Runs inside bpy."""
 
 import sys
 from pathlib import Path
@@ -16,7 +16,7 @@ from nerfsmith.addon.results.placing import is_result, results_of
 ops = bpy.ops.nerfsmith
 
 
-def start(run):
+def set_up(run):
     bpy.ops.preferences.addon_enable(module="nerfsmith")
     bpy.context.preferences.addons["nerfsmith"].preferences.environment = sys.prefix
     scene = bpy.context.scene
@@ -28,7 +28,7 @@ def start(run):
     return scene, scene.nerfsmith
 
 
-def finish(operator):
+def press(operator):
     assert operator() == {"FINISHED"}
     run_timers([poll], lambda: not activity.busy)
     assert not activity.task.error, activity.task.error
@@ -51,7 +51,7 @@ def rendered_alone(scene, shown):
     return values
 
 
-def blocks():
+def count_data_blocks():
     kinds = ("objects", "cameras", "images", "meshes", "materials", "volumes", "node_groups", "actions")
     return [len(getattr(bpy.data, kind)) for kind in kinds]
 
@@ -59,22 +59,22 @@ def blocks():
 def geometry(scene):
     seen = {}
     for kind in ("mesh", "volume", "points"):
-        finish(getattr(ops, f"add_{kind}"))
+        press(getattr(ops, f"add_{kind}"))
         seen[kind] = rendered_alone(scene, results_of(scene, kind))
     return seen
 
 
 def views(scene, settings):
     settings.view_path = "camera"
-    finish(ops.add_views)
+    press(ops.add_views)
     (view,) = results_of(scene, "view")
     seen = {"camera": pixels(view.data.background_images[0].image), "pose": np.array(view.matrix_world).tolist()}
     settings.view_form = "planes"
-    finish(ops.add_views)
+    press(ops.add_views)
     seen["plane"] = rendered_alone(scene, results_of(scene, "view"))
 
     settings.view_path, settings.view_form = "test", "cameras"
-    seen["compared"] = finish(ops.add_views)
+    seen["compared"] = press(ops.add_views)
     settings.picture = "truth"
     backgrounds = results_of(scene, "view")[1].data.background_images
     (seen["truth"],) = (pixels(each.image) for each in backgrounds if each.show_background_image)
@@ -82,12 +82,12 @@ def views(scene, settings):
 
 
 def cropped_view(scene, settings):
-    """The field's box is cut off at the height of the camera, which looks level."""
-    finish(ops.add_field)
+    """Return a view of the field, cropped at the height of the horizontal camera."""
+    press(ops.add_field)
     (field,) = results_of(scene, "field")
     crop = field.data.nerfsmith_field
     crop.use_crop, crop.crop_high[2], settings.view_path = True, -field.location.z, "camera"
-    finish(ops.add_views)
+    press(ops.add_views)
     bpy.data.objects.remove(field)
     return pixels(results_of(scene, "view")[0].data.background_images[0].image)
 
@@ -100,7 +100,7 @@ def animation(scene, settings):
         camera.data.keyframe_insert("lens", frame=frame)
     scene.frame_set(6)
     settings.view_path, settings.view_form, settings.view_video = "animation", "sequence", True
-    seen = {"said": finish(ops.add_views), "frame_after": scene.frame_current, "projections": []}
+    seen = {"notice": press(ops.add_views), "frame_after": scene.frame_current, "projections": []}
     (view,) = results_of(scene, "view")
     background = view.data.background_images[0]
     for frame in (5, 6, 7):
@@ -110,7 +110,7 @@ def animation(scene, settings):
     return seen | {"played": [background.image.source, user.frame_start, user.frame_duration, user.frame_offset]}
 
 
-def switching(scene, settings):
+def show_modes(scene, settings):
     cube, (mesh,), seen = scene.objects["Cube"], results_of(scene, "mesh"), {}
     for showing in ("source", "result", "side_by_side", "both"):
         settings.showing = showing
@@ -123,7 +123,7 @@ def switching(scene, settings):
 
 
 def surroundings(scene, settings):
-    """The switch, with a wide floor under the cube and then with the floor as the stored selection."""
+    """Try the Show modes with a wide floor under the cube, and again with that floor as the stored selection."""
     cube, (mesh,), seen = scene.objects["Cube"], results_of(scene, "mesh"), []
     cube.hide_set(False)
     bpy.ops.mesh.primitive_plane_add(size=100, location=(0, 0, -1))
@@ -147,16 +147,20 @@ def tilted(scene, run):
     return seen | {"empties_left": [item.name for item in scene.objects if is_result(item) and item.type == "EMPTY"]}
 
 
-def everything(run):
-    scene, settings = start(run)
+def results_step(run):
+    scene, settings = set_up(run)
     ops.use_standard_colours()
     seen = {"standard": scene.view_settings.view_transform, "offered_again": ops.use_standard_colours.poll()}
     seen |= {"geometry": geometry(scene), "views": views(scene, settings)}
     seen |= {"cropped": cropped_view(scene, settings), "animation": animation(scene, settings)}
-    seen["blocks"] = blocks()
+    seen["blocks"] = count_data_blocks()
     for operator in (ops.add_views, ops.add_mesh, ops.add_volume, ops.add_points):
-        finish(operator)
-    seen |= {"blocks_again": blocks(), "switching": switching(scene, settings), "tilted": tilted(scene, run)}
+        press(operator)
+    seen |= {
+        "blocks_again": count_data_blocks(),
+        "show_modes": show_modes(scene, settings),
+        "tilted": tilted(scene, run),
+    }
     seen["surroundings"] = surroundings(scene, settings)
     activity.close()
     return seen

@@ -1,4 +1,4 @@
-"""What a user does with the extension, through its operators. Runs inside bpy, and reports what it saw."""
+"""A user who drives the installed extension through its operators. Runs inside bpy, and returns what it observed."""
 
 import json
 import runpy
@@ -26,7 +26,7 @@ def wait(extension, until=lambda task: False):
     return module.activity.task
 
 
-def finish(extension, operator):
+def press(extension, operator):
     assert operator() == {"FINISHED"}
     task = wait(extension)
     assert not task.error, task.error
@@ -42,24 +42,24 @@ def without_backend(archive):
     bpy.ops.preferences.addon_enable(module=extension)
     settings = bpy.context.scene.nerfsmith
     settings.train_views, settings.val_views, settings.test_views, settings.size = 1, 0, 0, (16, 16)
-    seen = {"captured": finish(extension, bpy.ops.nerfsmith.capture), "dataset": settings.dataset}
+    seen = {"captured": press(extension, bpy.ops.nerfsmith.capture), "dataset": settings.dataset}
     seen["advice"] = refusal(bpy.ops.nerfsmith.train)
     bpy.ops.preferences.addon_disable(module=extension)
     return seen | {"left_behind": hasattr(bpy.types.Scene, "nerfsmith") or hasattr(bpy.types, "NERFSMITH_PT_train")}
 
 
 def spotted_block(centre, half_sides, spot):
-    """The startup cube, made blue, with a red spot about the point `spot` on its top."""
+    """Turn the startup cube into a blue block, with a red spot around the point `spot` on its top."""
     block = bpy.data.objects["Cube"]
     block.location, block.scale = centre, half_sides
     tree = block.active_material.node_tree
     kinds = ("NewGeometry", "VectorMath", "ValToRGB", "Emission")
-    place, distance, ramp, emission = (tree.nodes.new(f"ShaderNode{kind}") for kind in kinds)
+    geometry, distance, ramp, emission = (tree.nodes.new(f"ShaderNode{kind}") for kind in kinds)
     distance.operation, distance.inputs[1].default_value = "DISTANCE", spot
     ramp.color_ramp.interpolation = "CONSTANT"
     inside, outside = ramp.color_ramp.elements
     inside.color, outside.color, outside.position = (0.9, 0.02, 0.02, 1), (0.02, 0.1, 0.8, 1), 0.9
-    tree.links.new(place.outputs["Position"], distance.inputs[0])
+    tree.links.new(geometry.outputs["Position"], distance.inputs[0])
     tree.links.new(distance.outputs["Value"], ramp.inputs[0])
     tree.links.new(ramp.outputs[0], emission.inputs[0])
     tree.links.new(emission.outputs[0], tree.nodes["Material Output"].inputs[0])
@@ -84,7 +84,7 @@ def scene_state():
 
 
 def view_report(camera, spot):
-    """Where Blender's own projection puts `spot` in the camera's background image, and where the red is."""
+    """Return the pixel to which Blender projects `spot` in a camera's background, and the centre of the red pixels."""
     scene, image = bpy.context.scene, camera.data.background_images[0].image
     width, height = image.size
     x, y, _ = world_to_camera_view(scene, camera, Vector(spot))
@@ -114,14 +114,14 @@ def whole_loop(archive, environment, folder, centre, half_sides, spot, steps):
     settings.layout, settings.size, settings.samples = "sphere", (64, 64), 8
     settings.train_views, settings.val_views, settings.test_views = 40, 0, 2
     settings.length, settings.device, settings.orbit_views, settings.mesh_resolution = "steps", "cpu", 3, 48
-    bpy.ops.object.select_all(action="INVERT")  # the source is to be hidden, and Blender deselects what it hides
+    bpy.ops.object.select_all(action="INVERT")  # deselect the source, because hiding it later would deselect it
     seen = {"before": scene_state(), "early": refusal(ops.train)}
 
-    finish(extension, ops.capture)
+    press(extension, ops.capture)
     for preset, count in steps.items():
         settings.preset, settings.steps = preset, count
         for operator in (ops.train, ops.add_views, ops.add_mesh):
-            finish(extension, operator)
+            press(extension, operator)
         bpy.context.view_layer.update()
         results = bpy.data.collections[f"NeRF {preset}"].objects
         seen[preset] = {
@@ -131,24 +131,24 @@ def whole_loop(archive, environment, folder, centre, half_sides, spot, steps):
         }
     seen["after"] = scene_state()
 
-    def sizes():
+    def count_data_blocks():
         return [len(getattr(bpy.data, kind)) for kind in ("objects", "cameras", "images", "meshes", "materials")]
 
-    seen["blocks"] = sizes()
+    seen["blocks"] = count_data_blocks()
     for operator in (ops.add_views, ops.add_mesh):
-        finish(extension, operator)
-    seen["blocks_again"] = sizes()
+        press(extension, operator)
+    seen["blocks_again"] = count_data_blocks()
 
     settings.preset, settings.steps = "fast", 1_000_000
     ops.train()
     wait(extension, until=lambda task: task.progress.step)
     seen["second_task"] = refusal(ops.capture)
-    seen["stopped_training"] = finish(extension, ops.stop)
+    seen["stopped_training"] = press(extension, ops.stop)
     seen["stopped_run"] = settings.run
 
     settings.train_views, dataset = 5000, settings.dataset
     ops.capture()
-    seen["stopped_capture"] = finish(extension, ops.stop)
+    seen["stopped_capture"] = press(extension, ops.stop)
     seen["kept_dataset"] = settings.dataset == dataset
 
     settings.dataset = folder

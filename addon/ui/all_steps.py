@@ -1,43 +1,43 @@
-"""The top of the sidebar: one button that does every step."""
+"""The All Steps at Once panel, whose Make a NeRF button runs every step."""
 
 from typing import Any
 
 import bpy
 
 from ...datasets.errors import UserError
-from ..steps import everything
-from ..steps.places import output_folder
-from .action import Action, FreeAction
+from ..steps import all_steps
+from ..steps.paths import output_folder
+from .base_operators import BaseOperator, InstantOperator
 from .preferences import find_backend, missing_backend_advice
 from .step_panel import StepPanel
 
 
-class Everything(Action):
+class RunAllSteps(BaseOperator):
     """Capture the subject, train a field on it and bring the results in, with the settings below"""
 
     bl_idname, bl_label = "nerfsmith.everything", "Make a NeRF"
 
     @classmethod
-    def obstacle(cls, context: bpy.types.Context) -> str:
-        return super().obstacle(context) if find_backend() else missing_backend_advice()
+    def disabled_reason(cls, context: bpy.types.Context) -> str:
+        return super().disabled_reason(context) if find_backend() else missing_backend_advice()
 
-    def act(self, context: Any) -> None:
-        everything.capture_train_and_import(context.scene)
+    def perform(self, context: Any) -> None:
+        all_steps.capture_train_and_import(context.scene)
 
 
-class OpenOutput(FreeAction):
+class OpenOutput(InstantOperator):
     """Open the folder that holds the datasets, runs and results"""
 
     bl_idname, bl_label = "nerfsmith.open_output", "Open Output Folder"
 
-    def act(self, context: Any) -> None:
+    def perform(self, context: Any) -> None:
         folder = output_folder(context.scene)
         if not folder.is_dir():
             raise UserError(f"Nothing is in {folder} yet.", "Capture or train first.")
         bpy.ops.wm.path_open(filepath=str(folder))
 
 
-class OneButtonPanel(StepPanel):
+class AllStepsPanel(StepPanel):
     bl_idname, bl_label = "NERFSMITH_PT_everything", "All Steps at Once"
 
     def draw(self, context: Any) -> None:
@@ -45,7 +45,7 @@ class OneButtonPanel(StepPanel):
         row.scale_y = 1.5
         row.operator("nerfsmith.everything", icon="SHADERFX")
         row.operator("nerfsmith.open_output", text="", icon="FILE_FOLDER")
-        self.draw_task(context, "everything")
+        self.draw_tasks(context, "everything")
 
 
-register, unregister = bpy.utils.register_classes_factory((Everything, OpenOutput, OneButtonPanel))
+register, unregister = bpy.utils.register_classes_factory((RunAllSteps, OpenOutput, AllStepsPanel))

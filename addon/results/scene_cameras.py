@@ -1,4 +1,4 @@
-"""The scene's own points of view, as a file of cameras that the backend can render."""
+"""Writing a scene's cameras as a transforms file that the backend can render."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from .placing import offset_of
 
 
 def scene_camera(scene: bpy.types.Scene, chosen: bpy.types.Object | None) -> Camera:
-    """`chosen`, or else the active camera, as it would render now. In world coordinates."""
+    """Return `chosen`, or else the active camera, as it would render the current frame, in world coordinates."""
     placed, render = chosen or scene.camera, scene.render
     if placed is None or placed.type != "CAMERA":
         raise UserError("The scene has no active camera.", "Add one, or choose other views.")
@@ -28,7 +28,7 @@ def scene_camera(scene: bpy.types.Scene, chosen: bpy.types.Object | None) -> Cam
 
 
 def animated_cameras(scene: bpy.types.Scene, chosen: bpy.types.Object | None) -> list[Camera]:
-    """One for every frame of the scene's range. Markers may switch the active camera."""
+    """Return a camera for each frame of the scene's range. Timeline markers may switch the active camera."""
     frame, subframe, active = scene.frame_current, scene.frame_subframe, scene.camera
     cameras = []
     try:
@@ -41,30 +41,38 @@ def animated_cameras(scene: bpy.types.Scene, chosen: bpy.types.Object | None) ->
     return cameras
 
 
-def write_viewpoints(path: Path, scene: bpy.types.Scene, run: Path, cameras: list[Camera]) -> Array:
-    """`cameras` see the run's field where it stands now. Returns that placement, less the side by side offset."""
+def write_cameras_file(path: Path, scene: bpy.types.Scene, run: Path, cameras: list[Camera]) -> Array:
+    """Write cameras that are in world coordinates as a transforms file in the coordinates of the run's dataset.
+
+    The cameras see the field where it currently is. Return the matrix [4, 4] from the dataset's scene coordinates to
+    that placement, without the Side by Side offset.
+    """
     training, dataset_to_scene = read_transforms(transforms_path(run / "cameras", "train"))
     offset = similarity_from(1, np.array(offset_of(scene)))
     if field := field_of_run(scene, run):
-        to_world = _evenly_scaled(field)
+        to_world = _similarity_to_world(field)
     else:
         to_world = offset @ upright_in_scene(Dataset({"train": training}, dataset_to_scene))
     to_dataset, target = np.linalg.inv(to_world @ dataset_to_scene), focus_point([view.camera for view in training])
     distance = max(float(np.linalg.norm(view.camera.position - target)) for view in training)
-    placed = [_backed_off(camera.transformed(to_dataset), target, distance) for camera in cameras]
+    placed = [_move_outside_subject(camera.transformed(to_dataset), target, distance) for camera in cameras]
     write_transforms(path, [View(camera, path.parent / "view") for camera in placed], dataset_to_scene)
     return np.linalg.inv(offset) @ to_world
 
 
-def _evenly_scaled(field: bpy.types.Object) -> Array:
+def _similarity_to_world(field: bpy.types.Object) -> Array:
+    """Return the field's `scene_to_world`, which must be a similarity transform."""
     try:
         return similarity(scene_to_world(field))
     except ValueError as error:
         raise UserError(f"{field.name} is mirrored or unevenly scaled.", "Render it with F12 instead.") from error
 
 
-def _backed_off(camera: Camera, target: Array, distance: float) -> Camera:
-    """An orthographic viewport stands in the middle of the subject, and would see only its far half."""
+def _move_outside_subject(camera: Camera, target: Array, distance: float) -> Camera:
+    """Move an orthographic camera back until it is at least `distance` from `target` along its axis.
+
+    An orthographic viewport's camera lies in the middle of the subject, from where it would see only the far half.
+    """
     if not camera.orthographic:
         return camera
     pose = camera.camera_to_world.copy()

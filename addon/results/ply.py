@@ -1,6 +1,6 @@
-"""The PLY files that `export` writes, as meshes.
+"""Reading the PLY files that `export` writes as Blender meshes.
 
-Blender's importer holds the interface three times as long, and changes the selection.
+Blender's own importer blocks the interface for three times as long, and changes the selection.
 """
 
 import re
@@ -12,7 +12,7 @@ import numpy as np
 from ...backend.io.srgb import LINEAR
 from ...datasets.errors import UserError
 
-COLOURS = "Col"
+COLOUR_ATTRIBUTE = "Col"
 VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 4)])
 TRIANGLE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
 
@@ -35,7 +35,7 @@ def read_mesh(path: Path) -> bpy.types.Mesh:
     if corners.size:
         mesh.attributes[".corner_vert"].data.foreach_set("value", corners)
         mesh.polygons.foreach_set("loop_start", np.arange(0, len(corners), 3, dtype=np.int32))
-    colours = mesh.color_attributes.new(COLOURS, "FLOAT_COLOR", "POINT")
+    colours = mesh.color_attributes.new(COLOUR_ATTRIBUTE, "FLOAT_COLOR", "POINT")
     colours.data.foreach_set("color", LINEAR[vertices["colour"]].ravel())
     mesh.color_attributes.active_color = colours
     mesh.update(calc_edges=True)

@@ -1,4 +1,4 @@
-"""The kinds of property that the steps have."""
+"""Shorthands for declaring bpy properties. None of the properties can be animated."""
 
 from typing import Any
 
@@ -11,18 +11,18 @@ def folder_property(name: str, description: str) -> Any:
     return StringProperty(name=name, description=description, subtype="DIR_PATH", options=relative)
 
 
-def home_property() -> Any:
-    """The folder that the .blend was last saved in, from which a move of the project is worked out."""
+def blend_folder_property() -> Any:
+    """Declare the hidden property that stores the folder in which the .blend file was last saved. See `relocation`."""
     return StringProperty(options={"HIDDEN"})
 
 
-def switch_property(name: str, description: str, default: bool = False) -> Any:
+def bool_property(name: str, description: str, default: bool = False) -> Any:
     return BoolProperty(name=name, description=description, default=default, options=set())
 
 
-def count_property(name: str, description: str, default: float, low: int = 1, high: int = 2**31 - 1) -> Any:
+def int_property(name: str, description: str, default: float, low: int = 1, high: int = 2**31 - 1) -> Any:
     return IntProperty(name=name, description=description, default=int(default), min=low, max=high, options=set())
 
 
-def choice_property(name: str, description: str, items: list[tuple[str, str, str]], default: str) -> Any:
+def enum_property(name: str, description: str, items: list[tuple[str, str, str]], default: str) -> Any:
     return EnumProperty(name=name, description=description, items=items, default=default, options=set())

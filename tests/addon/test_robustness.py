@@ -1,4 +1,4 @@
-"""Backends that misbehave, and files from elsewhere."""
+"""Backends that misbehave, and .blend files that cannot be trusted."""
 
 import sys
 
@@ -27,6 +27,7 @@ answer('Finished'); answer('Finished', result={RESULT}); sys.stdin.read()
 
 
 def environment_with(folder, source):
+    """Create an environment whose `nerfsmith` program is a stand-in script with this source."""
     program = folder / "bin" / "nerfsmith"
     program.parent.mkdir(parents=True)
     program.write_text(f"#!{sys.executable}{PRELUDE}{source}")
@@ -38,10 +39,10 @@ def environment_with(folder, source):
 def seen(in_blender, archive, tmp_path_factory):
     folder = tmp_path_factory.mktemp("backends")
     environments = {name: environment_with(folder / name, source) for name, source in STAND_INS.items()}
-    return in_blender("mishaps.py", "bad_backends", archive, environments, folder)
+    return in_blender("robustness.py", "bad_backends", archive, environments, folder)
 
 
-def test_a_backend_that_dies_is_reported_with_its_last_words(seen):
+def test_a_backend_that_dies_is_reported_with_its_stderr(seen):
     assert "ended early with exit code 1" in seen["dies"]["error"]
     assert "Illegal instruction" in seen["dies"]["error"]
 
@@ -55,13 +56,13 @@ def test_a_backend_of_another_version_is_named(seen):
     assert "this backend speaks 1" in seen["older"]["error"]
 
 
-def test_after_all_that_a_backend_works_and_its_stray_text_does_no_harm(seen):
+def test_a_backend_works_after_earlier_failures_and_its_stray_output_is_ignored(seen):
     assert seen["chatters"] == {"error": "", "notices": ["Trained run-001-fast: 7 steps in 1 s."], "log": "Loading\n"}
 
 
 def test_a_file_cannot_choose_the_program(in_blender, archive, tmp_path):
     environment = environment_with(tmp_path / ".venv", "")
-    seen = in_blender("mishaps.py", "hostile_file", archive, environment, tmp_path)
+    seen = in_blender("robustness.py", "hostile_file", archive, environment, tmp_path)
     assert all(seen["refusals"])
     assert not seen["started"]
     assert not (environment / "bin" / "started").exists()
