@@ -1,1 +1,1 @@
-"""Cameras, rigs and dataset formats. Imports neither torch nor bpy."""
+"""Cameras, camera rigs and dataset formats. This package imports neither torch nor bpy."""

@@ -6,14 +6,14 @@ import numpy as np
 
 from .cameras import Array, Camera, focus_point, mean_pose
 
-# Cameras face forward if each looks within some angle of their mean direction. The angle depends on what is decided.
-NDC_CONE = math.radians(50)  # the widest that normalised device coordinates, and a spiral path, can serve
-LLFF_CONE = math.radians(45)  # beyond this, a COLMAP model beside an LLFF dataset's poses is read in their place
-CERTAIN_CONE = math.radians(25)  # narrow enough to choose the forward-facing space when the format does not say
+# Cameras face forward if all look within a cone about their mean direction. Each decision has its own half-angle.
+NDC_CONE = math.radians(50)  # Normalised device coordinates (NDC) and the spiral path work up to this angle.
+LLFF_CONE = math.radians(45)  # Beyond this angle, an LLFF folder is read from its COLMAP model, if it has one.
+CERTAIN_CONE = math.radians(25)  # Formats other than LLFF get the forward-facing space only within this angle.
 
 
 def faces_forward(directions: Array, cone: float = NDC_CONE) -> bool:
-    """Whether all the cameras' unit viewing `directions` [n, 3] lie within the angle `cone` of their mean."""
+    """Return whether all the cameras' unit viewing `directions` [n, 3] lie within the angle `cone` of their mean."""
     mean = directions.mean(0)
     return bool((directions @ mean).min() > math.cos(cone) * np.linalg.norm(mean))
 
@@ -23,21 +23,22 @@ def viewing_directions(cameras: list[Camera]) -> Array:
 
 
 def converge(cameras: list[Camera]) -> bool:
-    """Whether most of the cameras look towards one point."""
+    """Return whether most of the cameras look towards one point."""
     focus = focus_point(cameras)
     offsets = [(focus - camera.position, camera.forward) for camera in cameras]
     return bool(np.mean([offset @ forward > 0.8 * np.linalg.norm(offset) for offset, forward in offsets]) > 0.7)
 
 
 def stand_side_by_side(cameras: list[Camera]) -> bool:
-    """Whether the cameras are spread across their viewing direction. Those of a walk forward are spread along it."""
+    """Return whether the cameras are spread across their viewing direction, and not along it as in a walk forward."""
     across, up, along = np.ptp(np.array([camera.position for camera in cameras]) @ mean_pose(cameras)[:3, :3], axis=0)
     return bool(along < 0.5 * max(across, up))
 
 
 def form_ring(cameras: list[Camera]) -> bool:
-    """Whether the cameras' right vectors cancel out.
+    """Return whether the cameras form a ring, so that their right vectors cancel out.
 
-    Cameras that circle high above a subject all look down, so `faces_forward` holds for them. This tells them apart.
+    Cameras that circle high above a subject all look down, so they pass `faces_forward`. This test tells them apart
+    from a forward-facing capture.
     """
     return bool(np.linalg.norm(np.mean([camera.camera_to_world[:3, 0] for camera in cameras], 0)) < 0.5)

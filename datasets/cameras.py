@@ -1,4 +1,4 @@
-"""The one camera type. Axes are OpenGL's: x right, y up, looking down -z."""
+"""The project's one camera type, and the geometry of poses. Axes are OpenGL's: x right, y up, looking down -z."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,28 +9,34 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
-OPENCV_TO_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # and back, on the right of a camera-to-world
-# The lens is undone by fixed-point iteration. Where a strong barrel folds back there is no answer, only a finite ray.
+# `camera_to_world @ OPENCV_TO_OPENGL` converts between OpenCV's and OpenGL's camera axes, in either direction.
+OPENCV_TO_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])
+# Undistortion is a fixed-point iteration with this limit on its steps. It has no solution where a strong barrel
+# distortion folds back, so normalised image coordinates are also clamped, which keeps the ray finite.
 UNDISTORTING_ROUNDS, WIDEST_SLOPE = 30, 20.0
 
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """Pixel coordinates start at the image's top left corner, so the first pixel's centre is (0.5, 0.5)."""
+    """A perspective or orthographic camera: its pose, image size, intrinsics and distortion.
+
+    Pixel coordinates start at the image's top left corner, so the first pixel's centre is (0.5, 0.5). Depth is camera
+    z: the distance in front of the camera, measured along its axis.
+    """
 
     camera_to_world: Array  # [4, 4], rigid
     width: int
     height: int
-    focal_x: float  # pixels; pixels per world unit when orthographic
+    focal_x: float  # in pixels, or in pixels per world unit when orthographic
     focal_y: float
-    centre_x: float
+    centre_x: float  # the principal point, in pixels
     centre_y: float
     distortion: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)  # OpenCV's k1, k2, p1, p2
     orthographic: bool = False
 
     @classmethod
     def from_angle(cls, camera_to_world: Array, width: int, height: int, angle_x: float) -> Self:
-        """A centred pinhole with square pixels and a horizontal field of view in radians."""
+        """Make a centred pinhole camera with square pixels from a horizontal field of view in radians."""
         focal = width / 2 / math.tan(angle_x / 2)
         return cls(camera_to_world, width, height, focal, focal, width / 2, height / 2)
 
@@ -44,18 +50,20 @@ class Camera:
 
     @property
     def angle_x(self) -> float:
+        """The horizontal field of view, in radians."""
         return 2 * math.atan(self.width / 2 / self.focal_x)
 
     @property
     def pinhole(self) -> Self:
+        """The same camera without distortion."""
         return replace(self, distortion=(0.0, 0.0, 0.0, 0.0))
 
     def downscaled(self, factor: int) -> Self:
-        """The same framing in fewer pixels, whether or not the size divides by `factor`."""
+        """Return a camera with the same framing in fewer pixels, whether or not the size divides by `factor`."""
         return self.resized(max(1, round(self.width / factor)), max(1, round(self.height / factor)))
 
     def scales_to(self, size: tuple[int, int], scale: float) -> bool:
-        """Whether resizing its image by `scale` gives `size`, however a tool rounds."""
+        """Return whether resizing the image by `scale` gives `size`, allowing for any tool's rounding."""
         return max(abs(self.width * scale - size[0]), abs(self.height * scale - size[1])) < 1.5
 
     def resized(self, width: int, height: int) -> Self:
@@ -71,7 +79,7 @@ class Camera:
         )
 
     def transformed(self, similarity: Array) -> Self:
-        """The camera that takes the same picture after the world is moved by `similarity` [4, 4]."""
+        """Return the camera that takes the same picture after the world is moved by `similarity` [4, 4]."""
         scale = scale_of(similarity)
         camera_to_world = similarity @ self.camera_to_world
         camera_to_world[:3, :3] /= scale
@@ -79,71 +87,79 @@ class Camera:
         return replace(self, camera_to_world=camera_to_world, focal_x=self.focal_x * zoom, focal_y=self.focal_y * zoom)
 
     def project(self, points: Array) -> Array:
-        """Pixel coordinates [..., 2] of world points [..., 3]."""
+        """Return the pixel coordinates [..., 2] of world points [..., 3]."""
         local = (points - self.position) @ self.camera_to_world[:3, :3]
         depth = 1.0 if self.orthographic else -local[..., 2]
         x, y = local[..., 0] / depth, -local[..., 1] / depth
-        return self._distorted(np.stack([x, y], -1)) * [self.focal_x, self.focal_y] + [self.centre_x, self.centre_y]
+        return self._distort(np.stack([x, y], -1)) * [self.focal_x, self.focal_y] + [self.centre_x, self.centre_y]
 
     def on_plane(self, pixels: Array) -> Array:
-        """How far right and up [..., 2] the rays of pixel coordinates [..., 2] have come at a camera z of 1."""
-        plane = seen = (pixels - [self.centre_x, self.centre_y]) / [self.focal_x, self.focal_y]
+        """Convert pixel coordinates [..., 2] to undistorted, normalised image coordinates [..., 2].
+
+        These are where each pixel's ray meets the plane at a depth of 1, with x to the right and y up.
+        """
+        undistorted = observed = (pixels - [self.centre_x, self.centre_y]) / [self.focal_x, self.focal_y]
         for _ in range(UNDISTORTING_ROUNDS * any(self.distortion)):
-            if np.abs(miss := seen - self._distorted(plane)).max(initial=0) < 1e-8:
+            if np.abs(residual := observed - self._distort(undistorted)).max(initial=0) < 1e-8:
                 break
-            plane = (plane + miss).clip(-WIDEST_SLOPE, WIDEST_SLOPE)
-        return plane * [1, -1]
+            undistorted = (undistorted + residual).clip(-WIDEST_SLOPE, WIDEST_SLOPE)
+        return undistorted * [1, -1]
 
     def unproject(self, pixels: Array, depth: Array | float) -> Array:
-        """The world points [..., 3] at pixel coordinates [..., 2] and camera z [...]."""
+        """Return the world points [..., 3] at pixel coordinates [..., 2] and depth [...], which is camera z."""
         z = np.asarray(depth)[..., None]
         sideways = self.on_plane(pixels) @ self.camera_to_world[:3, :2].T
         return self.position + sideways * (1 if self.orthographic else z) + self.forward * z
 
     def corners(self, depth: float) -> Array:
-        """The image's corners [4, 3] at a camera z, clockwise from the top left, without the distortion."""
+        """Return the image's corners [4, 3] in the world at `depth`, clockwise from top left, ignoring distortion."""
         return self.pinhole.unproject(np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]]) * [self.width, self.height], depth)
 
     def sees(self, points: Array) -> NDArray[np.bool_]:
-        """Without the distortion, whose polynomial folds points far outside the image back into it."""
+        """Return which world points [..., 3] lie in front of the camera and inside its image."""
+        # Distortion is ignored, because its polynomial folds points far outside the image back into it.
         with np.errstate(divide="ignore", invalid="ignore"):
             pixels = self.pinhole.project(points)
         inside = ((pixels >= 0) & (pixels <= [self.width, self.height])).all(-1)
         return inside & ((points - self.position) @ self.forward > 0)
 
-    def _distorted(self, plane: Array) -> Array:
+    def _distort(self, normalised: Array) -> Array:
+        """Apply OpenCV's radial and tangential distortion to normalised image coordinates [..., 2], with y down."""
         if not any(self.distortion):
-            return plane
-        (k1, k2, p1, p2), x, y = self.distortion, plane[..., 0], plane[..., 1]
+            return normalised
+        (k1, k2, p1, p2), x, y = self.distortion, normalised[..., 0], normalised[..., 1]
         r2 = x * x + y * y
         tangential = [2 * p1 * x * y + p2 * (r2 + 2 * x * x), 2 * p2 * x * y + p1 * (r2 + 2 * y * y)]
-        return plane * (1 + r2 * (k1 + k2 * r2))[..., None] + np.stack(tangential, -1)
+        return normalised * (1 + r2 * (k1 + k2 * r2))[..., None] + np.stack(tangential, -1)
 
 
 def scale_of(similarity: Array) -> float:
+    """Return the uniform scale of a similarity transform [4, 4]."""
     return float(np.cbrt(np.linalg.det(similarity[:3, :3])))
 
 
 def similarity_from(scale: float, offset: Array) -> Array:
-    """The matrix of p -> scale * p + offset."""
+    """Return the matrix [4, 4] of p -> scale * p + offset."""
     matrix = np.diag([scale, scale, scale, 1.0])
     matrix[:3, 3] = offset
     return matrix
 
 
 def focus_point(cameras: list[Camera]) -> Array:
-    """The point nearest to all the optical axes."""
-    across = np.array([np.eye(3) - np.outer(camera.forward, camera.forward) for camera in cameras])
+    """Return the point nearest to all the cameras' optical axes, by least squares."""
+    # Each projector removes the component along one camera's axis.
+    projectors = np.array([np.eye(3) - np.outer(camera.forward, camera.forward) for camera in cameras])
     positions = np.array([camera.position for camera in cameras])
-    middle = positions.mean(0)
-    return middle + np.linalg.lstsq(across.sum(0), np.einsum("nij,nj->i", across, positions - middle), rcond=1e-6)[0]
+    mean = positions.mean(0)
+    right_side = np.einsum("nij,nj->i", projectors, positions - mean)
+    return mean + np.linalg.lstsq(projectors.sum(0), right_side, rcond=1e-6)[0]
 
 
 def look_at(position: Array, target: Array, up: Array | None = None) -> Array:
-    """Camera-to-world for a camera with no roll about `up` (world z by default)."""
+    """Return the camera-to-world of a camera that looks at `target`, with no roll about `up` (world z by default)."""
     back = (position - target) / np.linalg.norm(position - target)
     right = np.cross(np.array([0.0, 0.0, 1.0]) if up is None else up, back)
-    if np.linalg.norm(right) < 1e-9:  # straight up or down, where every roll is as good
+    if np.linalg.norm(right) < 1e-9:  # The camera looks along the up axis, so any roll will do.
         right = np.cross(np.roll(back, 1), back)
     right = right / np.linalg.norm(right)
     matrix = np.eye(4)
@@ -152,8 +168,9 @@ def look_at(position: Array, target: Array, up: Array | None = None) -> Array:
 
 
 def mean_pose(cameras: list[Camera]) -> Array:
+    """Return the camera-to-world with the cameras' mean position, viewing direction and up vector."""
     poses = np.array([camera.camera_to_world for camera in cameras])
     position, back = poses[:, :3, 3].mean(0), poses[:, :3, 2].sum(0)
-    if np.linalg.norm(back) < 1e-3:  # a full ring of cameras
+    if np.linalg.norm(back) < 1e-3:  # The viewing directions of a full ring of cameras cancel out.
         back = poses[0, :3, 2]
     return look_at(position, position - back, poses[:, :3, 1].sum(0))

@@ -1,4 +1,4 @@
-"""A COLMAP project: a sparse model, binary or text, beside the folder of its photos."""
+"""Read and write a COLMAP project: a sparse model, binary or text, beside the folder of its photos."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,114 +8,132 @@ import numpy as np
 
 from . import colmap_binary, colmap_text
 from .cameras import Array
-from .colmap_records import ColmapImage, camera_of, camera_to_world_of, lens_of, pose_of
+from .colmap_records import ColmapImage, camera_from_colmap, camera_to_colmap, pose_from_colmap, pose_to_colmap
 from .dataset import SPLITS, Dataset, View, listed
 from .errors import UserError
 from .files import read_json, write_json
-from .finding import Finder, image_folders, photos_in
+from .finding import FileFinder, image_folders, list_images
 from .limits import LARGEST_DATA_FILE, require_file_size
 from .validation import similarity
 
-MODEL_PLACES = ("sparse/*", "sparse", "colmap/sparse/*", "colmap/sparse")
-ENCODINGS: dict[str, ModuleType] = {".bin": colmap_binary, ".txt": colmap_text}  # in COLMAP's order of precedence
-EXTRAS = "nerfsmith.json"  # in the model's folder: the splits and the way back to the scene, which COLMAP cannot hold
+MODEL_FOLDER_PATTERNS = ("sparse/*", "sparse", "colmap/sparse/*", "colmap/sparse")
+PARSERS: dict[str, ModuleType] = {".bin": colmap_binary, ".txt": colmap_text}  # in COLMAP's order of precedence
+# This file in the model's folder holds the splits and `dataset_to_scene`, which COLMAP has no place for.
+EXTRAS_FILE = "nerfsmith.json"
 
 
 def find_models(folder: Path) -> list[Path]:
-    """The cameras file of each model, at the first of the usual places that has any."""
-    for models in (*(sorted(folder.glob(place)) for place in MODEL_PLACES), [folder]):
-        if found := [path for model in models if (path := Finder(model).file(*(f"cameras{s}" for s in ENCODINGS)))]:
+    """Return the cameras file of each model in the first of the usual locations that has any models."""
+    for models in (*(sorted(folder.glob(pattern)) for pattern in MODEL_FOLDER_PATTERNS), [folder]):
+        if found := [path for model in models if (path := FileFinder(model).find(*(f"cameras{s}" for s in PARSERS)))]:
             return found
     return []
 
 
 def read_colmap(folder: Path) -> Dataset:
-    """The model with most photos, in its own coordinates, with the views in the order of their names."""
-    models = {path: _encoding(path).read_images(_beside(path, "images")) for path in find_models(folder)}
+    """Read the model that has the most images. Poses stay in its coordinates, and views are sorted by name."""
+    models = {path: _parser_for(path).read_images(_require_model_file(path, "images")) for path in find_models(folder)}
     cameras_file = max(models, key=lambda path: len(models[path]))
-    shots, model = sorted(models[cameras_file]), cameras_file.parent
-    if not shots:
-        raise UserError(f"{_beside(cameras_file, 'images')} lists no images. Reconstruct the scene again in COLMAP.")
-    project = _project_of(model) if model == folder else folder
-    views = _views(cameras_file, shots, project)
+    images, model = sorted(models[cameras_file]), cameras_file.parent
+    if not images:
+        raise UserError(
+            f"{_require_model_file(cameras_file, 'images')} lists no images.", "Reconstruct the scene again in COLMAP."
+        )
+    project = _find_project_folder(model) if model == folder else folder
+    views = _read_views(cameras_file, images, project)
     points = None
-    if points_file := Finder(model).file(f"points3D{cameras_file.suffix}"):
+    if points_file := FileFinder(model).find(f"points3D{cameras_file.suffix}"):
         require_file_size(points_file, LARGEST_DATA_FILE)
-        points = _encoding(cameras_file).read_points(points_file)
+        points = _parser_for(cameras_file).read_points3d(points_file)
 
     notes = [f"Of {len(models)} models, {model} is used, which has most photos."] if len(models) > 1 else []
-    used = {view.image for view in views.values()}
-    photos = [photo for place in sorted({image.parent for image in used}) for photo in photos_in(place)]
-    if skipped := [photo.name for photo in photos if photo not in used]:
+    registered = {view.image for view in views.values()}
+    photos = [photo for parent in sorted({path.parent for path in registered}) for photo in list_images(parent)]
+    if skipped := [photo.name for photo in photos if photo not in registered]:
         notes.append(f"COLMAP did not register {len(skipped)} of the {len(photos)} photos: {listed(skipped)}.")
-    splits, dataset_to_scene = _read_extras(model / EXTRAS, views)
+    splits, dataset_to_scene = _read_extras(model / EXTRAS_FILE, views)
     return Dataset(splits, dataset_to_scene, format="colmap", points=points, notes=tuple(notes))
 
 
 def write_colmap(folder: Path, dataset: Dataset) -> list[Path]:
-    """A binary model in sparse/0. Names lead from `images` if every image is there, else from `folder`."""
+    """Write a binary model in sparse/0, and return the paths of its files.
+
+    Image names are relative to `folder`/images if every image is there, and otherwise relative to `folder`.
+    """
     views, model = dataset.views, folder / "sparse" / "0"
     root = folder / "images" if all(view.image.is_relative_to(folder / "images") for view in views) else folder
     names = {view: view.image.relative_to(root).as_posix() for view in views}
-    numbers = {lens: number for number, lens in enumerate(dict.fromkeys(lens_of(view.camera) for view in views), 1)}
-    shots = [ColmapImage(names[view], numbers[lens_of(view.camera)], pose_of(view.camera)) for view in views]
+    cameras = dict.fromkeys(camera_to_colmap(view.camera) for view in views)
+    camera_ids = {camera: camera_id for camera_id, camera in enumerate(cameras, 1)}
+    images = [
+        ColmapImage(names[view], camera_ids[camera_to_colmap(view.camera)], pose_to_colmap(view.camera))
+        for view in views
+    ]
     splits = {split: [names[view] for view in dataset.splits[split]] for split in SPLITS if split in dataset.splits}
-    write_json(model / EXTRAS, {"dataset_to_scene": dataset.dataset_to_scene.tolist(), "splits": splits})
+    write_json(model / EXTRAS_FILE, {"dataset_to_scene": dataset.dataset_to_scene.tolist(), "splits": splits})
     return [
-        model / EXTRAS,
-        colmap_binary.write_points(model / "points3D.bin", dataset.points),
-        colmap_binary.write_images(model / "images.bin", shots),
-        colmap_binary.write_cameras(model / "cameras.bin", {number: lens for lens, number in numbers.items()}),
+        model / EXTRAS_FILE,
+        colmap_binary.write_points3d(model / "points3D.bin", dataset.points),
+        colmap_binary.write_images(model / "images.bin", images),
+        colmap_binary.write_cameras(model / "cameras.bin", dict(enumerate(cameras, 1))),
     ]
 
 
-def _encoding(path: Path) -> ModuleType:
-    return ENCODINGS[path.suffix.lower()]
+def _parser_for(path: Path) -> ModuleType:
+    return PARSERS[path.suffix.lower()]
 
 
-def _beside(cameras_file: Path, part: str) -> Path:
-    path = Finder(cameras_file.parent).expected(part + cameras_file.suffix)
+def _require_model_file(cameras_file: Path, stem: str) -> Path:
+    """Return the model's file named `stem`, in the encoding of `cameras_file`. It must exist and not be too large."""
+    path = FileFinder(cameras_file.parent).find_or_expected(stem + cameras_file.suffix)
     if not path.is_file():
-        raise UserError(f"{path} is missing. Restore it, or export the model again from COLMAP.")
+        raise UserError(f"{path} is missing.", "Restore it, or export the model again from COLMAP.")
     require_file_size(path, LARGEST_DATA_FILE)
     return path
 
 
-def _project_of(model: Path) -> Path:
-    """For a user who gave the model's own folder, such as sparse/0."""
-    return next((place for place in (model, *model.resolve().parents[:2]) if image_folders(place)), model)
+def _find_project_folder(model: Path) -> Path:
+    """Find the folder that holds `images`, when the user gave the model's own folder, such as sparse/0."""
+    return next((folder for folder in (model, *model.resolve().parents[:2]) if image_folders(folder)), model)
 
 
-def _views(cameras_file: Path, shots: list[ColmapImage], project: Path) -> dict[str, View]:
-    lenses = _encoding(cameras_file).read_cameras(_beside(cameras_file, "cameras"))
-    places = [Finder(place) for _, place in sorted(image_folders(project).items())] + [beside := Finder(project)]
-    photos = next((place for place in places if any(place.file(shot.name) for shot in shots)), places[0])
-    views, shots_file = {}, _beside(cameras_file, "images")
-    for shot in shots:
-        if shot.lens not in lenses:
+def _read_views(cameras_file: Path, images: list[ColmapImage], project: Path) -> dict[str, View]:
+    """Return the view of each COLMAP image, keyed by the image's name."""
+    cameras = _parser_for(cameras_file).read_cameras(_require_model_file(cameras_file, "cameras"))
+    project_finder = FileFinder(project)
+    # The photos come from the first folder that has any of them: `images`, then its downscaled copies, then `project`.
+    finders = [FileFinder(folder) for _, folder in sorted(image_folders(project).items())] + [project_finder]
+    photo_finder = next((finder for finder in finders if any(finder.find(image.name) for image in images)), finders[0])
+    views, images_file = {}, _require_model_file(cameras_file, "images")
+    for image in images:
+        if image.camera_id not in cameras:
             raise UserError(
-                f"{cameras_file} has no camera {shot.lens}, which {shot.name} uses. Export the model again from COLMAP."
+                f"{cameras_file} has no camera {image.camera_id}, which {image.name} uses.",
+                "Export the model again from COLMAP.",
             )
-        place = f"{cameras_file}: camera {shot.lens}"
+        location = f"{cameras_file}: camera {image.camera_id}"
         try:
-            camera = camera_of(lenses[shot.lens])
-            place = f"{shots_file}: {shot.name}"
-            camera = replace(camera, camera_to_world=camera_to_world_of(shot.pose))
+            camera = camera_from_colmap(cameras[image.camera_id])
+            location = f"{images_file}: {image.name}"
+            camera = replace(camera, camera_to_world=pose_from_colmap(image.pose))
         except ValueError as error:
-            raise UserError(f"{place} is not usable: {error}. Export the model again from COLMAP.") from error
-        views[shot.name] = View(camera, photos.expected(shot.name), beside.mask_of(shot.name))
+            raise UserError(f"{location} is not usable: {error}.", "Export the model again from COLMAP.") from error
+        views[image.name] = View(
+            camera, photo_finder.find_or_expected(image.name), project_finder.find_mask(image.name)
+        )
     return views
 
 
 def _read_extras(path: Path, views: dict[str, View]) -> tuple[dict[str, list[View]], Array]:
+    """Return the splits and `dataset_to_scene`. Without the extras file, every view is a training view."""
     if not path.is_file():
         return {"train": list(views.values())}, np.eye(4)
     try:
         extras = read_json(path)
         names = {split: extras["splits"].get(split, []) for split in SPLITS}
-        # The model may have gained or lost photos in COLMAP since.
+        # COLMAP may have added or removed images since this file was written. Added images join the training split.
         names["train"] = [*names["train"], *sorted(views.keys() - {name for each in names.values() for name in each})]
         splits = {split: [views[name] for name in each if name in views] for split, each in names.items()}
         return {split: each for split, each in splits.items() if each}, similarity(extras["dataset_to_scene"])
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
-        raise UserError(f"{path} is not usable: {error}. Remove it, or convert the dataset again.") from error
+        raise UserError(f"{path} is not usable: {error}.", "Remove it, or convert the dataset again.") from error

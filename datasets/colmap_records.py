@@ -1,4 +1,4 @@
-"""What a COLMAP model holds, in either of its encodings, and how that maps to cameras."""
+"""The camera and image records of a COLMAP model, and their conversion to and from nerfsmith's cameras."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,9 @@ import numpy as np
 from .cameras import OPENCV_TO_OPENGL, Array, Camera
 from .validation import checked, rigid_pose
 
-# In the order of their ids, each with the names of its parameters, or just their number if it is not supported.
-MODELS: dict[str, str | int] = {
+# COLMAP's camera models, in the order of their ids. A supported model maps to the names of its parameters, and an
+# unsupported one to their count.
+CAMERA_MODELS: dict[str, str | int] = {
     "SIMPLE_PINHOLE": "f cx cy",
     "PINHOLE": "fx fy cx cy",
     "SIMPLE_RADIAL": "f cx cy k1",
@@ -31,7 +32,7 @@ MODELS: dict[str, str | int] = {
 
 
 class ColmapCamera(NamedTuple):
-    """What COLMAP calls a camera."""
+    """A COLMAP camera: intrinsics without a pose, which several images may have in common."""
 
     model: str
     width: int
@@ -40,42 +41,44 @@ class ColmapCamera(NamedTuple):
 
 
 class ColmapImage(NamedTuple):
-    """What COLMAP calls an image."""
+    """A COLMAP image: the name of a registered photo, its camera's id and its pose."""
 
     name: str
-    lens: int
+    camera_id: int
     pose: tuple[float, ...]  # world-to-camera with OpenCV's axes: a quaternion w, x, y, z, then a translation
 
 
 def parameter_count(model: str) -> int:
-    names = MODELS[model]
+    names = CAMERA_MODELS[model]
     return names if isinstance(names, int) else len(names.split())
 
 
-def camera_of(lens: ColmapCamera) -> Camera:
-    """At the origin. Raises ValueError."""
-    names = MODELS.get(lens.model)
-    values = dict(zip(names.split(), lens.parameters, strict=False)) if isinstance(names, str) else {}
+def camera_from_colmap(camera: ColmapCamera) -> Camera:
+    """Convert COLMAP's intrinsics to a `Camera` at the origin. Raise ValueError if they are invalid or unsupported."""
+    names = CAMERA_MODELS.get(camera.model)
+    values = dict(zip(names.split(), camera.parameters, strict=False)) if isinstance(names, str) else {}
     if not isinstance(names, str) or any(values.get(name) for name in ("k3", "k4", "k5", "k6")):
         raise ValueError(
-            f"its model is {lens.model}, but only pinhole cameras with at most k1, k2, p1 and p2 are supported, "
+            f"its model is {camera.model}, but only pinhole cameras with at most k1, k2, p1 and p2 are supported, "
             "such as `colmap image_undistorter` writes"
         )
-    if len(lens.parameters) != parameter_count(lens.model):
-        raise ValueError(f"{lens.model} takes the parameters {names}, but it has {len(lens.parameters)}")
+    if len(camera.parameters) != parameter_count(camera.model):
+        raise ValueError(f"{camera.model} takes the parameters {names}, but it has {len(camera.parameters)}")
     focals = (values["f"], values["f"]) if "f" in values else (values["fx"], values["fy"])
     k1, k2, p1, p2 = (values.get(name, 0.0) for name in ("k1", "k2", "p1", "p2"))
-    return checked(Camera(np.eye(4), lens.width, lens.height, *focals, values["cx"], values["cy"], (k1, k2, p1, p2)))
+    centre = values["cx"], values["cy"]
+    return checked(Camera(np.eye(4), camera.width, camera.height, *focals, *centre, (k1, k2, p1, p2)))
 
 
-def lens_of(camera: Camera) -> ColmapCamera:
+def camera_to_colmap(camera: Camera) -> ColmapCamera:
+    """Convert a camera's intrinsics to COLMAP's OPENCV model, or to PINHOLE if there is no distortion."""
     pinhole = camera.focal_x, camera.focal_y, camera.centre_x, camera.centre_y
     model, parameters = ("OPENCV", pinhole + camera.distortion) if any(camera.distortion) else ("PINHOLE", pinhole)
     return ColmapCamera(model, camera.width, camera.height, parameters)
 
 
-def camera_to_world_of(pose: tuple[float, ...]) -> Array:
-    """Raises ValueError."""
+def pose_from_colmap(pose: tuple[float, ...]) -> Array:
+    """Convert the pose of a `ColmapImage` to a camera-to-world [4, 4]. Raise ValueError if it is invalid."""
     if not all(abs(number) < 1e100 for number in pose):
         raise ValueError("its pose is not finite")
     if abs((length := np.linalg.norm(pose[:4])) - 1) > 0.1:
@@ -86,9 +89,11 @@ def camera_to_world_of(pose: tuple[float, ...]) -> Array:
     return rigid_pose(np.column_stack([rotation.T, -rotation.T @ pose[4:]])) @ OPENCV_TO_OPENGL
 
 
-def pose_of(camera: Camera) -> tuple[float, ...]:
+def pose_to_colmap(camera: Camera) -> tuple[float, ...]:
+    """Convert a camera's pose to the pose of a `ColmapImage`."""
     rotation = (camera.camera_to_world @ OPENCV_TO_OPENGL)[:3, :3].T
-    # The quaternion is the leading eigenvector of this matrix, which has no special case at half a turn.
+    # The quaternion is the leading eigenvector of this matrix (Bar-Itzhack's method), so a rotation of 180° needs no
+    # special case.
     skew, trace = rotation - rotation.T, np.trace(rotation)
     axis = np.array([skew[2, 1], skew[0, 2], skew[1, 0]])
     matrix = np.block([[trace, axis], [axis[:, None], rotation + rotation.T - trace * np.eye(3)]])

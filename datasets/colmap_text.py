@@ -1,4 +1,4 @@
-"""COLMAP's text files: a record a line, or two for an image, among # comments."""
+"""Read COLMAP's text files. A camera or a point3D takes one line and an image takes two. Comments start with #."""
 
 import re
 from array import array
@@ -11,83 +11,85 @@ import numpy as np
 from .colmap_records import ColmapCamera, ColmapImage
 from .dataset import PointCloud
 from .errors import UserError
-from .limits import MOST_POINTS, MOST_VIEWS, require_count
-from .ply import point_cloud
-from .validation import whole_number
+from .limits import MAX_POINTS, MOST_VIEWS, require_count
+from .ply import finite_point_cloud
+from .validation import parse_int
 
-LONGEST_LINE = 2**24  # a quarter of a million features
+MAX_LINE_LENGTH = 2**24  # This is enough for an image with a quarter of a million points2D.
 
 
 def read_cameras(path: Path) -> dict[int, ColmapCamera]:
-    lenses = {}
+    cameras = {}
 
-    def take(line: str) -> int:
-        number, model, width, height, *parameters = _fields(line, "CAMERA_ID MODEL WIDTH HEIGHT PARAMS", -1)
-        size = whole_number(width), whole_number(height)
-        lenses[whole_number(number)] = ColmapCamera(model.upper(), *size, tuple(map(float, parameters)))
-        return len(lenses)
+    def parse_line(line: str) -> int:
+        camera_id, model, width, height, *parameters = _split_columns(line, "CAMERA_ID MODEL WIDTH HEIGHT PARAMS", -1)
+        size = parse_int(width), parse_int(height)
+        cameras[parse_int(camera_id)] = ColmapCamera(model.upper(), *size, tuple(map(float, parameters)))
+        return len(cameras)
 
-    _parse(path, "cameras", MOST_VIEWS, take)
-    return lenses
+    _parse_lines(path, "cameras", MOST_VIEWS, parse_line)
+    return cameras
 
 
 def read_images(path: Path) -> list[ColmapImage]:
-    shots = []
-    expects_features = False
+    images = []
+    expects_points2d = False
 
-    def take(line: str) -> int:
-        nonlocal expects_features
-        # Editors drop the empty line of an image without features, so features are also known by ending in a number.
-        if expects_features and re.fullmatch(r"[-+.\de]+", line.rsplit(maxsplit=1)[-1], re.I):
+    def parse_line(line: str) -> int:
+        nonlocal expects_points2d
+        # An image without points2D has an empty second line, which editors may drop. A line therefore counts as
+        # points2D only if it also ends in a number.
+        if expects_points2d and re.fullmatch(r"[-+.\de]+", line.rsplit(maxsplit=1)[-1], re.I):
             if len(line.split()) % 3:
                 raise ValueError("its features are cut short")
-            expects_features = False
+            expects_points2d = False
         else:
-            _, *pose, lens, name = _fields(line, "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME", 9)
-            shots.append(ColmapImage(name, whole_number(lens), tuple(map(float, pose))))
-            expects_features = True
-        return len(shots)
+            _, *pose, camera_id, name = _split_columns(line, "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME", 9)
+            images.append(ColmapImage(name, parse_int(camera_id), tuple(map(float, pose))))
+            expects_points2d = True
+        return len(images)
 
-    _parse(path, "images", MOST_VIEWS, take)
-    return shots
+    _parse_lines(path, "images", MOST_VIEWS, parse_line)
+    return images
 
 
-def read_points(path: Path) -> PointCloud | None:
+def read_points3d(path: Path) -> PointCloud | None:
     numbers = array("d")
 
-    def take(line: str) -> int:
-        numbers.extend(map(float, _fields(line, "POINT3D_ID X Y Z R G B ERROR", 7)[1:7]))
+    def parse_line(line: str) -> int:
+        numbers.extend(map(float, _split_columns(line, "POINT3D_ID X Y Z R G B ERROR", 7)[1:7]))
         return len(numbers) // 6
 
-    _parse(path, "points", MOST_POINTS, take)
+    _parse_lines(path, "points", MAX_POINTS, parse_line)
     table = np.array(numbers).reshape(-1, 6)
-    return point_cloud(table[:, :3], np.nan_to_num(table[:, 3:]).clip(0, 255))
+    return finite_point_cloud(table[:, :3], np.nan_to_num(table[:, 3:]).clip(0, 255))
 
 
-def _fields(line: str, names: str, splits: int) -> list[str]:
-    fields = line.split(maxsplit=splits)
-    if len(fields) < len(names.split()):
+def _split_columns(line: str, names: str, maxsplit: int) -> list[str]:
+    columns = line.split(maxsplit=maxsplit)
+    if len(columns) < len(names.split()):
         raise ValueError(f"it must have {names}, separated by spaces")
-    return fields
+    return columns
 
 
-def _parse(path: Path, things: str, limit: int, take: Callable[[str], int]) -> None:
-    """Give `take` each line that holds something. It returns the number of records so far."""
-    number, line, count, stated = 0, "", 0, 0
-    advice = "Repair it, or export the model again from COLMAP."
+def _parse_lines(path: Path, plural_noun: str, limit: int, parse_line: Callable[[str], int]) -> None:
+    """Call `parse_line` on each line that is not blank or a comment. It must return the count of records so far."""
+    line_number, line, count, header_count = 0, "", 0, 0
+    hint = "Repair it, or export the model again from COLMAP."
     try:
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE), ""), 1):  # noqa: B007
-                if "\0" in line or len(line) == LONGEST_LINE:
+            for line_number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH), ""), 1):  # noqa: B007
+                if "\0" in line or len(line) == MAX_LINE_LENGTH:
                     raise ValueError("it is not a line of UTF-8 text")
                 if header := re.match(r"# Number of \w+: (\d{1,20})", line):
-                    stated = int(header[1])
+                    header_count = int(header[1])
                 elif (text := line.strip()) and not text.startswith("#"):
-                    require_count(path, count := take(text), things, limit)
+                    require_count(path, count := parse_line(text), plural_noun, limit)
     except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+        raise UserError(f"Cannot read {path}: {error.strerror}.", "Check its permissions.") from error
     except ValueError as error:
-        raise UserError(f"{path}: line {number} is not usable: {error}. {advice}") from error
-    # People delete whole records and leave the header as it was, but only a broken copy stops within a line.
-    if count < stated and not line.endswith("\n"):
-        raise UserError(f"{path} is cut short: it ends after {count:,} of its {stated:,} {things}. {advice}")
+        raise UserError(f"{path}: line {line_number} is not usable: {error}.", hint) from error
+    # People delete whole records without updating the header, so a low count alone is accepted. The file counts as
+    # truncated only if it also ends in the middle of a line.
+    if count < header_count and not line.endswith("\n"):
+        raise UserError(f"{path} is cut short: it ends after {count:,} of its {header_count:,} {plural_noun}.", hint)

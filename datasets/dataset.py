@@ -1,4 +1,4 @@
-"""What every reader returns and every writer takes."""
+"""The dataset in memory, which every reader returns and every writer takes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,17 +12,20 @@ from .cameras import Array, Camera
 from .format_names import Format
 
 SPLITS = ("train", "val", "test")
-SPIRAL = "spiral"  # a further split with no images: the path for a forward-facing scene's video
-MOST_NAMED = 8
+SPIRAL = "spiral"  # This extra split has no images. It is the camera path for a forward-facing scene's video.
+MAX_NAMES_SHOWN = 8  # A message lists this many names, and counts the rest.
 
-Family = Literal["synthetic", "deepvoxels", "llff"]  # which of the paper's recipes applies
+# The NeRF paper has three kinds of dataset, each with its own training settings.
+Family = Literal["synthetic", "deepvoxels", "llff"]
 
 
 @dataclass(frozen=True)
 class View:
+    """One image with its camera."""
+
     camera: Camera
-    image: Path  # need not exist: a pose alone can still be rendered
-    mask: Path | None = None  # which pixels to use
+    image: Path  # The file need not exist, because a pose alone can be rendered.
+    mask: Path | None = None  # an image that marks the pixels to use
     depth: Path | None = None
 
     @property
@@ -32,32 +35,35 @@ class View:
 
 @dataclass(frozen=True, eq=False)
 class PointCloud:
-    positions: Array  # [n, 3], in the dataset's frame
+    positions: Array  # [n, 3], in the dataset's coordinates
     colours: NDArray[np.uint8]  # [n, 3], sRGB
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """The views of each split, and what else a dataset's files say about the scene."""
+
     splits: dict[str, list[View]]
-    dataset_to_scene: Array = field(default_factory=lambda: np.eye(4))  # a similarity, back to Blender's coordinates
+    dataset_to_scene: Array = field(default_factory=lambda: np.eye(4))  # a similarity into Blender's coordinates
     family: Family = "synthetic"
-    bounds: tuple[float, float] = (2.0, 6.0)  # the released code's near and far, in camera z
+    bounds: tuple[float, float] = (2.0, 6.0)  # near and far in camera z, as the NeRF paper's code sets them
     reduction: int = 1  # how many times smaller the images are than the photos that they were made from
     format: Format = "blender"
-    points: PointCloud | None = None  # on the scene's surfaces, with the outliers that the file has
-    missing: tuple[Path, ...] = ()  # the images that its files name and that do not exist
-    notes: tuple[str, ...] = ()  # to tell the user
+    points: PointCloud | None = None  # points on the scene's surfaces, including any outliers in the file
+    missing: tuple[Path, ...] = ()  # images that the dataset's files name but that do not exist
+    notes: tuple[str, ...] = ()  # messages for the user about how the dataset was read
 
     @property
     def views(self) -> list[View]:
-        """Those of the training, validation and test splits. A view in two of them counts once."""
+        """The views of the training, validation and test splits. A view that is in two splits appears once."""
         return list(dict.fromkeys(view for split in SPLITS for view in self.splits.get(split, [])))
 
     def noting(self, *notes: str) -> Self:
+        """Return a copy with `notes` appended."""
         return replace(self, notes=(*self.notes, *notes))
 
 
 def listed(names: Sequence[object]) -> str:
-    """The first few names, for a message."""
-    rest = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(map(str, names[:MOST_NAMED])) + rest
+    """Join the first few names for a message, and count the rest."""
+    rest = f" and {len(names) - MAX_NAMES_SHOWN} more" if len(names) > MAX_NAMES_SHOWN else ""
+    return ", ".join(map(str, names[:MAX_NAMES_SHOWN])) + rest

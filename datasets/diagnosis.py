@@ -1,4 +1,7 @@
-"""What looks wrong with a dataset's cameras. Each check returns sentences for the user."""
+"""Checks for common mistakes in a dataset's cameras, which `inspect` reports.
+
+Each check returns a list of messages for the user, which is empty if the check finds nothing.
+"""
 
 from dataclasses import replace
 
@@ -7,125 +10,144 @@ import numpy as np
 from .cameras import OPENCV_TO_OPENGL, Array, Camera, focus_point
 from .dataset import Dataset, View, listed
 
-FEW_VIEWS = 8
-MOST_SAMPLES = 500  # of cameras or points, where every one would be compared with every camera
-STRAY_DISTANCE = 10  # times the typical distance from the middle of the cameras
-AIMED = 0.9  # the cosine within which a camera counts as looking at a point
+MIN_TRAINING_VIEWS = 8  # Fewer views than this are reported as a problem.
+MAX_SAMPLES = 500  # Cameras and points are subsampled to this many where each is compared with every camera.
+OUTLIER_FACTOR = 10  # An outlier is this many times farther from the cameras' centre than is typical.
+MIN_AIM_COSINE = 0.9  # A camera counts as looking at a point that lies within acos(0.9), or 26°, of its axis.
 
 
 def find_problems(dataset: Dataset) -> list[str]:
     views = dataset.splits["train"]
-    problems = _folding_lenses(views) + _repeated_poses(dataset)
-    if len(views) < FEW_VIEWS:
+    problems = _check_distortion(views) + _check_repeated_poses(dataset)
+    if len(views) < MIN_TRAINING_VIEWS:
         problems.append(f"There are only {len(views)} training views. A clean field takes 20 or more.")
     if len(views) > 1:
-        # A wrong convention explains whatever else would be found.
-        problems += _wrong_convention(dataset) or _facing_away(dataset) + _isolated(views) + _strays(views)
+        # A wrong pose convention would also trip the next three checks, so they are skipped if one is found.
+        problems += _check_convention(dataset) or (
+            _check_facing_away(dataset) + _check_overlap(views) + _check_outliers(views)
+        )
     return problems
 
 
 def camera_spread(cameras: list[Camera]) -> tuple[Array, Array]:
-    """The middle of the cameras, and each one's distance from it."""
+    """Return the median of the cameras' positions, and each camera's distance from it."""
     positions = np.array([camera.position for camera in cameras])
-    middle = np.median(positions, 0)
-    return middle, np.linalg.norm(positions - middle, axis=1)
+    centre = np.median(positions, 0)
+    return centre, np.linalg.norm(positions - centre, axis=1)
 
 
-def _aim(cameras: list[Camera]) -> Array:
-    """For each camera, the cosine between its axis and the way to the point nearest to all the axes."""
-    ways = focus_point(cameras) - np.array([camera.position for camera in cameras])
-    lengths = np.linalg.norm(ways, axis=1)
-    cosines = np.einsum("ni,ni->n", ways, [camera.forward for camera in cameras]) / np.maximum(lengths, 1e-12)
+def _aim_cosines(cameras: list[Camera]) -> Array:
+    """Return, for each camera, the cosine between its axis and the direction to the cameras' `focus_point`."""
+    to_focus = focus_point(cameras) - np.array([camera.position for camera in cameras])
+    lengths = np.linalg.norm(to_focus, axis=1)
+    cosines = np.einsum("ni,ni->n", to_focus, [camera.forward for camera in cameras]) / np.maximum(lengths, 1e-12)
     return np.where(lengths > 1e-6 * np.abs(cameras[0].position).max(), cosines, 0)
 
 
-def _on_subject(cameras: list[Camera], points: Array | None) -> float:
-    """The share of the cameras that look at the points, or without any, at one place."""
+def _fraction_facing_subject(cameras: list[Camera], points: Array | None) -> float:
+    """Return the fraction of the cameras that look at `points`, or at one common point if `points` is None."""
     if points is None:
-        return float(np.mean(_aim(cameras) > AIMED))
+        return float(np.mean(_aim_cosines(cameras) > MIN_AIM_COSINE))
     return float(np.mean([camera.sees(points).mean() > 0.1 for camera in cameras]))
 
 
-def _points_of(dataset: Dataset) -> Array | None:
-    return dataset.points.positions[:: 1 + len(dataset.points.positions) // MOST_SAMPLES] if dataset.points else None
+def _sample_points(dataset: Dataset) -> Array | None:
+    return dataset.points.positions[:: 1 + len(dataset.points.positions) // MAX_SAMPLES] if dataset.points else None
 
 
-def _wrong_convention(dataset: Dataset) -> list[str]:
-    views, points = dataset.splits["train"], _points_of(dataset)
-    cameras = [view.camera for view in views[:: 1 + len(views) // MOST_SAMPLES]]
-    if _on_subject(cameras, points) > 0.3:
+def _check_convention(dataset: Dataset) -> list[str]:
+    """Report poses that have OpenCV's axes, are world-to-camera, or are all at one position.
+
+    If few cameras face the subject, each correction is tried to see whether it makes most of them do so.
+    """
+    views, points = dataset.splits["train"], _sample_points(dataset)
+    cameras = [view.camera for view in views[:: 1 + len(views) // MAX_SAMPLES]]
+    if _fraction_facing_subject(cameras, points) > 0.3:
         return []
     poses = np.array([camera.camera_to_world for camera in cameras])
-    guesses = {
+    corrections = {
         "The cameras face away from the place that they surround. Unless they were meant to look outward, the poses "
         "have OpenCV's axes: negate the second and third column of each.": poses @ OPENCV_TO_OPENGL,
         "The poses seem to be world-to-camera: invert each.": np.linalg.inv(poses),
         "The poses seem to be world-to-camera with OpenCV's axes: invert each, then negate its second and third "
         "column.": np.linalg.inv(poses) @ OPENCV_TO_OPENGL,
     }
-    for advice, others in guesses.items():
-        guessed = [replace(camera, camera_to_world=pose) for camera, pose in zip(cameras, others, strict=True)]
-        # The axes of cameras that all face one way meet anywhere, before or behind them.
-        surrounds = points is not None or np.linalg.norm(others[:, :3, 2].mean(0)) < 0.97
-        if surrounds and _on_subject(guessed, points) > 0.8:
+    for advice, corrected_poses in corrections.items():
+        corrected = [
+            replace(camera, camera_to_world=pose) for camera, pose in zip(cameras, corrected_poses, strict=True)
+        ]
+        # Nearly parallel axes can meet in front of the cameras or behind them, so without points they prove nothing.
+        conclusive = points is not None or np.linalg.norm(corrected_poses[:, :3, 2].mean(0)) < 0.97
+        if conclusive and _fraction_facing_subject(corrected, points) > 0.8:
             return [advice]
     if camera_spread(cameras)[1].max() <= 1e-6 * np.abs(poses[:, :3, 3]).max():
         return ["All the cameras are at one place, so nothing shows depth. Move the camera between views."]
     return []
 
 
-def _facing_away(dataset: Dataset) -> list[str]:
+def _check_facing_away(dataset: Dataset) -> list[str]:
     views = dataset.splits["train"]
-    if (points := _points_of(dataset)) is not None:
+    if (points := _sample_points(dataset)) is not None:
         away = [view for view in views if np.all((points - view.camera.position) @ view.camera.forward < 0)]
     else:
-        aim = _aim([view.camera for view in views])
-        away = [view for view, cosine in zip(views, aim, strict=True) if cosine < 0 and np.mean(aim > AIMED) > 0.5]
-    return _naming(away, "face away from the subject", "Check their poses, or remove them")
+        cosines = _aim_cosines([view.camera for view in views])
+        away = [
+            view
+            for view, cosine in zip(views, cosines, strict=True)
+            if cosine < 0 and np.mean(cosines > MIN_AIM_COSINE) > 0.5
+        ]
+    return _describe_problem(away, "face away from the subject", "Check their poses, or remove them")
 
 
-def _isolated(views: list[View]) -> list[str]:
-    """Views of which no other camera sees any part, at any likely depth."""
+def _check_overlap(views: list[View]) -> list[str]:
+    """Report views that overlap no other. A view is probed at its corners and centre, at several likely depths."""
     cameras = [view.camera for view in views]
     depths = (np.median(camera_spread(cameras)[1]) or 1.0) * np.array([0.25, 0.5, 1, 2, 4, 16, 256])
     corners = np.array([[camera.corners(depth) for depth in depths] for camera in cameras])
     probes = np.concatenate([corners, corners.mean(2, keepdims=True)], 2).reshape(len(views), -1, 3)
-    alone = np.arange(len(views))
-    for witness in range(0, len(views), 1 + len(views) // MOST_SAMPLES):
-        alone = alone[~cameras[witness].sees(probes[alone]).any(1) | (alone == witness)]
-    return _naming([views[number] for number in alone], "have no overlap with any other", "Add views between them")
+    isolated = np.arange(len(views))
+    # A view stops counting as isolated once another camera sees one of its probe points.
+    for observer in range(0, len(views), 1 + len(views) // MAX_SAMPLES):
+        isolated = isolated[~cameras[observer].sees(probes[isolated]).any(1) | (isolated == observer)]
+    return _describe_problem(
+        [views[index] for index in isolated], "have no overlap with any other", "Add views between them"
+    )
 
 
-def _strays(views: list[View]) -> list[str]:
+def _check_outliers(views: list[View]) -> list[str]:
     _, distances = camera_spread([view.camera for view in views])
     typical = np.percentile(distances, 75)
-    far = [view for view, distance in zip(views, distances, strict=True) if distance > STRAY_DISTANCE * typical > 0]
-    return _naming(far, "are far from all the others", "Check their poses, or remove them")
+    far = [view for view, distance in zip(views, distances, strict=True) if distance > OUTLIER_FACTOR * typical > 0]
+    return _describe_problem(far, "are far from all the others", "Check their poses, or remove them")
 
 
-def _repeated_poses(dataset: Dataset) -> list[str]:
+def _check_repeated_poses(dataset: Dataset) -> list[str]:
+    """Report test views that have the pose and focal length of a training view."""
+
     def key(view: View) -> tuple[float, ...]:
         return (*view.camera.camera_to_world.round(6).flat, view.camera.focal_x)
 
-    trained = {key(view) for view in dataset.splits["train"]}
-    repeated = [view for view in dataset.splits.get("test", []) if key(view) in trained and view.image.is_file()]
-    return _naming(repeated, "are for testing but repeat a training camera", "Their scores will be too high")
+    training_poses = {key(view) for view in dataset.splits["train"]}
+    repeated = [view for view in dataset.splits.get("test", []) if key(view) in training_poses and view.image.is_file()]
+    return _describe_problem(repeated, "are for testing but repeat a training camera", "Their scores will be too high")
 
 
-def _folding_lenses(views: list[View]) -> list[str]:
-    """A strong barrel distortion turns back before it reaches the image's corners, which then have no rays."""
+def _check_distortion(views: list[View]) -> list[str]:
+    """Report barrel distortion so strong that it folds back before the image's corners, which then have no rays."""
     radii = np.linspace(0, 4, 200)
 
-    def folds(camera: Camera) -> bool:
+    def folds_back(camera: Camera) -> bool:
         k1, k2, *_ = camera.distortion
-        bent = radii * (1 + k1 * radii**2 + k2 * radii**4)
-        peaks = bent[:-1][np.diff(bent) < 0]
-        reach = np.linalg.norm(camera.corners(1) - camera.position - camera.forward, axis=1).max()
-        return bool(len(peaks) and peaks[0] < reach)
+        distorted = radii * (1 + k1 * radii**2 + k2 * radii**4)
+        peaks = distorted[:-1][np.diff(distorted) < 0]
+        corner_radius = np.linalg.norm(camera.corners(1) - camera.position - camera.forward, axis=1).max()
+        return bool(len(peaks) and peaks[0] < corner_radius)
 
-    folded = [view for view in views if any(view.camera.distortion) and folds(view.camera)]
-    return _naming(folded, "have a lens distortion that cannot reach their corners", "Undistort the images first")
+    affected = [view for view in views if any(view.camera.distortion) and folds_back(view.camera)]
+    return _describe_problem(
+        affected, "have a lens distortion that cannot reach their corners", "Undistort the images first"
+    )
 
 
-def _naming(views: list[View], fault: str, advice: str) -> list[str]:
-    return [f"Views that {fault} ({len(views)}): {listed([v.image.name for v in views])}. {advice}."] if views else []
+def _describe_problem(views: list[View], problem: str, advice: str) -> list[str]:
+    return [f"Views that {problem} ({len(views)}): {listed([v.image.name for v in views])}. {advice}."] if views else []

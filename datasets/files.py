@@ -1,4 +1,4 @@
-"""Writing files so that a crash, a second process or a mistyped path loses nothing."""
+"""Atomic writes, folder locks and JSON files, so that a crash, a second process or a mistyped path loses nothing."""
 
 import errno
 import json
@@ -17,42 +17,46 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-MAX_JSON_BYTES = 128 << 20  # a transforms file of 100,000 views is under 100 MB
-DRAFT = re.compile(r"\.(?P<stem>.+)\.\d+\.partial(?P<suffix>\.[^.]*)?")
+MAX_JSON_BYTES = 128 << 20  # A transforms file of 100,000 views is under 100 MB.
+TEMP_FILE_PATTERN = re.compile(r"\.(?P<stem>.+)\.\d+\.partial(?P<suffix>\.[^.]*)?")
 
 
 @contextmanager
-def writing_to(place: Path) -> Iterator[None]:
-    """Put the block's failures to write in words, as failures at `place`."""
+def writing_to(path: Path) -> Iterator[None]:
+    """Turn an OSError in the block into a UserError that says that `path` cannot be written."""
     try:
         yield
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, None)
-        advice = "Free some space or choose another place" if full else "Choose a place that you may write to"
-        raise UserError(f"Cannot write {place}: {error.strerror or error}. {advice}.") from error
+        disk_full = error.errno in (errno.ENOSPC, errno.EDQUOT, None)
+        hint = "Free some space or choose another place." if disk_full else "Choose a place that you may write to."
+        raise UserError(f"Cannot write {path}: {error.strerror or error}.", hint) from error
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a path beside `target`, with its suffix, that takes its place once the block has written it."""
-    draft = target.with_name(f".{target.stem}.{os.getpid()}.partial{target.suffix}")
+    """Write `target` atomically: yield a temp file's path, and rename it to `target` if the block succeeds.
+
+    The temp file is in the same folder and has the same suffix.
+    """
+    temp_file = target.with_name(f".{target.stem}.{os.getpid()}.partial{target.suffix}")
     try:
         with writing_to(target):
             target.parent.mkdir(parents=True, exist_ok=True)
-            yield draft
-            draft.replace(target)
+            yield temp_file
+            temp_file.replace(target)
     finally:
         with suppress(OSError):
-            draft.unlink()
+            temp_file.unlink()
 
 
 def remove_temp_files(folder: Path, of: Collection[str] | None = None) -> None:
-    """Clear what killed processes left of `replacing` in this one folder: for all files, or for those named.
+    """Remove the temp files that killed processes left in `folder` during an atomic write.
 
-    A live process's drafts look the same, so hold the lock that covers these files.
+    Subfolders are not searched. If `of` is given, only the temp files for those file names are removed. A running
+    process's temp files look the same, so the caller must hold the lock that covers them.
     """
     for path in folder.glob(".*.partial*"):
-        match = DRAFT.fullmatch(path.name)
+        match = TEMP_FILE_PATTERN.fullmatch(path.name)
         if match and (of is None or match["stem"] + (match["suffix"] or "") in of):
             with writing_to(path):
                 path.unlink(missing_ok=True)
@@ -60,30 +64,32 @@ def remove_temp_files(folder: Path, of: Collection[str] | None = None) -> None:
 
 @contextmanager
 def locked(folder: Path, part: str = "") -> Iterator[None]:
-    """Be the only writer of `folder`, or of one named part of it. The system frees the lock if the process dies.
+    """Hold an exclusive lock on `folder`, or on one named part of it, or raise UserError if it is already held.
 
-    The folder is made if need be, and removed again if the block leaves it empty.
+    The operating system frees the lock if the process dies. A folder that has to be created for the lock is removed
+    again if the block leaves it empty.
     """
     path = folder / f".nerfsmith{part and '-' + part}.lock"
     with writing_to(folder):
-        made = [place for place in (folder, *folder.parents) if not place.exists()]
-        descriptor = _acquire(path)
+        created = [each for each in (folder, *folder.parents) if not each.exists()]
+        descriptor = _try_lock(path)
     if descriptor is None:
-        raise UserError(f"Another process is writing to {folder}. Wait for it, stop it, or choose another folder.")
+        raise UserError(f"Another process is writing to {folder}.", "Wait for it, stop it, or choose another folder.")
     try:
         yield
     finally:
-        if sys.platform == "win32":  # which removes no file that anyone has open
+        if sys.platform == "win32":  # Windows cannot remove a file that is open.
             os.close(descriptor)
         with suppress(OSError):
             path.unlink()
-            for place in made:
-                place.rmdir()
-        if sys.platform != "win32":  # only now, or the file removed might be the next holder's
+            for each in created:
+                each.rmdir()
+        if sys.platform != "win32":  # Unlocking any earlier could remove the next holder's lock file.
             os.close(descriptor)
 
 
-def _acquire(path: Path) -> int | None:
+def _try_lock(path: Path) -> int | None:
+    """Open and lock the file at `path`. Return its descriptor, or None if the lock is already held."""
     while True:
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o666)
@@ -95,25 +101,27 @@ def _acquire(path: Path) -> int | None:
         except (BlockingIOError, PermissionError):
             os.close(descriptor)
             return None
-        except OSError:  # some cluster file systems have no locks, which is no reason to refuse all work on them
+        except OSError:  # Some cluster file systems have no locks. Work goes ahead on them without one.
             return descriptor
-        with suppress(FileNotFoundError):  # its last holder may have removed it between the opening and the locking
+        with suppress(FileNotFoundError):  # The last holder may have removed the file before this process locked it.
             if os.path.samestat(os.fstat(descriptor), path.stat()):
                 return descriptor
         os.close(descriptor)
 
 
 def write_json(path: Path, content: Any) -> None:
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(content, indent=2), encoding="utf-8")
+    with replacing(path) as temp_file:
+        temp_file.write_text(json.dumps(content, indent=2), encoding="utf-8")
 
 
 def read_json(path: Path) -> Any:
     try:
         if path.stat().st_size > MAX_JSON_BYTES:
-            raise UserError(f"{path} is over the limit of {MAX_JSON_BYTES >> 20} MB for a JSON file. Check the path.")
+            raise UserError(
+                f"{path} is over the limit of {MAX_JSON_BYTES >> 20} MB for a JSON file.", "Check the path."
+            )
         return json.loads(path.read_bytes())
     except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise UserError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
     except (RecursionError, ValueError) as error:
-        raise UserError(f"{path} is not valid JSON ({error}). Repair it or export it again.") from error
+        raise UserError(f"{path} is not valid JSON ({error}).", "Repair it or export it again.") from error

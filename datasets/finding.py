@@ -1,4 +1,4 @@
-"""Finding a dataset's files by names that were written on another system."""
+"""Search for a dataset's files, whose names may have been written on another operating system."""
 
 import os
 import re
@@ -8,43 +8,44 @@ from pathlib import Path, PureWindowsPath
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".tga", ".exr", ".jp2", ".avif")
 
 
-class Finder:
-    """Paths below one folder, matched as Windows and macOS would: in any letter case and Unicode form."""
+class FileFinder:
+    """A search below one folder that ignores letter case and Unicode form, as Windows and macOS do."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._listings: dict[Path, dict[str, str]] = {}
 
-    def file(self, *names: str) -> Path | None:
-        """The first of `names` that exists. Either slash separates folders."""
+    def find(self, *names: str) -> Path | None:
+        """Return the path of the first of `names` that exists, or None. Either slash separates folders."""
         spellings = [name.replace("\\", "/") for name in names]
         for spelling in spellings:
             if _is_file(self.folder / spelling):
                 return self.folder / spelling
         for spelling in spellings:
             parts = [part for part in spelling.split("/") if part not in ("", ".")]
-            # An absolute path is from where the dataset was made. Some tail of it leads from where it is now.
+            # An absolute path belongs to the machine that made the dataset, so each tail of it is tried below `folder`.
             for start in range(len(parts) if PureWindowsPath(spelling).root else 1):
-                if _is_file(path := self._respelled(parts[start:])):
+                if _is_file(path := self._match_on_disk(parts[start:])):
                     return path
         return None
 
-    def expected(self, name: str) -> Path:
-        """The file, or where it should be."""
-        return self.file(name) or self.folder / name.replace("\\", "/")
+    def find_or_expected(self, name: str) -> Path:
+        """Return the file's path if it exists, and otherwise the path where it should be."""
+        return self.find(name) or self.folder / name.replace("\\", "/")
 
-    def image(self, name: str) -> Path:
-        """The image, or where it should be. Its name may lack the suffix."""
+    def image_path(self, name: str) -> Path:
+        """Return the image's path if it exists, and otherwise where it should be. `name` may lack its suffix."""
         suffixed = [name + suffix for suffix in IMAGE_SUFFIXES]
         names = [name, *suffixed] if name.lower().endswith(IMAGE_SUFFIXES) else [*suffixed, name]
-        return self.file(*names) or self.expected(names[0])
+        return self.find(*names) or self.find_or_expected(names[0])
 
-    def mask_of(self, name: str) -> Path | None:
-        """By COLMAP's convention, masks/NAME.png, with or without the image's own suffix."""
+    def find_mask(self, name: str) -> Path | None:
+        """Find the mask of the image `name`: masks/NAME.png as in COLMAP, or masks/STEM.png, or masks/NAME."""
         stem = name.rpartition(".")[0]
-        return self.file(f"masks/{name}.png", f"masks/{stem}.png", f"masks/{name}")
+        return self.find(f"masks/{name}.png", f"masks/{stem}.png", f"masks/{name}")
 
-    def _respelled(self, parts: list[str]) -> Path:
+    def _match_on_disk(self, parts: list[str]) -> Path:
+        """Join `parts` below the folder, spelling each as the file or folder on disk that matches it, if any does."""
         path = self.folder
         for part in parts:
             if path not in self._listings:
@@ -55,20 +56,22 @@ class Finder:
 
 
 def folded(name: str) -> str:
-    """The same for names that some file system takes for one."""
+    """Normalise a name's case and Unicode form, so that names which some file system treats as one are equal."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def photos_in(folder: Path) -> list[Path]:
-    """In the order of their names, without file managers' hidden files."""
+def list_images(folder: Path) -> list[Path]:
+    """List the images in `folder` in order of name, without hidden files such as those that file managers leave."""
     return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
 
 
 def image_folders(folder: Path) -> dict[int, Path]:
-    """`images` and its reductions like `images_4`, by their factors."""
-    names = (re.fullmatch(r"images(?:_(\d+))?", path.name, re.I) for path in sorted(folder.glob("*")) if path.is_dir())
-    return {int(name[1] or 1): folder / name[0] for name in names if name}
+    """Return the folder `images` and its downscaled copies such as `images_4`, keyed by downscale factor."""
+    matches = (
+        re.fullmatch(r"images(?:_(\d+))?", path.name, re.I) for path in sorted(folder.glob("*")) if path.is_dir()
+    )
+    return {int(match[1] or 1): folder / match[0] for match in matches if match}
 
 
 def _is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113  Path.is_file raises on a name that is too long
+    return os.path.isfile(path)  # noqa: PTH113  Path.is_file raises on a name that is too long.

@@ -1,4 +1,4 @@
-"""The formats' names, apart from their code so that `--help` needs no numpy."""
+"""The names of the dataset formats. They are kept apart from the readers so that `--help` need not import numpy."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Fitting a subject into the paper's frame: at the origin, inside ±1.5, with cameras about 4 away."""
+"""Fit a subject into the NeRF paper's coordinates: at the origin, inside ±1.5, with cameras about 4 units away."""
 
 import math
 from itertools import combinations
@@ -8,36 +8,42 @@ import numpy as np
 from .cameras import Array, Camera, similarity_from
 from .rigs import ANGLE_X, DISTANCE
 
-FILL = 0.97  # of the frame's shorter side; the rest is room for the pixel filter
+FILL_FRACTION = 0.97  # The subject fills this much of the image's shorter side. The rest is room for the pixel filter.
 
 
 def framing(points: Array, width: int, height: int) -> Array:
-    """The `dataset_to_scene` that makes scene `points` [n, 3] as large as they can be, unclipped from any side."""
+    """Return the `dataset_to_scene` at which scene `points` [n, 3] fill the image, unclipped from any direction."""
     centre, radius = enclosing_sphere(points)
-    half_angle = math.atan(FILL * math.tan(ANGLE_X / 2) * min(1, height / width))
+    half_angle = math.atan(FILL_FRACTION * math.tan(ANGLE_X / 2) * min(1, height / width))
     return similarity_from(radius / (DISTANCE * math.sin(half_angle)), centre)
 
 
 def framing_for(points: Array, cameras: list[Camera]) -> Array:
-    """For cameras that already stand in the scene. On average they end at the paper's distance, or nearer."""
+    """Return the `dataset_to_scene` for `points` [n, 3] and cameras that are already placed in the scene.
+
+    In the dataset's coordinates, the cameras' mean distance from the origin is the paper's distance or less.
+    """
     fitted = framing(points, 1, 1)
     distance = np.mean([np.linalg.norm(camera.position - fitted[:3, 3]) for camera in cameras])
     return similarity_from(max(fitted[0, 0], float(distance) / DISTANCE), fitted[:3, 3])
 
 
 def enclosing_sphere(points: Array) -> tuple[Array, float]:
-    """Centre and radius of the smallest sphere that holds every point. At most four of them decide it."""
-    deciding, centre, radius = points[:1], points[0], 0.0
-    for _ in range(64):  # it takes about six rounds; the limit is for rounding errors
-        outlier = points[_squared_distances(points, centre).argmax()]
-        if np.linalg.norm(outlier - centre) <= radius * (1 + 1e-6):
+    """Return the centre and radius of the minimum enclosing sphere of `points` [n, 3].
+
+    At most four support points define the sphere. Each iteration adds the farthest point and solves for them again.
+    """
+    support, centre, radius = points[:1], points[0], 0.0
+    for _ in range(64):  # About six iterations suffice. The limit guards against rounding errors.
+        farthest = points[_squared_distances(points, centre).argmax()]
+        if np.linalg.norm(farthest - centre) <= radius * (1 + 1e-6):
             break
-        deciding, centre, radius = _sphere_through(outlier, deciding)
+        support, centre, radius = _sphere_through(farthest, support)
     return centre, math.sqrt(_squared_distances(points, centre).max())
 
 
 def _sphere_through(point: Array, others: Array) -> tuple[Array, Array, float]:
-    """The smallest sphere through `point` that holds a few `others`: the points on it, its centre and its radius."""
+    """Find the smallest sphere through `point` that holds a few `others`. Return its support, centre and radius."""
     spheres = []
     for count in range(1, min(len(others), 3) + 1):
         for chosen in combinations(others, count):

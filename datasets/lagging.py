@@ -1,4 +1,7 @@
-"""A script that moves Blender's camera and reads `matrix_world` before an update writes each pose one frame late."""
+"""Repair transforms files whose poses were written one frame late.
+
+This happens when a script moves Blender's camera and reads `matrix_world` before the scene has been updated.
+"""
 
 from dataclasses import replace
 
@@ -6,20 +9,23 @@ import numpy as np
 
 from .transforms import TransformsFile
 
-NOTE = (
+POSE_LAG_NOTE = (
     "In {names}, each transform_matrix stands at the position that the frame before it states, so the poses were "
     "written one frame late. Each image takes the next frame's matrix, and the last image is left out."
 )
 
 
 def fix_pose_lag(file: TransformsFile) -> TransformsFile:
-    """The file itself, unless the positions that its frames also state prove the lag."""
+    """Give each frame the next frame's matrix and drop the last frame, if the frames' `position` keys prove a lag.
+
+    Otherwise return the same `file` object.
+    """
     try:
         stated = np.array([frame["position"] for frame in file.frames], float)
-        posed = np.array([frame["transform_matrix"] for frame in file.frames], float)[:, :3, 3]
-        lags = len(stated) > 2 and np.allclose(stated[:-1], posed[1:]) and not np.allclose(stated, posed)
-    except (IndexError, KeyError, TypeError, ValueError):  # most files state none, and the reader names other faults
-        return file
+        in_matrix = np.array([frame["transform_matrix"] for frame in file.frames], float)[:, :3, 3]
+        lags = len(stated) > 2 and np.allclose(stated[:-1], in_matrix[1:]) and not np.allclose(stated, in_matrix)
+    except (IndexError, KeyError, TypeError, ValueError):
+        return file  # Most files state no positions, and the reader reports any other fault.
     pairs = zip(file.frames, file.frames[1:], strict=False)
     frames = [frame | {"transform_matrix": following["transform_matrix"]} for frame, following in pairs]
     return replace(file, frames=frames) if lags else file

@@ -1,12 +1,12 @@
-"""The Realistic Synthetic 360 format: transforms_{train,val,test}.json beside folders of RGBA images."""
+"""Read and write the NeRF-synthetic (Blender) format: transforms_{train,val,test}.json and folders of RGBA images."""
 
 from pathlib import Path
 
 from .dataset import SPIRAL, SPLITS, Dataset
 from .errors import UserError
-from .finding import Finder
-from .lagging import NOTE, fix_pose_lag
-from .ply import POINTS, read_points_in, write_ply
+from .finding import FileFinder
+from .lagging import POSE_LAG_NOTE, fix_pose_lag
+from .ply import POINTS_FILE, read_points_if_any, write_ply
 from .transforms import SizeLookup, TransformsFile, write_transforms
 
 
@@ -19,26 +19,29 @@ def image_path(folder: Path, split: str, number: int) -> Path:
 
 
 def find_transforms(folder: Path, split: str) -> Path | None:
-    return Finder(folder).file(transforms_path(folder, split).name)
+    return FileFinder(folder).find(transforms_path(folder, split).name)
 
 
 def write_synthetic(folder: Path, dataset: Dataset) -> list[Path]:
-    """Write the transforms files and the points. Any camera is held, with the keys that instant-ngp added."""
+    """Write the transforms files and the points, and return their paths.
+
+    Any camera can be stored, because the files also have the keys for intrinsics that instant-ngp added to the format.
+    """
     written = [transforms_path(folder, split) for split in dataset.splits]
     for path, views in zip(written, dataset.splits.values(), strict=True):
         write_transforms(path, views, dataset.dataset_to_scene)
-    return written + ([write_ply(folder / POINTS, dataset.points)] if dataset.points else [])
+    return written + ([write_ply(folder / POINTS_FILE, dataset.points)] if dataset.points else [])
 
 
 def read_synthetic(folder: Path, size_of: SizeLookup | None = None) -> Dataset:
-    """Only the training split is required."""
+    """Read a NeRF-synthetic (Realistic Synthetic 360°) dataset. Only the training split is required."""
     paths = {split: find_transforms(folder, split) for split in (*SPLITS, SPIRAL)}
     if not paths["train"]:
-        raise UserError(f"{transforms_path(folder, 'train')} is missing. Restore it.")
-    given = {split: TransformsFile.read(path) for split, path in paths.items() if path}
-    files = {split: fix_pose_lag(file) for split, file in given.items()}
+        raise UserError(f"{transforms_path(folder, 'train')} is missing.", "Restore it.")
+    originals = {split: TransformsFile.read(path) for split, path in paths.items() if path}
+    files = {split: fix_pose_lag(file) for split, file in originals.items()}
     splits = {split: views for split, file in files.items() if (views := file.views(size_of))}
     notes = ["The dataset has no validation split of its own."] if "test" in splits and "val" not in splits else []
-    if late := [file.path.name for split, file in files.items() if file is not given[split]]:
-        notes.append(NOTE.format(names=", ".join(late)))
-    return Dataset(splits, files["train"].dataset_to_scene, points=read_points_in(folder), notes=tuple(notes))
+    if repaired := [file.path.name for split, file in files.items() if file is not originals[split]]:
+        notes.append(POSE_LAG_NOTE.format(names=", ".join(repaired)))
+    return Dataset(splits, files["train"].dataset_to_scene, points=read_points_if_any(folder), notes=tuple(notes))

@@ -1,4 +1,4 @@
-"""Writing a dataset's cameras and points in any of the formats."""
+"""Write a dataset's cameras and points in any of the writable formats."""
 
 import math
 from collections.abc import Callable
@@ -19,45 +19,46 @@ WRITERS: dict[str, Callable[[Path, Dataset], list[Path]]] = {
     "instant-ngp": write_instant_ngp,
     "colmap": write_colmap,
 }
-TOLERANCE = 1e-3  # pixels
+PIXEL_TOLERANCE = 1e-3  # Intrinsics count as equal if they move no image point by more pixels than this.
 
 
 def write_dataset(folder: Path, dataset: Dataset, format: WritableFormat) -> list[Path]:
-    """Write the camera files and the points, and return their paths. The images are the caller's, below `folder`."""
+    """Write the camera files and the points, and return their paths. The caller puts the images below `folder`."""
     require_writable_as(dataset, format)
     return WRITERS[format](folder, dataset)
 
 
 def require_writable_as(dataset: Dataset, format: WritableFormat) -> None:
-    """Refuse cameras that the format's own tools would misread."""
+    """Raise UserError if the dataset has cameras that the format's own tools would misread."""
     if format not in WRITERS:
-        raise UserError(f"{format!r} is not a format that can be written. Choose one of: {', '.join(WRITERS)}.")
+        raise UserError(f"{format!r} is not a format that can be written.", f"Choose one of: {', '.join(WRITERS)}.")
     views = dataset.views
-    faults: dict[str, Callable[[Camera], bool]] = {"orthographic cameras": lambda camera: camera.orthographic}
+    unsupported: dict[str, Callable[[Camera], bool]] = {"orthographic cameras": lambda camera: camera.orthographic}
     if format == "blender":
-        faults |= {
-            "cameras of different sizes or focal lengths": lambda camera: _differ(camera, views[0].camera),
+        unsupported |= {
+            "cameras of different sizes or focal lengths": lambda camera: _intrinsics_differ(camera, views[0].camera),
             "lens distortion": lambda camera: any(camera.distortion),
             "a principal point off the middle": _is_off_centre,
-            "pixels that are not square": lambda camera: not _alike(camera, camera.focal_x, camera.focal_y),
+            "pixels that are not square": lambda camera: not _focals_match(camera, camera.focal_x, camera.focal_y),
         }
-    for fault, applies in faults.items():
+    for feature, applies in unsupported.items():
         if names := [view.image.name for view in views if applies(view.camera)]:
-            advice = (
-                "Use perspective cameras" if "orthographic" in fault else "Choose nerfstudio, instant-ngp or colmap"
+            hint = (
+                "Use perspective cameras." if "orthographic" in feature else "Choose nerfstudio, instant-ngp or colmap."
             )
-            raise UserError(f"The {format} format cannot hold {fault}, as in {listed(names)}. {advice}.")
+            raise UserError(f"The {format} format cannot hold {feature}, as in {listed(names)}.", hint)
 
 
-def _differ(camera: Camera, other: Camera) -> bool:
+def _intrinsics_differ(camera: Camera, other: Camera) -> bool:
+    """Return whether two cameras differ in image size or horizontal focal length."""
     same_size = (camera.width, camera.height) == (other.width, other.height)
-    return not (same_size and _alike(camera, camera.focal_x, other.focal_x))
+    return not (same_size and _focals_match(camera, camera.focal_x, other.focal_x))
 
 
 def _is_off_centre(camera: Camera) -> bool:
-    return math.hypot(camera.centre_x - camera.width / 2, camera.centre_y - camera.height / 2) > TOLERANCE
+    return math.hypot(camera.centre_x - camera.width / 2, camera.centre_y - camera.height / 2) > PIXEL_TOLERANCE
 
 
-def _alike(camera: Camera, focal: float, other: float) -> bool:
-    """Whether the image's edge stays in place when one focal length stands for the other."""
-    return abs(focal / other - 1) * max(camera.width, camera.height) / 2 <= TOLERANCE
+def _focals_match(camera: Camera, focal: float, other: float) -> bool:
+    """Return whether the image's edge stays in place when one focal length is used in place of the other."""
+    return abs(focal / other - 1) * max(camera.width, camera.height) / 2 <= PIXEL_TOLERANCE
