@@ -39,8 +39,8 @@ def test_the_focus_is_where_the_cameras_aim():
     assert focus_point(cameras) == pytest.approx(target)
 
 
-@pytest.mark.parametrize("lens", [{}, {"orthographic": True}, {"distortion": (-0.2, 0.05, 0.01, -0.02)}])
-def test_a_pixel_and_its_depth_lead_back_to_the_point(lens):
-    camera = Camera(POSE, 200, 100, 60, 50, 90, 55, **lens)
+@pytest.mark.parametrize("options", [{}, {"orthographic": True}, {"distortion": (-0.2, 0.05, 0.01, -0.02)}])
+def test_unproject_inverts_project(options):
+    camera = Camera(POSE, 200, 100, 60, 50, 90, 55, **options)
     assert camera.unproject(camera.project(POINTS), POINTS[:, 1] + 4) == pytest.approx(POINTS, abs=1e-6)
     assert camera.sees(POINTS).all() and not camera.sees(POINTS - [0, 8, 0]).any()

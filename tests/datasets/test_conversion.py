@@ -1,4 +1,4 @@
-"""`convert`, judged by reading its files without the product's readers."""
+"""Tests of `convert`. They parse its files without nerfsmith's readers, which could have the same mistakes."""
 
 import json
 import struct
@@ -22,58 +22,64 @@ def convert(source, out, to, **options):
     return out
 
 
-def shots_in_json(folder, to):
+def views_in_json(folder, to):
+    """Yield each view's image, world-to-camera rotation and translation, and intrinsics."""
     for path in folder.rglob("*.json"):
         top = json.loads(path.read_text())
         for frame in top["frames"]:
             image, keys = path.parent / (frame["file_path"] + (".png" if to == "blender" else "")), top | frame
-            if to == "blender":  # all that the paper's loaders read
+            if to == "blender":  # Use only the keys that the NeRF paper's loaders read.
                 with Image.open(image) as opened:
                     assert opened.mode == "RGBA"
                     width, height = opened.size
                 focal = width / 2 / np.tan(top["camera_angle_x"] / 2)
                 keys = {"fl_x": focal, "fl_y": focal, "cx": width / 2, "cy": height / 2}
             inverse = np.linalg.inv(np.array(frame["transform_matrix"]) * [1, -1, -1, 1])
-            lens = [keys.get(key, 0) for key in ("w", "h", "fl_x", "fl_y", "cx", "cy", "k1", "k2", "p1", "p2")]
-            yield image, inverse[:3, :3], inverse[:3, 3], lens
+            intrinsics = [keys.get(key, 0) for key in ("w", "h", "fl_x", "fl_y", "cx", "cy", "k1", "k2", "p1", "p2")]
+            yield image, inverse[:3, :3], inverse[:3, 3], intrinsics
 
 
-def shots_in_colmap(folder):
+def views_in_colmap(folder):
     with (folder / "sparse/0/cameras.bin").open("rb") as cameras, (folder / "sparse/0/images.bin").open("rb") as images:
 
-        def take(file, layout):
+        def unpack(file, layout):
             return struct.unpack(layout, file.read(struct.calcsize(layout)))
 
-        lenses = {}
-        for _ in range(*take(cameras, "<Q")):
-            number, model, *size = take(cameras, "<IiQQ")
-            lenses[number] = [*size, *take(cameras, {1: "<4d", 4: "<8d"}[model]), 0, 0, 0, 0][:10]
-        for _ in range(*take(images, "<Q")):
-            _, w, x, y, z, *shift, lens = take(images, "<I7dI")
+        intrinsics = {}
+        for _ in range(*unpack(cameras, "<Q")):
+            camera_id, model, *size = unpack(cameras, "<IiQQ")
+            intrinsics[camera_id] = [*size, *unpack(cameras, {1: "<4d", 4: "<8d"}[model]), 0, 0, 0, 0][:10]
+        for _ in range(*unpack(images, "<Q")):
+            _, w, x, y, z, *translation, camera_id = unpack(images, "<I7dI")
             name = b"".join(iter(lambda: images.read(1), b"\0")).decode()
-            assert take(images, "<Q") == (0,)
-            yield folder / "images" / name, Rotation.from_quat([x, y, z, w]).as_matrix(), shift, lenses[lens]
+            assert unpack(images, "<Q") == (0,)
+            yield (
+                folder / "images" / name,
+                Rotation.from_quat([x, y, z, w]).as_matrix(),
+                translation,
+                intrinsics[camera_id],
+            )
 
 
 def assert_same_pixels(photos, folder, to):
     seen = set()
-    for image, *camera in shots_in_colmap(folder) if to == "colmap" else shots_in_json(folder, to):
+    for image, *camera in views_in_colmap(folder) if to == "colmap" else views_in_json(folder, to):
         seen.add(number := photos.number_in(image))
         assert photos.project(*camera) == pytest.approx(photos.pixels(number), abs=1e-6)
     assert seen == set(range(len(photos.names)))
 
 
-def test_every_format_converts_to_every_other_with_the_same_pixels(shoot, form, tmp_path):
-    source = shoot().write(tmp_path / "source", form)
+def test_every_format_converts_to_every_other_with_the_same_pixels(photo_set, fmt, tmp_path):
+    source = photo_set().write(tmp_path / "source", fmt)
     for to in FORMATS:
-        assert_same_pixels(shoot(), convert(source, tmp_path / to, to), to)
+        assert_same_pixels(photo_set(), convert(source, tmp_path / to, to), to)
         again = read_dataset(tmp_path / to)
-        shoot().assert_seen_by(again)
-        assert (again.format, [shoot.number_in(view.image) for view in again.splits["test"]]) == (to, [0, 8])
+        photo_set().assert_matches(again)
+        assert (again.format, [photo_set.number_in(view.image) for view in again.splits["test"]]) == (to, [0, 8])
 
 
-def test_mixed_lenses_points_and_masks_survive_a_chain_of_formats(shoot, tmp_path):
-    photos = shoot(shoot.MIXED, ["a/1.jpg", "b/1.jpg", "B/1.tif", "-é 'x'.png", ".hidden.bmp"])
+def test_mixed_intrinsics_points_and_masks_survive_a_chain_of_formats(photo_set, tmp_path):
+    photos = photo_set(photo_set.MIXED, ["a/1.jpg", "b/1.jpg", "B/1.tif", "-é 'x'.png", ".hidden.bmp"])
     folder = photos.write(tmp_path / "source", "colmap text")
     (folder / "masks/a").mkdir(parents=True)
     mask = np.indices((24, 32)).sum(0) > 9
@@ -81,24 +87,26 @@ def test_mixed_lenses_points_and_masks_survive_a_chain_of_formats(shoot, tmp_pat
     for to in ("instant-ngp", "nerfstudio", "colmap"):
         assert_same_pixels(photos, folder := convert(folder, tmp_path / to, to), to)
         dataset = read_dataset(folder)
-        assert dataset.points.positions == pytest.approx(shoot.POINTS)
-        assert (dataset.points.colours == shoot.COLOURS).all()
+        assert dataset.points.positions == pytest.approx(photo_set.POINTS)
+        assert (dataset.points.colours == photo_set.COLOURS).all()
         for view in dataset.views:
-            assert (read_mask(view, 1) == (True if shoot.number_in(view.image) else mask)).all()
+            assert (read_mask(view, 1) == (True if photo_set.number_in(view.image) else mask)).all()
     cloud = trimesh.load(tmp_path / "nerfstudio/points3d.ply")
-    assert np.array(cloud.vertices) == pytest.approx(shoot.POINTS) and (cloud.colors[:, :3] == shoot.COLOURS).all()
+    assert (
+        np.array(cloud.vertices) == pytest.approx(photo_set.POINTS) and (cloud.colors[:, :3] == photo_set.COLOURS).all()
+    )
 
 
-def test_splits_depths_and_the_way_back_to_the_scene_survive(shoot, tmp_path):
-    to_scene, frames = [[0, -2, 0, 10], [2, 0, 0, 0], [0, 0, 2, 1], [0, 0, 0, 1]], shoot().frames()
+def test_splits_depths_and_dataset_to_scene_survive(photo_set, tmp_path):
+    to_scene, frames = [[0, -2, 0, 10], [2, 0, 0, 0], [0, 0, 2, 1], [0, 0, 0, 1]], photo_set().frames()
     frames[0]["depth_file_path"] = "images/01.png"
     for split, part in {"train": frames[:6], "val": frames[6:7], "test": frames[7:]}.items():
-        shoot().write_json(tmp_path / "source", f"transforms_{split}.json", frames=part, dataset_to_scene=to_scene)
+        photo_set().write_json(tmp_path / "source", f"transforms_{split}.json", frames=part, dataset_to_scene=to_scene)
     for to in FORMATS:
         dataset = read_dataset(convert(tmp_path / "source", tmp_path / to, to))
         assert {split: len(views) for split, views in dataset.splits.items()} == {"train": 6, "val": 1, "test": 3}
         assert dataset.dataset_to_scene.tolist() == to_scene
-        assert to == "colmap" or shoot.number_in(dataset.views[0].depth) == 1
+        assert to == "colmap" or photo_set.number_in(dataset.views[0].depth) == 1
 
 
 @pytest.mark.parametrize(
@@ -111,18 +119,18 @@ def test_splits_depths_and_the_way_back_to_the_scene_survive(shoot, tmp_path):
         *((to, {"camera_model": "ORTHOGRAPHIC"}, "orthographic") for to in FORMATS),
     ],
 )
-def test_cameras_that_a_format_cannot_hold_are_refused_by_name(shoot, tmp_path, to, change, fault):
-    frames = shoot().frames()
+def test_cameras_that_a_format_cannot_hold_are_refused_by_name(photo_set, tmp_path, to, change, fault):
+    frames = photo_set().frames()
     frames[5] |= change
-    source = shoot().write_json(tmp_path / "source", "transforms_train.json", frames=frames)
+    source = photo_set().write_json(tmp_path / "source", "transforms_train.json", frames=frames)
     with pytest.raises(UserError, match=rf"{to} format cannot hold .*{fault}.*, as in 05\.png\."):
         convert(source, tmp_path / "out", to)
     assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("to", FORMATS)
-def test_paths_in_a_dataset_lead_no_write_out_of_the_folder(shoot, tmp_path, to):
-    photos = shoot(names=["../../up.png", str(tmp_path / "absolute.png"), "x" * 240 + ".png"])
+def test_paths_in_a_dataset_cannot_cause_a_write_outside_the_output_folder(photo_set, tmp_path, to):
+    photos = photo_set(names=["../../up.png", str(tmp_path / "absolute.png"), "x" * 240 + ".png"])
     frames = [frame | {"file_path": name} for frame, name in zip(photos.frames(), photos.names, strict=True)]
     frames[0] |= {"file_path": "../up.png", "depth_file_path": "../notes.txt"}
     frames[2] |= {"file_path": "images/" + photos.names[2]}
@@ -135,8 +143,8 @@ def test_paths_in_a_dataset_lead_no_write_out_of_the_folder(shoot, tmp_path, to)
     assert not list(out.rglob("*.txt"))
 
 
-def test_only_an_earlier_conversion_is_replaced_and_only_when_asked(shoot, tmp_path):
-    source = shoot().write(tmp_path / "source", "colmap")
+def test_only_an_earlier_conversion_is_replaced_and_only_when_asked(photo_set, tmp_path):
+    source = photo_set().write(tmp_path / "source", "colmap")
     out = convert(source, tmp_path / "out", "blender")
     for arguments, options, cause in [
         ((source, out), {}, "--overwrite"),
@@ -160,9 +168,9 @@ def test_only_an_earlier_conversion_is_replaced_and_only_when_asked(shoot, tmp_p
 
 
 @pytest.mark.slow
-def test_colmap_itself_reads_what_is_written_and_writes_what_is_read(shoot, tmp_path):
+def test_colmap_itself_reads_what_is_written_and_writes_what_is_read(photo_set, tmp_path):
     pycolmap = pytest.importorskip("pycolmap")
-    photos = shoot(shoot.MIXED)
+    photos = photo_set(photo_set.MIXED)
     model = convert(photos.write(tmp_path / "source", "colmap text"), tmp_path / "out", "colmap") / "sparse/0"
     scene = pycolmap.Reconstruction(model)
     points = np.array([scene.points3D[number].xyz for number in sorted(scene.points3D)])
@@ -173,4 +181,4 @@ def test_colmap_itself_reads_what_is_written_and_writes_what_is_read(shoot, tmp_
         for path in list(model.iterdir()):
             path.unlink()
         write(model)
-        photos.assert_seen_by(read_dataset(tmp_path / "out"))
+        photos.assert_matches(read_dataset(tmp_path / "out"))

@@ -8,17 +8,17 @@ from nerfsmith.datasets.errors import UserError
 from nerfsmith.datasets.files import MAX_JSON_BYTES, locked, read_json, remove_temp_files, replacing
 
 
-def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
+def test_a_failed_write_leaves_the_old_file_and_no_temp_file(tmp_path):
     target = tmp_path / "field.bin"
     target.write_text("good")
-    with pytest.raises(UserError, match="No space left"), replacing(target) as draft:
-        draft.write_text("ha")
+    with pytest.raises(UserError, match="No space left"), replacing(target) as temp_file:
+        temp_file.write_text("ha")
         raise OSError(errno.ENOSPC, "No space left on device")
     assert list(tmp_path.iterdir()) == [target]
     assert target.read_text() == "good"
 
 
-HOLDER = """
+HOLD_LOCK_SCRIPT = """
 import sys
 from pathlib import Path
 from nerfsmith.datasets.files import locked, replacing
@@ -30,10 +30,10 @@ with locked(folder), replacing(folder / "a [1].b.png") as one, replacing(folder 
 """
 
 
-def test_a_lock_keeps_others_out_until_its_process_is_killed_and_its_drafts_can_be_cleared(tmp_path):
+def test_a_lock_keeps_others_out_until_its_process_is_killed_and_its_temp_files_can_be_cleared(tmp_path):
     mine = tmp_path / ".mine.partial.png"
     mine.touch()
-    with subprocess.Popen([sys.executable, "-c", HOLDER, tmp_path], stdin=-1, stdout=-1) as holder:
+    with subprocess.Popen([sys.executable, "-c", HOLD_LOCK_SCRIPT, tmp_path], stdin=-1, stdout=-1) as holder:
         holder.stdout.readline()
         with pytest.raises(UserError, match="Another process"), locked(tmp_path):
             pass
@@ -47,7 +47,7 @@ def test_a_lock_keeps_others_out_until_its_process_is_killed_and_its_drafts_can_
     assert list(tmp_path.iterdir()) == [mine]
 
 
-def test_a_lock_leaves_no_folder_that_only_it_made(tmp_path):
+def test_a_lock_removes_the_empty_folders_that_it_created(tmp_path):
     with locked(tmp_path / "new" / "run"):
         assert (tmp_path / "new" / "run").is_dir()
     assert tmp_path.is_dir() and not list(tmp_path.iterdir())

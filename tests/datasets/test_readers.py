@@ -1,4 +1,4 @@
-"""Each format is known by its folder and read by its own tools' rules."""
+"""Each format is detected from the files in its folder, and read by the rules of its own tools."""
 
 import json
 import math
@@ -22,52 +22,54 @@ def stems(views):
     return [view.image.stem for view in views]
 
 
-def test_the_format_is_known_by_the_folder_and_every_eighth_view_is_held_out(shoot, form, tmp_path):
-    dataset = read_dataset(shoot().write(tmp_path, form))
-    assert dataset.format == form.split()[0]
-    shoot().assert_seen_by(dataset)
+def test_the_format_is_detected_and_every_eighth_view_is_held_out(photo_set, fmt, tmp_path):
+    dataset = read_dataset(photo_set().write(tmp_path, fmt))
+    assert dataset.format == fmt.split()[0]
+    photo_set().assert_matches(dataset)
     assert (stems(dataset.splits["test"]), len(dataset.splits["train"])) == (["00", "08"], 8)
     assert "held out as test: 2 of 10" in dataset.notes[-1]
     assert len(read_dataset(tmp_path, train_on_all=True).splits["train"]) == 10
     assert [len(read_as_trained(tmp_path, count).splits["train"]) for count in (8, 10)] == [8, 10]
 
 
-@pytest.mark.parametrize("form", ["blender", "nerfstudio", "instant-ngp", "colmap", "colmap text"])
-def test_mixed_sizes_and_lenses_with_odd_names(shoot, form, tmp_path):
-    photos = shoot(shoot.MIXED, ["a - b.jpeg", "-r 'x' 2.PNG", "café [1].tif", "写真/#1.png", "12.bmp"])
-    photos.assert_seen_by(read_dataset(photos.write(tmp_path / "my [best] set", form)))
+@pytest.mark.parametrize("fmt", ["blender", "nerfstudio", "instant-ngp", "colmap", "colmap text"])
+def test_mixed_sizes_and_intrinsics_with_odd_names(photo_set, fmt, tmp_path):
+    photos = photo_set(photo_set.MIXED, ["a - b.jpeg", "-r 'x' 2.PNG", "café [1].tif", "写真/#1.png", "12.bmp"])
+    photos.assert_matches(read_dataset(photos.write(tmp_path / "my [best] set", fmt)))
 
 
-@pytest.mark.parametrize("form", ["blender", "nerfstudio", "instant-ngp", "colmap", "deepvoxels"])
-def test_missing_images_are_named_and_shift_nothing(shoot, form, tmp_path):
-    shoot().write(tmp_path, form)
+@pytest.mark.parametrize("fmt", ["blender", "nerfstudio", "instant-ngp", "colmap", "deepvoxels"])
+def test_missing_images_are_named_and_shift_nothing(photo_set, fmt, tmp_path):
+    photo_set().write(tmp_path, fmt)
     for name in ("00.png", "04.png"):
         next(tmp_path.rglob(name)).unlink()
     dataset = read_dataset(tmp_path, train_on_all=True)
     assert "2 of the 10 train images are missing and left out: 00.png, 04.png." in dataset.notes
     for view in dataset.splits["train"]:
-        assert view.camera.project(shoot.POINTS) == pytest.approx(shoot().pixels(shoot.number_in(view.image)))
+        assert view.camera.project(photo_set.POINTS) == pytest.approx(
+            photo_set().pixels(photo_set.number_in(view.image))
+        )
 
 
-def test_train_and_test_files_alone_say_that_there_is_no_validation_split(shoot, tmp_path):
-    shoot().write_json(tmp_path, "transforms_train.json", frames=shoot().frames()[:9])
-    dataset = read_dataset(shoot().write_json(tmp_path, "transforms_test.json", frames=shoot().frames()[9:]))
+def test_train_and_test_files_alone_say_that_there_is_no_validation_split(photo_set, tmp_path):
+    photo_set().write_json(tmp_path, "transforms_train.json", frames=photo_set().frames()[:9])
+    dataset = read_dataset(photo_set().write_json(tmp_path, "transforms_test.json", frames=photo_set().frames()[9:]))
     assert (len(dataset.splits["train"]), dataset.notes) == (9, ("The dataset has no validation split of its own.",))
 
 
-def test_test_poses_without_images_stay_and_val_is_scored_for_them(shoot, tmp_path):
-    frames = shoot().frames(lenses=False)
+def test_test_poses_without_images_are_kept_and_val_is_scored_instead(photo_set, tmp_path):
+    frames = photo_set().frames(with_intrinsics=False)
     bare = [frame | {"file_path": f"test/{number:04d}"} for number, frame in enumerate(frames[:3])]
-    shoot().write_json(tmp_path, "transforms_train.json", camera_angle_x=ANGLE, frames=frames)
-    dataset = read_dataset(shoot().write_json(tmp_path, "transforms_test.json", camera_angle_x=ANGLE, frames=bare))
-    assert dataset.splits["test"][2].camera.project(shoot.POINTS) == pytest.approx(shoot().pixels(2))
+    photo_set().write_json(tmp_path, "transforms_train.json", camera_angle_x=ANGLE, frames=frames)
+    dataset = read_dataset(photo_set().write_json(tmp_path, "transforms_test.json", camera_angle_x=ANGLE, frames=bare))
+    assert dataset.splits["test"][2].camera.project(photo_set.POINTS) == pytest.approx(photo_set().pixels(2))
     name, views = scored_views(dataset, "test", tmp_path)
     assert (name, stems(views)) == ("val", ["00", "08"])
     with pytest.raises(UserError, match=r"no test views with images\. Choose one of: train\."):
         scored_views(read_dataset(tmp_path, train_on_all=True), "test", tmp_path)
 
 
-SAVINGS = {
+FILE_VARIANTS = {
     "byte-order mark": lambda text: ("\ufeff" + text).encode(),
     "UTF-16": lambda text: text.encode("utf-16"),
     "Windows line ends": lambda text: text.replace("\n", "\r\n").encode(),
@@ -84,17 +86,17 @@ SAVINGS = {
 }
 
 
-@pytest.mark.parametrize("form", ["blender", "nerfstudio", "instant-ngp"])
-def test_transforms_files_as_people_save_them(shoot, form, tmp_path):
-    photos = shoot(names=["vue d'été.png", "a b.1.png"])
-    path = next(photos.write(tmp_path, form).glob("*.json"))
+@pytest.mark.parametrize("fmt", ["blender", "nerfstudio", "instant-ngp"])
+def test_transforms_files_as_people_save_them(photo_set, fmt, tmp_path):
+    photos = photo_set(names=["vue d'été.png", "a b.1.png"])
+    path = next(photos.write(tmp_path, fmt).glob("*.json"))
     clean, text = read_dataset(tmp_path), json.dumps(json.loads(path.read_text()), indent=1, ensure_ascii=False)
     path = path.rename(path.with_suffix(".JSON"))
-    for saving, save in SAVINGS.items():
-        assert save(text) != text.encode(), saving
-        path.write_bytes(save(text))
-        photos.assert_seen_by(dataset := read_dataset(tmp_path))
-        assert (dataset.format, dataset.notes) == (clean.format, clean.notes), saving
+    for variant, encode in FILE_VARIANTS.items():
+        assert encode(text) != text.encode(), variant
+        path.write_bytes(encode(text))
+        photos.assert_matches(dataset := read_dataset(tmp_path))
+        assert (dataset.format, dataset.notes) == (clean.format, clean.notes), variant
 
 
 @pytest.mark.parametrize(
@@ -108,39 +110,41 @@ def test_transforms_files_as_people_save_them(shoot, form, tmp_path):
         ("transforms.json", {"camera_angle_y": math.pi / 2}, {}, (12, 12)),
     ],
 )
-def test_each_format_has_its_own_precedence(shoot, tmp_path, name, top, frame, focals):
-    frames = [each | frame for each in shoot().frames(lenses=False)]
-    camera = read_dataset(shoot().write_json(tmp_path, name, frames=frames, **top)).views[0].camera
+def test_each_format_has_its_own_precedence(photo_set, tmp_path, name, top, frame, focals):
+    frames = [each | frame for each in photo_set().frames(with_intrinsics=False)]
+    camera = read_dataset(photo_set().write_json(tmp_path, name, frames=frames, **top)).views[0].camera
     assert (camera.focal_x, camera.focal_y) == pytest.approx(focals)
 
 
-def test_nerfstudio_has_lists_points_and_an_applied_transform_that_is_not_applied_again(shoot, tmp_path):
-    write_ply(tmp_path / "sparse_pc.ply", PointCloud(shoot.POINTS, shoot.COLOURS))
-    shoot().write_colmap(tmp_path, place="colmap/sparse/0")
+def test_nerfstudio_has_lists_points_and_an_applied_transform_that_is_not_applied_again(photo_set, tmp_path):
+    write_ply(tmp_path / "sparse_pc.ply", PointCloud(photo_set.POINTS, photo_set.COLOURS))
+    photo_set().write_colmap(tmp_path, model_folder="colmap/sparse/0")
     swap = [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0]]
     lists = {"test_filenames": ["./images/03.png"], "val_filenames": ["images\\05.png"]}
-    dataset = read_dataset(shoot().write_json(tmp_path, applied_transform=swap, ply_file_path="sparse_pc.ply", **lists))
-    shoot().assert_seen_by(dataset)
+    dataset = read_dataset(
+        photo_set().write_json(tmp_path, applied_transform=swap, ply_file_path="sparse_pc.ply", **lists)
+    )
+    photo_set().assert_matches(dataset)
     assert (dataset.format, len(dataset.splits["train"]), stems(dataset.splits["test"])) == ("nerfstudio", 8, ["03"])
-    assert dataset.points.positions == pytest.approx(shoot.POINTS)
+    assert dataset.points.positions == pytest.approx(photo_set.POINTS)
     with pytest.raises(UserError, match=r'"test_filenames" is not usable: no frame has gone\.png'):
-        read_dataset(shoot().write_json(tmp_path, test_filenames=["gone.png"]))
+        read_dataset(photo_set().write_json(tmp_path, test_filenames=["gone.png"]))
 
 
-def test_instant_ngp_reads_every_transforms_file_and_its_own_masks(shoot, tmp_path):
-    frames = shoot().frames()
+def test_instant_ngp_reads_every_transforms_file_and_its_own_masks(photo_set, tmp_path):
+    frames = photo_set().frames()
     for name, part in {"left": frames[:5], "left copy": frames[:5], "right": frames[5:9], "a_test": frames[9:]}.items():
-        shoot().write_json(tmp_path, f"{name}.json", frames=part)
+        photo_set().write_json(tmp_path, f"{name}.json", frames=part)
     (tmp_path / "base_cam.json").write_text('{"path": []}')
     Image.new("L", (32, 24), 255).save(tmp_path / "images" / "dynamic_mask_00.png")
-    shoot().assert_seen_by(dataset := read_dataset(tmp_path))
+    photo_set().assert_matches(dataset := read_dataset(tmp_path))
     assert (len(dataset.splits["train"]), stems(dataset.splits["test"])) == (9, ["09"])
     assert not read_mask(dataset.views[0], 1).any()
 
 
 @pytest.mark.parametrize("binary", [True, False])
 @pytest.mark.parametrize(
-    ("camera", "lens"),
+    ("camera", "intrinsics"),
     [
         (("SIMPLE_PINHOLE", (40, 15, 13)), (40, 40, 15, 13, 0, 0, 0, 0)),
         (("PINHOLE", (40, 44, 15, 13)), (40, 44, 15, 13, 0, 0, 0, 0)),
@@ -149,52 +153,52 @@ def test_instant_ngp_reads_every_transforms_file_and_its_own_masks(shoot, tmp_pa
         (("FULL_OPENCV", (40, 44, 15, 13, 0.1, 0.2, 0.3, 0.4, 0, 0, 0, 0)), (40, 44, 15, 13, 0.1, 0.2, 0.3, 0.4)),
     ],
 )
-def test_colmap_camera_models_and_points(shoot, tmp_path, binary, camera, lens):
-    photos = shoot([(32, 24, *lens)])
-    photos.assert_seen_by(dataset := read_dataset(photos.write_colmap(tmp_path, binary, camera=camera)))
-    assert (dataset.points.positions == shoot.POINTS).all() and (dataset.points.colours == shoot.COLOURS).all()
+def test_colmap_camera_models_and_points(photo_set, tmp_path, binary, camera, intrinsics):
+    photos = photo_set([(32, 24, *intrinsics)])
+    photos.assert_matches(dataset := read_dataset(photos.write_colmap(tmp_path, binary, camera=camera)))
+    assert (dataset.points.positions == photo_set.POINTS).all() and (dataset.points.colours == photo_set.COLOURS).all()
 
 
 @pytest.mark.parametrize("binary", [True, False])
 @pytest.mark.parametrize("camera", [("OPENCV_FISHEYE", [9] * 8), ("FULL_OPENCV", [9] * 12)])
-def test_lenses_that_cannot_be_held_are_refused_by_name(shoot, tmp_path, binary, camera):
+def test_unsupported_camera_models_are_refused_by_name(photo_set, tmp_path, binary, camera):
     with pytest.raises(UserError, match=rf"cameras\..*its model is {camera[0]}.*image_undistorter"):
-        read_dataset(shoot().write_colmap(tmp_path, binary, camera=camera))
+        read_dataset(photo_set().write_colmap(tmp_path, binary, camera=camera))
 
 
-def test_colmap_uses_its_largest_model_and_names_the_photos_that_it_skipped(shoot, tmp_path):
-    shoot(names=["1.png", "2.png", "3.png", "4.png", "5.png"]).write_images(tmp_path / "images")
-    shoot(names=["3.png"]).write_colmap(tmp_path)
-    photos = shoot(names=["1.png", "2.png", "5.png"])
-    photos.write_colmap(tmp_path, place="sparse/1")
+def test_colmap_uses_its_largest_model_and_names_the_photos_that_it_skipped(photo_set, tmp_path):
+    photo_set(names=["1.png", "2.png", "3.png", "4.png", "5.png"]).write_images(tmp_path / "images")
+    photo_set(names=["3.png"]).write_colmap(tmp_path)
+    photos = photo_set(names=["1.png", "2.png", "5.png"])
+    photos.write_colmap(tmp_path, model_folder="sparse/1")
     (tmp_path / "sparse/1/cameras.txt").write_text("binary files win")
     for folder in (tmp_path / "sparse/1", tmp_path):
-        photos.assert_seen_by(dataset := read_dataset(folder))
+        photos.assert_matches(dataset := read_dataset(folder))
         assert "COLMAP did not register 2 of the 5 photos: 3.png, 4.png." in dataset.notes
     assert list(dataset.splits) == ["train"] and "too few" in dataset.notes[-1]
 
 
-def test_colmap_text_as_editors_save_it(shoot, tmp_path):
-    for path in shoot().write_colmap(tmp_path, binary=False).glob("sparse/0/*"):
+def test_colmap_text_as_editors_save_it(photo_set, tmp_path):
+    for path in photo_set().write_colmap(tmp_path, binary=False).glob("sparse/0/*"):
         lines = [f" {line.replace(' ', chr(9))} " for line in path.read_text().splitlines() if line]
         path.write_bytes("\r\n".join(lines).replace("\t32\t", "\t32.0\t").encode("utf-8-sig"))
         path.rename(path.with_suffix(".TXT"))
-    shoot().assert_seen_by(read_dataset(tmp_path))
+    photo_set().assert_matches(read_dataset(tmp_path))
 
 
-def test_cameras_follow_images_that_were_all_reduced_but_one_odd_image_is_refused(shoot, tmp_path):
-    shoot([(64, 48, 80, 80, 32, 24, 0, 0, 0, 0)]).write_colmap(tmp_path)
-    shoot().write_images(tmp_path / "images_2")
+def test_cameras_are_scaled_if_all_images_were_resized_but_a_single_wrong_size_is_refused(photo_set, tmp_path):
+    photo_set([(64, 48, 80, 80, 32, 24, 0, 0, 0, 0)]).write_colmap(tmp_path)
+    photo_set().write_images(tmp_path / "images_2")
     shutil.copy(tmp_path / "images_2/03.png", tmp_path / "images")
     with pytest.raises(UserError, match=r"03\.png is 32×24, but its camera is 64×48"):
         read_dataset(tmp_path)
     shutil.rmtree(tmp_path / "images")
-    shoot().assert_seen_by(dataset := read_dataset(tmp_path))
+    photo_set().assert_matches(dataset := read_dataset(tmp_path))
     assert "0.5 times the size" in dataset.notes[0]
 
 
-def test_llff_gives_way_to_a_colmap_model_when_the_cameras_go_round(shoot, balls, tmp_path):
-    assert read_dataset(shoot().write_colmap(shoot().write_llff(tmp_path / "round"))).format == "colmap"
+def test_colmap_is_preferred_to_llff_when_the_cameras_circle_the_subject(photo_set, balls, tmp_path):
+    assert read_dataset(photo_set().write_colmap(photo_set().write_llff(tmp_path / "round"))).format == "colmap"
     balls.write_llff(tmp_path / "forward")
     shutil.copytree(tmp_path / "round/sparse", tmp_path / "forward/sparse")
     assert read_dataset(tmp_path / "forward").format == "llff"
@@ -209,7 +213,7 @@ def test_points_in_text_with_float_colours_and_faces(tmp_path):
     assert (points.positions.tolist(), points.colours.tolist()) == ([[1, 2, 3]], [[255, 0, 51]])
 
 
-def test_the_random_points_that_gaussian_splatting_leaves_are_not_taken_for_the_scene(shoot, tmp_path):
+def test_the_random_points_that_gaussian_splatting_leaves_are_not_taken_for_the_scene(photo_set, tmp_path):
     noise = PointCloud(np.random.default_rng(0).uniform(-1.3, 1.3, (100_000, 3)), np.full((100_000, 3), 127))
     write_ply(tmp_path / "points3d.ply", noise)
-    assert read_dataset(shoot().write(tmp_path, "blender")).points is None
+    assert read_dataset(photo_set().write(tmp_path, "blender")).points is None

@@ -15,7 +15,7 @@ def positions(cameras):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_cameras_are_the_papers(layout):
+def test_cameras_match_the_papers(layout):
     for camera in (camera for cameras in rig(layout, COUNTS, 800, 800, 0).values() for camera in cameras):
         assert camera.position == pytest.approx(-4.0311 * camera.forward, abs=1e-4)
         assert camera.focal_x == pytest.approx(1111.11, abs=0.01)
@@ -23,16 +23,16 @@ def test_cameras_are_the_papers(layout):
 
 
 def test_the_spiral_passes_through_the_published_test_cameras():
-    published = {0: [0.0, 2.7373, 2.9593], 24: [-2.9794, 0.1874, 2.7089], 96: [0.9942, 3.8722, 0.5172]}  # lego's
+    published = {0: [0.0, 2.7373, 2.9593], 24: [-2.9794, 0.1874, 2.7089], 96: [0.9942, 3.8722, 0.5172]}  # from lego
     poses = spiral_poses("hemisphere", 200)
     for number, position in published.items():
         assert poses[number][:3, 3] == pytest.approx(position, abs=1e-3)
 
 
-@pytest.mark.parametrize(("layout", "share_below"), [("hemisphere", 0), ("sphere", 0.5)])
-def test_every_split_covers_the_layout(layout, share_below):
+@pytest.mark.parametrize(("layout", "fraction_below"), [("hemisphere", 0), ("sphere", 0.5)])
+def test_every_split_covers_the_layout(layout, fraction_below):
     for cameras in rig(layout, COUNTS, 8, 8, 0).values():
-        assert (positions(cameras)[:, 2] < 0).mean() == pytest.approx(share_below, abs=0.02)
+        assert (positions(cameras)[:, 2] < 0).mean() == pytest.approx(fraction_below, abs=0.02)
         assert (positions(cameras)[:, :2] < 0).mean(0) == pytest.approx([0.5, 0.5], abs=0.05)
 
 
@@ -78,9 +78,9 @@ def test_a_splits_poses_depend_on_the_seed_and_not_on_other_splits():
     assert not np.allclose(training(1), training(2))
 
 
-def test_the_enclosing_sphere_is_not_drawn_towards_a_crowd():
-    crowd = np.random.default_rng(0).normal([0.8, 0, 0], 0.02, (1000, 3))
-    centre, radius = enclosing_sphere(np.vstack([crowd, [[-1, 0, 0], [1, 0, 0]]]))
+def test_the_enclosing_sphere_is_not_drawn_towards_a_dense_cluster():
+    cluster = np.random.default_rng(0).normal([0.8, 0, 0], 0.02, (1000, 3))
+    centre, radius = enclosing_sphere(np.vstack([cluster, [[-1, 0, 0], [1, 0, 0]]]))
     assert centre == pytest.approx([0, 0, 0], abs=0.02) and radius == pytest.approx(1, abs=0.01)
 
 
@@ -92,7 +92,7 @@ def test_the_enclosing_sphere_of_a_tetrahedron_is_exact():
 
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.integers(0, 1000), st.floats(-3, 3), st.sampled_from([(80, 80), (160, 90), (60, 100)]))
-def test_any_subject_fills_the_frame_unclipped(seed, log_size, size):
+def test_any_subject_fills_the_image_unclipped(seed, log_size, size):
     random = np.random.default_rng(seed)
     points = (random.normal(size=(50, 3)) * random.uniform(0.01, 1, 3) + random.normal(0, 20, 3)) * 10**log_size
     to_scene = framing(points, *size)

@@ -69,6 +69,6 @@ def test_a_scaled_camera_object_takes_the_same_picture(tmp_path):
         ({"w": 80}, "has no 'h'"),
     ],
 )
-def test_a_bad_frame_is_refused_with_its_place_and_cause(tmp_path, change, cause):
+def test_a_bad_frame_is_refused_with_its_location_and_cause(tmp_path, change, cause):
     with pytest.raises(UserError, match=rf"transforms\.json: frame 0.*{cause}"):
         read(tmp_path, **change)

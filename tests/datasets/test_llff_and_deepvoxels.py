@@ -1,4 +1,4 @@
-"""The LLFF and DeepVoxels readers, on folders written here from known cameras."""
+"""Tests of the LLFF and DeepVoxels readers, on folders that are written from known cameras."""
 
 import numpy as np
 import pytest
@@ -11,12 +11,12 @@ from nerfsmith.datasets.errors import UserError
 POINTS = np.array([[0.3, 0.1, -0.2], [-0.5, 0.4, 0.6]])
 
 
-def pinhole(pose, focal, width, height):
+def project_pinhole(pose, focal, width, height):
     local = (POINTS - pose[:3, 3]) @ pose[:3, :3]
     return np.stack([width / 2 - focal * local[:, 0] / local[:, 2], height / 2 + focal * local[:, 1] / local[:, 2]], 1)
 
 
-def test_llff_cameras_see_the_same_pixels_in_the_released_frame(balls, tmp_path):
+def test_llff_cameras_see_the_same_pixels_after_scaling_and_recentring(balls, tmp_path):
     poses, focal = balls.write_llff(tmp_path)
     dataset = read_dataset(tmp_path)
     assert [view.image.stem for view in dataset.splits["test"]] == ["00", "08", "16"]
@@ -24,7 +24,7 @@ def test_llff_cameras_see_the_same_pixels_in_the_released_frame(balls, tmp_path)
     views = sorted(dataset.splits["train"] + dataset.splits["test"], key=lambda view: view.image)
     for view, pose in zip(views, poses, strict=True):
         assert view.camera.transformed(dataset.dataset_to_scene).project(POINTS) == pytest.approx(
-            pinhole(pose, focal, 48, 36)
+            project_pinhole(pose, focal, 48, 36)
         )
     assert np.mean([view.camera.position for view in views], 0) == pytest.approx(0, abs=1e-9)
     assert np.sum([view.camera.forward for view in views], 0)[:2] == pytest.approx(0, abs=1e-9)
@@ -65,4 +65,4 @@ def test_deepvoxels_cameras_and_bounds(tmp_path, intrinsics, inverted):
         dataset = read_dataset(folder)
         assert (dataset.family, dataset.bounds) == ("deepvoxels", pytest.approx((3, 5)))
         for name, pose in poses.items():
-            assert dataset.splits[name][0].camera.project(POINTS) == pytest.approx(pinhole(pose, 50, 32, 32))
+            assert dataset.splits[name][0].camera.project(POINTS) == pytest.approx(project_pinhole(pose, 50, 32, 32))

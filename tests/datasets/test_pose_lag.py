@@ -7,7 +7,7 @@ from nerfsmith.datasets.synthetic import read_synthetic
 
 
 @pytest.mark.parametrize("lag", [0, 1])
-def test_poses_written_one_frame_late_are_given_back_to_their_images(tmp_path, lag):
+def test_poses_written_one_frame_late_are_matched_to_their_own_images(tmp_path, lag):
     poses = np.tile(np.eye(4), (6, 1, 1))
     poses[:, :3, 3] = np.random.default_rng(0).normal(size=(6, 3))
     frames = [

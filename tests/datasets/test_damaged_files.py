@@ -1,4 +1,4 @@
-"""Damaged and oversized datasets are refused with the file and the cause, and never crash a reader."""
+"""A damaged or oversized dataset is refused with a message that names the file and the cause. No reader crashes."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.datasets.cameras import Camera
-from nerfsmith.datasets.colmap_records import camera_to_world_of, pose_of
+from nerfsmith.datasets.colmap_records import pose_from_colmap, pose_to_colmap
 from nerfsmith.datasets.dataset import PointCloud
 from nerfsmith.datasets.errors import UserError
 from nerfsmith.datasets.ply import write_ply
@@ -35,13 +35,13 @@ FILES = [
 
 
 @pytest.fixture(params=FILES, ids=lambda entry: entry[1])
-def target(request, shoot, tmp_path):
-    """One file of a sound dataset in `tmp_path`."""
-    write_ply(tmp_path / "points3d.ply", PointCloud(shoot.POINTS, shoot.COLOURS))
-    return shoot(names=["0.png", "1.png", "2.png"]).write(tmp_path, request.param[0]) / request.param[1]
+def target(request, photo_set, tmp_path):
+    """Write a valid dataset in `tmp_path`, and return the path of one of its files for the test to damage."""
+    write_ply(tmp_path / "points3d.ply", PointCloud(photo_set.POINTS, photo_set.COLOURS))
+    return photo_set(names=["0.png", "1.png", "2.png"]).write(tmp_path, request.param[0]) / request.param[1]
 
 
-def assert_sound_or_refused(folder):
+def assert_valid_or_refused(folder):
     try:
         dataset = read_dataset(folder)
     except UserError as error:
@@ -55,32 +55,34 @@ def assert_sound_or_refused(folder):
     assert dataset.points is None or np.isfinite(dataset.points.positions).all()
 
 
-@pytest.mark.parametrize("share", [0, 0.55])
-def test_an_empty_or_truncated_file_is_refused_by_name(target, tmp_path, share):
-    target.write_bytes(target.read_bytes()[: int(target.stat().st_size * share)])
-    if (target.name, share) == ("points3D.txt", 0):  # as COLMAP's manual has users write a model of known poses
+@pytest.mark.parametrize("fraction", [0, 0.55])
+def test_an_empty_or_truncated_file_is_refused_by_name(target, tmp_path, fraction):
+    target.write_bytes(target.read_bytes()[: int(target.stat().st_size * fraction)])
+    if (target.name, fraction) == ("points3D.txt", 0):  # COLMAP's manual says to leave this file empty for known poses.
         assert read_dataset(tmp_path).points is None
         return
     with pytest.raises(UserError, match=target.name):
         read_dataset(tmp_path)
 
 
-def test_any_damage_to_a_file_gives_sound_cameras_or_a_refusal(target, tmp_path):
+def test_any_damage_to_a_file_gives_valid_cameras_or_a_refusal(target, tmp_path):
     whole = target.read_bytes()
     words = st.sampled_from([b"nan", b"-", b"e99", b"0", b" ", b"\n", b"\xff" * 8, bytes(8)])
 
     @seeded
     @given(st.integers(0, len(whole)), words | st.binary(max_size=8), st.none() | st.integers(0, 200))
-    def check(at, inserted, removed):
-        target.write_bytes(whole[:at] + inserted + whole[at + (len(inserted) if removed is None else removed) :])
-        assert_sound_or_refused(tmp_path)
+    def check(offset, inserted, removed):
+        target.write_bytes(
+            whole[:offset] + inserted + whole[offset + (len(inserted) if removed is None else removed) :]
+        )
+        assert_valid_or_refused(tmp_path)
 
     check()
 
 
-@pytest.mark.parametrize("form", ["blender", "nerfstudio", "instant-ngp"])
-def test_any_value_of_any_key_gives_sound_cameras_or_a_refusal(shoot, form, tmp_path):
-    path = next(shoot(names=["0.png"]).write(tmp_path, form).glob("*.json"))
+@pytest.mark.parametrize("fmt", ["blender", "nerfstudio", "instant-ngp"])
+def test_any_value_of_any_key_gives_valid_cameras_or_a_refusal(photo_set, fmt, tmp_path):
+    path = next(photo_set(names=["0.png"]).write(tmp_path, fmt).glob("*.json"))
     content = json.loads(path.read_text())
     others = "frames dataset_to_scene camera_model x_fov camera_angle_y mask_path ply_file_path test_filenames k3"
     keys = st.sampled_from([*content["frames"][0], *others.split(), "distortion_params"])
@@ -93,7 +95,7 @@ def test_any_value_of_any_key_gives_sound_cameras_or_a_refusal(shoot, form, tmp_
     def check(key, value, at_top):
         change = {key: value} if at_top else {"frames": [content["frames"][0] | {key: value}]}
         path.write_text(json.dumps(content | change))
-        assert_sound_or_refused(tmp_path)
+        assert_valid_or_refused(tmp_path)
 
     check()
 
@@ -101,19 +103,19 @@ def test_any_value_of_any_key_gives_sound_cameras_or_a_refusal(shoot, form, tmp_
 @seeded
 @given(st.tuples(*[st.sampled_from([0, 1, -1]) | st.floats(-1, 1)] * 4).filter(lambda q: np.linalg.norm(q) > 0.1))
 def test_any_rotation_survives_colmaps_quaternion(quaternion):
-    pose = camera_to_world_of((*quaternion / np.linalg.norm(quaternion), 1, 2, 3))
-    assert camera_to_world_of(pose_of(Camera.from_angle(pose, 8, 8, 1))) == pytest.approx(pose, abs=1e-9)
+    pose = pose_from_colmap((*quaternion / np.linalg.norm(quaternion), 1, 2, 3))
+    assert pose_from_colmap(pose_to_colmap(Camera.from_angle(pose, 8, 8, 1))) == pytest.approx(pose, abs=1e-9)
 
 
 @pytest.mark.parametrize(("pose", "cause"), [("0 0 0 0 1 2 3", "singular"), ("1 0 0 0 nan 2 3", "not finite")])
-def test_a_bad_colmap_pose_is_refused_with_its_photo(shoot, tmp_path, pose, cause):
-    (shoot().write(tmp_path, "colmap text") / "sparse/0/images.txt").write_text(f"1 {pose} 7 00.png\n")
+def test_a_bad_colmap_pose_is_refused_with_its_photo(photo_set, tmp_path, pose, cause):
+    (photo_set().write(tmp_path, "colmap text") / "sparse/0/images.txt").write_text(f"1 {pose} 7 00.png\n")
     with pytest.raises(UserError, match=rf"images\.txt: 00\.png is not usable: .*{cause}"):
         read_dataset(tmp_path)
 
 
-def test_a_bad_llff_pose_is_refused_with_its_photo(shoot, tmp_path):
-    table = np.load(path := shoot().write(tmp_path, "llff") / "poses_bounds.npy")
+def test_a_bad_llff_pose_is_refused_with_its_photo(photo_set, tmp_path):
+    table = np.load(path := photo_set().write(tmp_path, "llff") / "poses_bounds.npy")
     table[3, :3] = 0
     np.save(path, table)
     with pytest.raises(UserError, match=r"poses_bounds\.npy: the camera of 03\.png .*singular"):
@@ -121,14 +123,14 @@ def test_a_bad_llff_pose_is_refused_with_its_photo(shoot, tmp_path):
 
 
 @pytest.mark.parametrize(("kept", "cause"), [(0, "empty"), (10, "damaged|Truncated"), (70, "truncated")])
-def test_a_truncated_test_image_is_refused_before_training(shoot, tmp_path, kept, cause):
-    image = shoot().write(tmp_path, "colmap") / "images/08.png"
+def test_a_truncated_test_image_is_refused_before_training(photo_set, tmp_path, kept, cause):
+    image = photo_set().write(tmp_path, "colmap") / "images/08.png"
     image.write_bytes(image.read_bytes()[:kept])
     with pytest.raises(UserError, match=rf"08\.png cannot be read .*({cause})"):
         read_dataset(tmp_path)
 
 
-CAPPED = """
+READ_WITH_RESOURCE_LIMITS = """
 import resource, sys
 from pathlib import Path
 from nerfsmith.backend.io.dataset_loader import read_dataset
@@ -145,14 +147,14 @@ for folder in sys.argv[1:]:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
-def test_inputs_past_the_limits_are_refused_in_little_memory(shoot, tmp_path):
+def test_inputs_past_the_limits_are_refused_in_little_memory(photo_set, tmp_path):
     def png(width, height):
         header = b"IHDR" + struct.pack(">II5B", width, height, 8, 6, 0, 0, 0)
         return b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT"
 
     npy = b"{'descr': '<f8', 'fortran_order': False, 'shape': (1000000000, 17)}\n"
     ply = b"ply\nformat binary_little_endian 1.0\nelement vertex %d\nproperty float x\nend_header\n"
-    cases = [  # the content, or the size of a file of zeros
+    cases = [  # format, file, its content or the size of a file of zeros, and the expected cause
         ("colmap", "sparse/0/cameras.bin", struct.pack("<Q", 2**63), "over the limit of 50,000"),
         ("colmap", "sparse/0/images.bin", struct.pack("<Q", 50_001), "over the limit of 50,000"),
         ("colmap", "sparse/0/points3D.bin", struct.pack("<Q", 2**40), "over the limit of 50,000,000"),
@@ -170,10 +172,10 @@ def test_inputs_past_the_limits_are_refused_in_little_memory(shoot, tmp_path):
         ("deepvoxels", "pose/0.txt", 2**30, "over the limit of 1 MB"),
     ]
     folders = [tmp_path / str(number) for number in range(len(cases))]
-    for folder, (form, name, content, _) in zip(folders, cases, strict=True):
-        with (shoot(names=["0.png"]).write(folder, form) / name).open("wb") as file:
+    for folder, (fmt, name, content, _) in zip(folders, cases, strict=True):
+        with (photo_set(names=["0.png"]).write(folder, fmt) / name).open("wb") as file:
             file.truncate(content) if isinstance(content, int) else file.write(content)
-    command, variables = [sys.executable, "-c", CAPPED, *folders], os.environ | {"PYTHONUTF8": "1"}
+    command, variables = [sys.executable, "-c", READ_WITH_RESOURCE_LIMITS, *folders], os.environ | {"PYTHONUTF8": "1"}
     done = subprocess.run(command, capture_output=True, encoding="utf-8", env=variables)
     assert done.returncode == 0, done.stderr
     for line, folder, (_, name, _, cause) in zip(done.stdout.splitlines(), folders, cases, strict=True):
