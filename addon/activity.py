@@ -120,7 +120,7 @@ def poll() -> float | None:
     for task in [] if _user_is_dragging() else activity.running:
         events = task.worker.poll(task.request_id)
         for event in events:
-            task.take(event)
+            task.handle_event(event)
         if events or (activity.backend and activity.backend.seems_stuck):
             redraw("UI")
     return POLL_SECONDS if activity.busy else None

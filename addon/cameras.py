@@ -15,12 +15,12 @@ SENSOR_MM = 36.0
 def camera_object(name: str, camera: Camera, frame_aspect: float) -> bpy.types.Object:
     """Make an unlinked camera object that just fits `camera`'s image in a render of width/height `frame_aspect`."""
     item = bpy.data.objects.new(name, bpy.data.cameras.new(name))
-    match_lens(item.data, camera, by_height=frame_aspect > camera.width / camera.height)
-    move_to(item, camera)
+    set_camera_intrinsics(item.data, camera, by_height=frame_aspect > camera.width / camera.height)
+    set_camera_pose(item, camera)
     return item
 
 
-def match_lens(data: Any, camera: Camera, by_height: bool = False) -> None:
+def set_camera_intrinsics(data: Any, camera: Camera, by_height: bool = False) -> None:
     """Give Blender camera `data` the intrinsics of `camera`.
 
     The match is exact if the render's pixel aspect (x over y) equals `focal_y / focal_x`.
@@ -36,18 +36,18 @@ def match_lens(data: Any, camera: Camera, by_height: bool = False) -> None:
     data.shift_y = (camera.centre_y - camera.height / 2) / camera.focal_y / span
 
 
-def move_to(item: bpy.types.Object, camera: Camera) -> None:
+def set_camera_pose(item: bpy.types.Object, camera: Camera) -> None:
     item.matrix_world = Matrix(camera.camera_to_world.tolist())
 
 
-def scene_size(scene: bpy.types.Scene) -> tuple[int, int]:
+def scene_resolution(scene: bpy.types.Scene) -> tuple[int, int]:
     """Return the scene's resolution after its percentage scale, rounded down as Blender does."""
     render = scene.render
     percentage = render.resolution_percentage
     return render.resolution_x * percentage // 100, render.resolution_y * percentage // 100
 
 
-def camera_of(
+def camera_from_object(
     item: bpy.types.Object,
     depsgraph: bpy.types.Depsgraph,
     width: int,

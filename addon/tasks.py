@@ -26,7 +26,7 @@ NextStep = Callable[[bpy.types.Scene], None] | None
 
 
 @dataclass(eq=False)
-class Followed:
+class TaskStatus:
     """The progress, notices and error that a worker has reported so far for one request."""
 
     _: KW_ONLY
@@ -39,7 +39,7 @@ class Followed:
     def running(self) -> bool:
         return self.progress is not None
 
-    def take(self, event: Event) -> None:
+    def handle_event(self, event: Event) -> None:
         """Update the state from one of the worker's events."""
         match event:
             case Notice(text):
@@ -61,7 +61,7 @@ class Followed:
 
 
 @dataclass(eq=False)
-class Task(Followed):
+class Task(TaskStatus):
     """A request whose result is added to a scene."""
 
     step: StepName

@@ -49,7 +49,7 @@ class TrainingTask(Task):
         self.paused = paused
         self.worker.pause(self.request_id, paused)
 
-    def take(self, event: Event) -> None:
+    def handle_event(self, event: Event) -> None:
         if isinstance(event, Progress) and event.psnr is not None:
             self.training_curve.add(event.fraction, event.psnr)
             self.held_out_curve.add(event.fraction, event.held_out_psnr)
@@ -60,10 +60,10 @@ class TrainingTask(Task):
             if first and self.preview is not None and (scene := self.scene):
                 with self._undo_step():
                     self.notices += self.on_first_preview(scene, event.description).splitlines()
-        super().take(event)
+        super().handle_event(event)
 
     def _finish(self, result: dict[str, Any]) -> None:
-        if result["saved"]:
+        if result.get("saved", True):
             super()._finish(result)
         else:  # the last notice says why nothing was saved
             self.error = self.notices.pop()

@@ -19,11 +19,11 @@ from typing import Any
 import bpy
 import numpy as np
 
-from nerfsmith.addon.cameras import camera_object, move_to
+from nerfsmith.addon.cameras import camera_object, set_camera_pose
 from nerfsmith.addon.capture.job import STAGE, capture_file
 from nerfsmith.backend.config.capture import CaptureSettings, Shard
 from nerfsmith.backend.runtime.events import Progress
-from nerfsmith.datasets.synthetic import read_synthetic
+from nerfsmith.datasets.formats.nerf_synthetic import read_synthetic
 
 # Triangles, and how many levels of a subdivision modifier make them.
 SCENES = {"2,000 triangles": (2_000, 0), "A million triangles": (1_000_000, 0), "A million, subdivided": (1_000_000, 3)}
@@ -66,7 +66,7 @@ def plain_views(path: Path, out: Path, settings: CaptureSettings) -> Iterator[No
     scene.render.resolution_x, scene.render.resolution_y = cameras[0].width, cameras[0].height
     scene.cycles.samples, scene.cycles.use_denoising = settings.level.samples, False
     for number, camera in enumerate(cameras):
-        move_to(scene.camera, camera)
+        set_camera_pose(scene.camera, camera)
         scene.render.filepath = str(out / "plain" / f"{number}.png")
         bpy.ops.render.render(write_still=True)
         yield

@@ -23,8 +23,8 @@ from scipy.spatial import KDTree
 
 from nerfsmith.addon.cameras import camera_object
 from nerfsmith.addon.capture.loading import load_scene, start_empty_scene
+from nerfsmith.addon.results.display import use_standard_colours
 from nerfsmith.addon.results.geometry import import_mesh, import_volume
-from nerfsmith.addon.results.showing import use_standard_colours
 from nerfsmith.backend.api.results import export
 from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.backend.io.images import read_rgba

@@ -12,7 +12,7 @@ from measuring import NERFSMITH, hardware, markdown_table, measure
 
 from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.datasets.dataset import Dataset, View
-from nerfsmith.datasets.synthetic import write_synthetic
+from nerfsmith.datasets.formats.nerf_synthetic import write_synthetic
 
 
 def write_repeated(views: list[View], count: int, folder: Path) -> None:

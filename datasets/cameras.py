@@ -13,7 +13,7 @@ Array = NDArray[np.float64]
 OPENCV_TO_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])
 # Undistortion is a fixed-point iteration with this limit on its steps. It has no solution where a strong barrel
 # distortion folds back, so normalised image coordinates are also clamped, which keeps the ray finite.
-UNDISTORTING_ROUNDS, WIDEST_SLOPE = 30, 20.0
+UNDISTORT_ITERATIONS, MAX_NORMALISED_COORD = 30, 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,22 +93,22 @@ class Camera:
         x, y = local[..., 0] / depth, -local[..., 1] / depth
         return self._distort(np.stack([x, y], -1)) * [self.focal_x, self.focal_y] + [self.centre_x, self.centre_y]
 
-    def on_plane(self, pixels: Array) -> Array:
+    def normalised_coordinates(self, pixels: Array) -> Array:
         """Convert pixel coordinates [..., 2] to undistorted, normalised image coordinates [..., 2].
 
         These are where each pixel's ray meets the plane at a depth of 1, with x to the right and y up.
         """
         undistorted = observed = (pixels - [self.centre_x, self.centre_y]) / [self.focal_x, self.focal_y]
-        for _ in range(UNDISTORTING_ROUNDS * any(self.distortion)):
+        for _ in range(UNDISTORT_ITERATIONS * any(self.distortion)):
             if np.abs(residual := observed - self._distort(undistorted)).max(initial=0) < 1e-8:
                 break
-            undistorted = (undistorted + residual).clip(-WIDEST_SLOPE, WIDEST_SLOPE)
+            undistorted = (undistorted + residual).clip(-MAX_NORMALISED_COORD, MAX_NORMALISED_COORD)
         return undistorted * [1, -1]
 
     def unproject(self, pixels: Array, depth: Array | float) -> Array:
         """Return the world points [..., 3] at pixel coordinates [..., 2] and depth [...], which is camera z."""
         z = np.asarray(depth)[..., None]
-        sideways = self.on_plane(pixels) @ self.camera_to_world[:3, :2].T
+        sideways = self.normalised_coordinates(pixels) @ self.camera_to_world[:3, :2].T
         return self.position + sideways * (1 if self.orthographic else z) + self.forward * z
 
     def corners(self, depth: float) -> Array:

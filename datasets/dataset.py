@@ -58,12 +58,12 @@ class Dataset:
         """The views of the training, validation and test splits. A view that is in two splits appears once."""
         return list(dict.fromkeys(view for split in SPLITS for view in self.splits.get(split, [])))
 
-    def noting(self, *notes: str) -> Self:
+    def with_notes(self, *notes: str) -> Self:
         """Return a copy with `notes` appended."""
         return replace(self, notes=(*self.notes, *notes))
 
 
-def listed(names: Sequence[object]) -> str:
+def summarise_names(names: Sequence[object]) -> str:
     """Join the first few names for a message, and count the rest."""
     rest = f" and {len(names) - MAX_NAMES_SHOWN} more" if len(names) > MAX_NAMES_SHOWN else ""
     return ", ".join(map(str, names[:MAX_NAMES_SHOWN])) + rest

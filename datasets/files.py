@@ -22,7 +22,7 @@ TEMP_FILE_PATTERN = re.compile(r"\.(?P<stem>.+)\.\d+\.partial(?P<suffix>\.[^.]*)
 
 
 @contextmanager
-def writing_to(path: Path) -> Iterator[None]:
+def explain_write_errors(path: Path) -> Iterator[None]:
     """Turn an OSError in the block into a UserError that says that `path` cannot be written."""
     try:
         yield
@@ -33,14 +33,14 @@ def writing_to(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
+def atomic_write(target: Path) -> Iterator[Path]:
     """Write `target` atomically: yield a temp file's path, and rename it to `target` if the block succeeds.
 
     The temp file is in the same folder and has the same suffix.
     """
     temp_file = target.with_name(f".{target.stem}.{os.getpid()}.partial{target.suffix}")
     try:
-        with writing_to(target):
+        with explain_write_errors(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             yield temp_file
             temp_file.replace(target)
@@ -58,19 +58,19 @@ def remove_temp_files(folder: Path, of: Collection[str] | None = None) -> None:
     for path in folder.glob(".*.partial*"):
         match = TEMP_FILE_PATTERN.fullmatch(path.name)
         if match and (of is None or match["stem"] + (match["suffix"] or "") in of):
-            with writing_to(path):
+            with explain_write_errors(path):
                 path.unlink(missing_ok=True)
 
 
 @contextmanager
-def locked(folder: Path, part: str = "") -> Iterator[None]:
+def lock_folder(folder: Path, part: str = "") -> Iterator[None]:
     """Hold an exclusive lock on `folder`, or on one named part of it, or raise UserError if it is already held.
 
     The operating system frees the lock if the process dies. A folder that has to be created for the lock is removed
     again if the block leaves it empty.
     """
     path = folder / f".nerfsmith{part and '-' + part}.lock"
-    with writing_to(folder):
+    with explain_write_errors(folder):
         created = [each for each in (folder, *folder.parents) if not each.exists()]
         descriptor = _try_lock(path)
     if descriptor is None:
@@ -110,7 +110,7 @@ def _try_lock(path: Path) -> int | None:
 
 
 def write_json(path: Path, content: Any) -> None:
-    with replacing(path) as temp_file:
+    with atomic_write(path) as temp_file:
         temp_file.write_text(json.dumps(content, indent=2), encoding="utf-8")
 
 

@@ -6,26 +6,26 @@ from itertools import combinations
 import numpy as np
 
 from .cameras import Array, Camera, similarity_from
-from .rigs import ANGLE_X, DISTANCE
+from .rigs import ANGLE_X, RIG_DISTANCE
 
 FILL_FRACTION = 0.97  # The subject fills this much of the image's shorter side. The rest is room for the pixel filter.
 
 
-def framing(points: Array, width: int, height: int) -> Array:
+def fit_subject(points: Array, width: int, height: int) -> Array:
     """Return the `dataset_to_scene` at which scene `points` [n, 3] fill the image, unclipped from any direction."""
     centre, radius = enclosing_sphere(points)
     half_angle = math.atan(FILL_FRACTION * math.tan(ANGLE_X / 2) * min(1, height / width))
-    return similarity_from(radius / (DISTANCE * math.sin(half_angle)), centre)
+    return similarity_from(radius / (RIG_DISTANCE * math.sin(half_angle)), centre)
 
 
-def framing_for(points: Array, cameras: list[Camera]) -> Array:
+def fit_subject_to_cameras(points: Array, cameras: list[Camera]) -> Array:
     """Return the `dataset_to_scene` for `points` [n, 3] and cameras that are already placed in the scene.
 
     In the dataset's coordinates, the cameras' mean distance from the origin is the paper's distance or less.
     """
-    fitted = framing(points, 1, 1)
+    fitted = fit_subject(points, 1, 1)
     distance = np.mean([np.linalg.norm(camera.position - fitted[:3, 3]) for camera in cameras])
-    return similarity_from(max(fitted[0, 0], float(distance) / DISTANCE), fitted[:3, 3])
+    return similarity_from(max(fitted[0, 0], float(distance) / RIG_DISTANCE), fitted[:3, 3])
 
 
 def enclosing_sphere(points: Array) -> tuple[Array, float]:

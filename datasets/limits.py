@@ -4,11 +4,11 @@ from pathlib import Path
 
 from .errors import UserError
 
-MOST_VIEWS = 50_000
+MAX_DATASET_VIEWS = 50_000
 MAX_POINTS = 50_000_000
 MAX_IMAGE_PIXELS = 2**28  # This is for one image. A 200-megapixel photo stays below it.
 MAX_IMAGE_SIDE = 2**15
-LARGEST_DATA_FILE = 2**32  # bytes in an image, a point cloud or one file of a COLMAP model
+MAX_DATA_FILE_BYTES = 2**32  # bytes in an image, a point cloud or one file of a COLMAP model
 
 
 def require_file_size(path: Path, limit: int) -> None:

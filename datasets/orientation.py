@@ -21,7 +21,7 @@ def up_vector(cameras: list[Camera]) -> Array:
     return up.round() if np.abs(up).max() > math.cos(SNAP_ANGLE) else up
 
 
-def upright(cameras: list[Camera]) -> Array:
+def upright_rotation(cameras: list[Camera]) -> Array:
     """Return the rotation [4, 4] about the origin that turns the cameras' up to +z. It is the identity if up is +z."""
     up = up_vector(cameras)
     right = np.eye(3)[np.abs(up[:2]).argmin()]

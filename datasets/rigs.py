@@ -10,7 +10,7 @@ import numpy as np
 from .cameras import Array, Camera, look_at
 
 # These values were measured on the published Realistic Synthetic (NeRF-synthetic) files.
-DISTANCE = 4.031128874  # from each camera to the origin
+RIG_DISTANCE = 4.031128874  # from each camera to the origin
 ANGLE_X = 0.6911112070083618  # the horizontal field of view, in radians
 SPIRAL_TOP, SPIRAL_BOTTOM = 47.232, 7.125  # the highest and lowest elevation of the test path, in degrees
 SPIRAL_LAG = 1 / 200  # On the test path, the elevation trails the azimuth by one of the 200 views.
@@ -18,7 +18,7 @@ SPIRAL_LAG = 1 / 200  # On the test path, the elevation trails the azimuth by on
 MAX_ELEVATION = 89.0  # Roll is undefined at the poles, so cameras stop a degree short of them.
 GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 # The forward grid's half-width and half-height put its edges 20° and 15° off its axis.
-GRID_HALF_SIZE = np.array([0.36, 0.27]) * DISTANCE
+GRID_HALF_SIZE = np.array([0.36, 0.27]) * RIG_DISTANCE
 # When splits follow one path, each starts this fraction of a step along it. The differences between the phases are
 # irrational, so no two splits ever have a pose in common.
 SPLIT_PHASES = {"train": (math.sqrt(5) - 1) / 2, "val": math.sqrt(2) - 1, "test": 0.0}
@@ -26,7 +26,7 @@ SPLIT_PHASES = {"train": (math.sqrt(5) - 1) / 2, "val": math.sqrt(2) - 1, "test"
 ElevationRange = tuple[float, float]  # the lowest and highest elevation, in degrees
 
 
-def rig(
+def build_rig(
     layout: str,
     counts: dict[str, int],
     width: int,
@@ -103,7 +103,7 @@ def forward_poses(split: str, count: int, rng: np.random.Generator) -> list[Arra
     else:
         angles = math.tau * (np.arange(count) + SPLIT_PHASES["train"]) / count
         offsets = 0.6 * np.stack([np.cos(angles), np.sin(angles)], 1)
-    return [look_at(np.array([x, -DISTANCE, z]), np.zeros(3)) for x, z in offsets * GRID_HALF_SIZE]
+    return [look_at(np.array([x, -RIG_DISTANCE, z]), np.zeros(3)) for x, z in offsets * GRID_HALF_SIZE]
 
 
 def _bin_centres(count: int) -> Array:
@@ -118,4 +118,4 @@ def _clamped_radians(elevation: ElevationRange) -> Array:
 def _orbit_pose(azimuth: float, elevation: float) -> Array:
     horizontal = math.cos(elevation)
     direction = np.array([horizontal * math.cos(azimuth), horizontal * math.sin(azimuth), math.sin(elevation)])
-    return look_at(DISTANCE * direction, np.zeros(3))
+    return look_at(RIG_DISTANCE * direction, np.zeros(3))

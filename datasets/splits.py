@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from .dataset import SPLITS, Dataset, View, listed
+from .dataset import SPLITS, Dataset, View, summarise_names
 from .errors import Hint, Message, UserError
 
 HOLD_OUT_EVERY = 8  # as `llffhold` in the NeRF paper's code
@@ -46,9 +46,9 @@ def without_missing(dataset: Dataset, folder: Path) -> Dataset:
             notes.append(f"The {len(views)} {split} views have no images. They can be rendered, but not scored.")
         elif missing:
             consequence = "left out" if split == "train" else "not scored"
-            names = listed(missing)
+            names = summarise_names(missing)
             notes.append(f"{len(missing)} of the {len(views)} {split} images are missing and {consequence}: {names}.")
-    return replace(dataset, splits=dataset.splits | {"train": present}, missing=tuple(absent)).noting(*notes)
+    return replace(dataset, splits=dataset.splits | {"train": present}, missing=tuple(absent)).with_notes(*notes)
 
 
 def with_held_out(dataset: Dataset) -> Dataset:
@@ -60,7 +60,7 @@ def with_held_out(dataset: Dataset) -> Dataset:
         return dataset
     views = dataset.splits["train"]
     if len(views) < (2 if dataset.family == "llff" else HOLD_OUT_EVERY):
-        return dataset.noting(f"There are no test images, and {len(views)} views are too few to hold any out.")
+        return dataset.with_notes(f"There are no test images, and {len(views)} views are too few to hold any out.")
     targets = ("val", "test") if dataset.family == "llff" else ("val",) if "test" in dataset.splits else ("test",)
     training, held_out = [view for index, view in enumerate(views) if index % HOLD_OUT_EVERY], views[::HOLD_OUT_EVERY]
     splits = dataset.splits | {"train": training} | dict.fromkeys(targets, held_out)
@@ -70,4 +70,4 @@ def with_held_out(dataset: Dataset) -> Dataset:
         f"{len(views)}.",
         Hint("{train_on_all} trains on them too."),
     )
-    return replace(dataset, splits=ordered).noting(note)
+    return replace(dataset, splits=ordered).with_notes(note)

@@ -13,7 +13,7 @@ from .limits import check_image_size
 MAX_MAGNITUDE = 1e12  # The squares of coordinates must stay finite in single precision.
 
 
-def similarity(rows: Any) -> Array:
+def parse_similarity(rows: Any) -> Array:
     """Parse a 3×4 or 4×4 matrix into a similarity transform [4, 4]: a rotation, a uniform scale and a translation."""
     given = np.array(rows, dtype=np.float64)
     if given.shape not in ((3, 4), (4, 4)) or not (np.abs(given) < MAX_MAGNITUDE).all():
@@ -28,9 +28,9 @@ def similarity(rows: Any) -> Array:
     return matrix
 
 
-def rigid_pose(rows: Any) -> Array:
+def parse_rigid_pose(rows: Any) -> Array:
     """Parse a pose and remove its scale, because a scaled camera object in Blender takes the same picture."""
-    pose = similarity(rows)
+    pose = parse_similarity(rows)
     if abs((scale := scale_of(pose)) - 1) > 1e-4:
         pose[:3, :3] /= scale
     return pose
@@ -43,7 +43,7 @@ def parse_int(value: Any) -> int:
     return int(float(value))
 
 
-def checked(camera: Camera) -> Camera:
+def validate_camera(camera: Camera) -> Camera:
     """Return `camera` if its intrinsics are finite, its size and focal lengths positive, and its size in the limits."""
     numbers = camera.focal_x, camera.focal_y, camera.centre_x, camera.centre_y, *camera.distortion
     if not all(abs(number) < MAX_MAGNITUDE for number in numbers):

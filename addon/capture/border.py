@@ -10,8 +10,8 @@ import numpy as np
 
 from ...backend.config.capture import CaptureSettings
 from ...datasets.cameras import Array, Camera
+from .contents import SceneContents
 from .shading import rendered_nodes
-from .survey import SceneContents
 
 CELL_SIZE = 0.02  # in dataset units; merging points into cells makes a dense mesh cheap to project
 MARGIN = 4  # pixels, for the pixel filter and for the neighbours that adaptive sampling looks at

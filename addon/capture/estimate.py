@@ -20,7 +20,7 @@ def estimated_seconds(settings: CaptureSettings, counts: dict[str, int], width: 
     return START_SECONDS + samples * _measured_seconds_per_sample.get(_renderer_key(settings), guess)
 
 
-def note_speed(settings: CaptureSettings, samples: int, seconds: float) -> None:
+def remember_capture_speed(settings: CaptureSettings, samples: int, seconds: float) -> None:
     """Remember a finished capture's speed, for later estimates with the same engine, device and denoising."""
     if samples and seconds >= MIN_MEASURED_SECONDS:
         _measured_seconds_per_sample[_renderer_key(settings)] = seconds / samples

@@ -9,7 +9,7 @@ from pathlib import Path
 from ...backend.config.capture import Shard
 from ...backend.io.output_dir import OVERWRITE_HINTS
 from ...datasets.errors import UserError
-from ...datasets.files import locked, remove_temp_files, writing_to
+from ...datasets.files import explain_write_errors, lock_folder, remove_temp_files
 from .record import RECORD, Record, capture_dir
 
 WAIT_SECONDS = 0.1
@@ -17,14 +17,14 @@ WAIT_SECONDS = 0.1
 
 def existing_record(out: Path) -> Record | None:
     """Return the record of the capture in `out`, or None if there is none. Refuse a folder of other files."""
-    with writing_to(out):
+    with explain_write_errors(out):
         return Record.read(out) if capture_dir(out).holds_output() else None
 
 
 @contextmanager
 def shard_lock(out: Path, shard: Shard) -> Iterator[None]:
     """Lock this shard's views, or fail if another process holds the lock. An unsharded capture is shard 1 of 1."""
-    with locked(out, _lock_name(shard)):
+    with lock_folder(out, _lock_name(shard)):
         yield
 
 
@@ -34,7 +34,7 @@ def shared_files_lock(out: Path) -> Iterator[None]:
     with ExitStack() as stack:
         while True:
             try:
-                stack.enter_context(locked(out, "record"))
+                stack.enter_context(lock_folder(out, "record"))
                 break
             except UserError as error:
                 if error.__cause__ is not None:  # the lock file cannot be written, so waiting would not help
@@ -91,7 +91,7 @@ def _require_no_conflicting_shards(out: Path, shard: Shard, exclusive: bool) -> 
     for path in out.glob(".nerfsmith-shard-*.lock"):
         name = path.stem.removeprefix(".nerfsmith-")
         if name != _lock_name(shard) and (exclusive or not name.endswith(f"-of-{shard.count}")):
-            with locked(out, name):
+            with lock_folder(out, name):
                 pass
 
 
@@ -103,7 +103,7 @@ def _remove_files(out: Path, names: list[str]) -> None:
     paths = sorted((out / name for name in names), key=lambda path: path.suffix == ".png")
     remove_temp_files_of(paths)
     for path in paths:
-        with writing_to(path):
+        with explain_write_errors(path):
             path.unlink(missing_ok=True)
     for folder in sorted({parent for name in names for parent in Path(name).parents[:-1]}, reverse=True):
         with suppress(OSError):  # the folder still holds the user's own files

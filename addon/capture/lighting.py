@@ -4,8 +4,8 @@ import math
 
 import bpy
 
+from .contents import SceneContents
 from .shading import OUTPUT_NODE_TYPES, used_nodes
-from .survey import SceneContents
 
 MIN_WORLD_BRIGHTNESS = 0.1  # a dimmer world, such as the startup file's grey of 0.05, counts as unlit
 SKY_BRIGHTNESS = 0.5

@@ -10,9 +10,9 @@ import numpy as np
 from ...backend.config.capture import CaptureSettings
 from ...datasets.cameras import Array, Camera
 from ...datasets.dataset import Dataset, PointCloud, View
-from ...datasets.files import replacing
-from ...datasets.synthetic import image_path, transforms_path, write_synthetic
-from ...datasets.writers import write_dataset
+from ...datasets.files import atomic_write
+from ...datasets.formats.nerf_synthetic import image_path, transforms_path, write_synthetic
+from ...datasets.formats.write import write_dataset
 from .png import is_complete_png
 
 NO_POINTS = PointCloud(np.empty((0, 3)), np.empty((0, 3), np.uint8))
@@ -99,7 +99,7 @@ class Outputs:
         """Copy the images into each extra format's folder, and write all camera files."""
         for format in self.settings.formats:
             for source, copy in self._image_copies(format).items():
-                with replacing(copy) as temp_path:
+                with atomic_write(copy) as temp_path:
                     shutil.copyfile(source, temp_path)
         self._write_cameras(points)
 

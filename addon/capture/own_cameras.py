@@ -8,7 +8,7 @@ import numpy as np
 from ...backend.config.capture import MAX_VIEWS, CaptureSettings, require_size
 from ...datasets.cameras import Array, Camera
 from ...datasets.errors import UserError
-from ..cameras import camera_of, scene_size
+from ..cameras import camera_from_object, scene_resolution
 from ..results.placing import is_result
 
 HELD_OUT_EVERY = 8  # the convention for LLFF datasets
@@ -18,8 +18,8 @@ def image_shape(scene: bpy.types.Scene, settings: CaptureSettings) -> tuple[int,
     """Return the width, height and pixel aspect. A resolution given in `settings` has square pixels."""
     if settings.size is not None:
         return *settings.size, (1.0, 1.0)
-    require_size("The scene's resolution", *scene_size(scene))
-    return *scene_size(scene), (scene.render.pixel_aspect_x, scene.render.pixel_aspect_y)
+    require_size("The scene's resolution", *scene_resolution(scene))
+    return *scene_resolution(scene), (scene.render.pixel_aspect_x, scene.render.pixel_aspect_y)
 
 
 def chosen_cameras(scene: bpy.types.Scene, settings: CaptureSettings) -> list[bpy.types.Object]:
@@ -110,7 +110,7 @@ def _unhide_chosen_cameras(scene: bpy.types.Scene, settings: CaptureSettings) ->
 
 
 def _evaluated_camera(item: bpy.types.Object, scene: bpy.types.Scene, settings: CaptureSettings) -> Camera:
-    camera = camera_of(item, bpy.context.evaluated_depsgraph_get(), *image_shape(scene, settings))
+    camera = camera_from_object(item, bpy.context.evaluated_depsgraph_get(), *image_shape(scene, settings))
     if camera.orthographic and settings.formats:
         raise UserError(
             f"The camera {item.name!r} is orthographic, which {settings.formats[0]} cannot hold.",

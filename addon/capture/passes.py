@@ -11,11 +11,11 @@ import bpy
 import numpy as np
 
 from ...datasets.cameras import Array, Camera, scale_of
+from .contents import SceneContents
 from .engines import set_sampling, use_engine
 from .exr import read_exr
 from .png import write_png
 from .rendering import CLIP_END, render_to_temp_file, set_render_camera
-from .survey import SceneContents
 
 DEPTH_SCALE = 1000  # stored integers per dataset unit, to match nerfstudio's millimetres
 SUBJECT_INDEX = 1  # the subject's value in the Object Index pass

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...datasets.files import replacing
+from ...datasets.files import atomic_write
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 COLOUR_TYPES = {1: 0, 4: 6}  # PNG's colour type for each number of channels
@@ -22,7 +22,7 @@ def write_png(path: Path, pixels: np.ndarray) -> None:
     header = struct.pack(">IIBBBBB", width, height, 8 * pixels.itemsize, COLOUR_TYPES[channels], 0, 0, 0)
     rows = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).reshape(height, -1).view(np.uint8)
     body = zlib.compress(np.pad(rows, ((0, 0), (1, 0))).tobytes(), 3)  # each row starts with filter type 0 (none)
-    with replacing(path) as temp_path:
+    with atomic_write(path) as temp_path:
         temp_path.write_bytes(SIGNATURE + _chunk(b"IHDR", header) + _chunk(b"IDAT", body) + _chunk(b"IEND"))
 
 

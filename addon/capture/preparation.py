@@ -9,12 +9,13 @@ import numpy as np
 from ...backend.config.capture import OWN_CAMERAS, CaptureSettings
 from ...backend.runtime.events import Job, Notice
 from ...datasets.cameras import Array, Camera, scale_of
-from ...datasets.dataset import SPLITS, listed
+from ...datasets.dataset import SPLITS, summarise_names
 from ...datasets.errors import Hint, Message, UserError
-from ...datasets.framing import framing, framing_for
-from ...datasets.rigs import rig
+from ...datasets.framing import fit_subject, fit_subject_to_cameras
+from ...datasets.rigs import build_rig
 from ..results.placing import is_result
 from .border import can_use_border, occupied_cells
+from .contents import SceneContents, evaluate_scene_contents
 from .engines import use_device
 from .lighting import add_studio_lights, is_lit
 from .loading import go_to_frame, is_model, load_scene
@@ -22,9 +23,8 @@ from .own_cameras import assign_splits, image_shape, path_cameras, static_camera
 from .rendering import prepare_render
 from .snapshot import Snapshot
 from .sources import missing_files
-from .subject import set_floors_aside, subject_objects, subject_points
+from .subject import exclude_floors, subject_objects, subject_points
 from .surroundings import hide_surroundings
-from .survey import SceneContents, evaluate_scene_contents
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ def prepare_scene(path: Path, settings: CaptureSettings, snapshot: Snapshot | No
     prepare_render(scene, settings)
     contents = evaluate_scene_contents(scene, subject)
     yield from _check_sources(scene, contents, settings)
-    if floors := set_floors_aside(contents, settings):
-        cause = f"Left out of the subject as a floor: {listed(floors)}."
+    if floors := exclude_floors(contents, settings):
+        cause = f"Left out of the subject as a floor: {summarise_names(floors)}."
         yield Notice(Message(cause, "Name a subject to override this."))
     points = subject_points(contents)
     if not settings.show_surroundings:
@@ -59,10 +59,10 @@ def prepare_scene(path: Path, settings: CaptureSettings, snapshot: Snapshot | No
         add_studio_lights(scene)
         yield Notice("The scene has no light, so the capture uses studio lighting.")
     if gpus := use_device(scene, settings):
-        yield Notice(f"Rendering on {listed(gpus)}.")
+        yield Notice(f"Rendering on {summarise_names(gpus)}.")
 
     if scene_cameras:
-        to_scene = framing_for(points, scene_cameras)
+        to_scene = fit_subject_to_cameras(points, scene_cameras)
         cameras = assign_splits(
             [camera.transformed(np.linalg.inv(to_scene)) for camera in scene_cameras], settings.counts
         )
@@ -74,7 +74,7 @@ def prepare_scene(path: Path, settings: CaptureSettings, snapshot: Snapshot | No
                 "exactly, but loaders that read only camera_angle_x, such as nerf-pytorch's, will misplace them."
             )
     else:
-        to_scene, cameras = framing(points, width, height), rig_cameras(settings, width, height)
+        to_scene, cameras = fit_subject(points, width, height), rig_cameras(settings, width, height)
     use_border = can_use_border(scene, contents, settings)
     cells = occupied_cells((points - to_scene[:3, 3]) / scale_of(to_scene)) if use_border else None
     return PreparedScene(scene, contents, cameras, to_scene, cells)
@@ -82,7 +82,7 @@ def prepare_scene(path: Path, settings: CaptureSettings, snapshot: Snapshot | No
 
 def rig_cameras(settings: CaptureSettings, width: int, height: int) -> dict[str, list[Camera]]:
     shape = settings.spacing, settings.elevation, settings.azimuth
-    return rig(settings.layout, settings.counts, width, height, settings.seed, *shape)
+    return build_rig(settings.layout, settings.counts, width, height, settings.seed, *shape)
 
 
 def _freeze_scene(scene: bpy.types.Scene, settings: CaptureSettings, snapshot: Snapshot | None) -> list[Camera]:
@@ -108,7 +108,7 @@ def _disable_scripts(scene: bpy.types.Scene, from_panel: bool) -> Job[None]:
 
 def _check_sources(scene: bpy.types.Scene, contents: SceneContents, settings: CaptureSettings) -> Job[None]:
     if missing := missing_files(scene, contents):
-        problem = f"Missing textures or libraries, which would render pink or not at all: {listed(missing)}."
+        problem = f"Missing textures or libraries, which would render pink or not at all: {summarise_names(missing)}."
         if not settings.allow_missing:
             raise UserError(problem, Hint("Find them, or switch on {allow_missing}."))
         yield Notice(problem)

@@ -10,18 +10,18 @@ from mathutils import Matrix, Vector
 
 from ...backend.config.capture import OWN_CAMERAS, CaptureSettings
 from ...datasets.cameras import Array, Camera, scale_of
-from ...datasets.framing import framing, framing_for
-from ...datasets.rigs import DISTANCE
-from ..cameras import camera_of
-from ..results.showing import HIDDEN
+from ...datasets.framing import fit_subject, fit_subject_to_cameras
+from ...datasets.rigs import RIG_DISTANCE
+from ..cameras import camera_from_object
+from ..results.display import HIDDEN_KEY
 from .animated import fcurves_of
+from .contents import estimate_scene_contents
 from .own_cameras import assign_splits, chosen_cameras, image_shape, path_frames, split_sizes
 from .preparation import rig_cameras
-from .subject import set_floors_aside, subject_objects, subject_points
-from .survey import survey_viewport
+from .subject import exclude_floors, subject_objects, subject_points
 
 MAX_DRAWN_CAMERAS = 200  # for each split of a rig, or in all for the scene's own cameras
-FRUSTUM_DEPTH = DISTANCE / 20
+FRUSTUM_DEPTH = RIG_DISTANCE / 20
 FRUSTUM_EDGES = [0, 1, 0, 2, 0, 3, 0, 4, 1, 2, 2, 3, 3, 4, 4, 1]  # corner 0 is the camera's position
 
 
@@ -29,35 +29,37 @@ FRUSTUM_EDGES = [0, 1, 0, 2, 0, 3, 0, 4, 1, 2, 2, 3, 3, 4, 4, 1]  # corner 0 is 
 class Preview:
     lines: dict[str, Array]  # for each split, the endpoints [2n, 3] of line segments, in scene coordinates
     floors: list[str]  # the names of objects that are left out of the subject as floors
-    unseen: list[str]  # the names of subject objects that are hidden in the viewport but still render
+    hidden_in_viewport: list[str]  # the names of subject objects that are hidden in the viewport but still render
 
 
-def preview_of(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph, settings: CaptureSettings) -> Preview:
+def rig_preview(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph, settings: CaptureSettings) -> Preview:
     subject, (width, height, pixel_aspect) = subject_objects(scene, settings), image_shape(scene, settings)
-    contents = survey_viewport(depsgraph, subject)
+    contents = estimate_scene_contents(depsgraph, subject)
     hidden = [item for item in depsgraph.view_layer.objects if item in subject and _is_hidden_but_renders(item)]
     if contents.points:  # if the whole subject is hidden, no rig is drawn, as it would only be in the way
         contents.points |= {
             item: np.array([item.matrix_world @ Vector(corner) for corner in item.bound_box]) for item in hidden
         }
-    floors = set_floors_aside(contents, settings)
+    floors = exclude_floors(contents, settings)
     # Objects that the add-on itself hid, in order to show a result, need no warning.
-    unseen = sorted(item.name for item in hidden if item.get(HIDDEN) is None)
+    hidden_in_viewport = sorted(item.name for item in hidden if item.get(HIDDEN_KEY) is None)
     points = subject_points(contents)
     if settings.layout not in OWN_CAMERAS:
-        to_scene = framing(points, width, height)
+        to_scene = fit_subject(points, width, height)
         lines = _rig_lines(settings, width, height)
         return Preview(
-            {split: ends * scale_of(to_scene) + to_scene[:3, 3] for split, ends in lines.items()}, floors, unseen
+            {split: ends * scale_of(to_scene) + to_scene[:3, 3] for split, ends in lines.items()},
+            floors,
+            hidden_in_viewport,
         )
     items = chosen_cameras(scene, settings)[:MAX_DRAWN_CAMERAS]
-    cameras = [camera_of(item, depsgraph, width, height, pixel_aspect) for item in items]
+    cameras = [camera_from_object(item, depsgraph, width, height, pixel_aspect) for item in items]
     if settings.layout == "path":
         frames = path_frames(scene, settings)
         cameras = _keyframed_cameras(items[0], cameras[0], frames[:: len(frames) // MAX_DRAWN_CAMERAS + 1])
-    depth = FRUSTUM_DEPTH * scale_of(framing_for(points, cameras))
+    depth = FRUSTUM_DEPTH * scale_of(fit_subject_to_cameras(points, cameras))
     lines = {split: _frustum_lines(group, depth) for split, group in assign_splits(cameras, settings.counts).items()}
-    return Preview(lines, floors, unseen)
+    return Preview(lines, floors, hidden_in_viewport)
 
 
 def planned_counts(scene: bpy.types.Scene, settings: CaptureSettings) -> dict[str, int]:

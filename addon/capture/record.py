@@ -9,7 +9,7 @@ from ...backend.config.capture import CaptureSettings
 from ...backend.io.output_dir import OutputDir
 from ...datasets.errors import UserError
 from ...datasets.files import read_json, write_json
-from ...datasets.synthetic import image_path, transforms_path
+from ...datasets.formats.nerf_synthetic import image_path, transforms_path
 
 RECORD = "capture.nerfsmith"  # not named .json, because instant-ngp trains on every .json file in a folder
 VERSION = 2

@@ -8,8 +8,8 @@ import bpy
 from ...backend.config.capture import CaptureSettings
 from ...datasets.cameras import Array, Camera, scale_of
 from ...datasets.errors import UserError
-from ...datasets.files import replacing
-from ..cameras import match_lens, move_to
+from ...datasets.files import atomic_write
+from ..cameras import set_camera_intrinsics, set_camera_pose
 from .engines import use_engine
 from .png import is_complete_png, strip_text_chunks
 
@@ -62,8 +62,8 @@ def set_render_camera(scene: Any, camera: Camera, dataset_to_scene: Array) -> No
     render.resolution_x, render.resolution_y = camera.width, camera.height
     aspect = camera.focal_y / camera.focal_x
     render.pixel_aspect_x, render.pixel_aspect_y = max(aspect, 1), max(1 / aspect, 1)
-    match_lens(scene.camera.data, in_scene)
-    move_to(scene.camera, in_scene)
+    set_camera_intrinsics(scene.camera.data, in_scene)
+    set_camera_pose(scene.camera, in_scene)
     scene.camera.data.clip_start, scene.camera.data.clip_end = CLIP_START * scale, CLIP_END * scale
 
 
@@ -86,5 +86,5 @@ def render_image(scene: bpy.types.Scene, path: Path) -> None:
     rendered = render_to_temp_file(scene, ".png")
     if not is_complete_png(rendered):
         raise UserError(f"Blender could not write all of {rendered}.", "Free some space on that disk.")
-    with replacing(path) as temp_path:
+    with atomic_write(path) as temp_path:
         temp_path.write_bytes(strip_text_chunks(rendered.read_bytes()))

@@ -5,7 +5,7 @@ from typing import Any
 
 import bpy
 
-from .survey import SceneContents
+from .contents import SceneContents
 
 OUTPUT_NODE_TYPES = {"OUTPUT_MATERIAL", "OUTPUT_WORLD", "OUTPUT_LIGHT", "GROUP_OUTPUT"}
 

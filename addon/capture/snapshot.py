@@ -14,7 +14,7 @@ import numpy as np
 
 from ...backend.config.capture import CaptureSettings
 from ...datasets.errors import UserError
-from ...datasets.files import read_json, write_json, writing_to
+from ...datasets.files import explain_write_errors, read_json, write_json
 from .animated import animated_values, restore_animated_values
 from .sources import point_cache_folder
 
@@ -47,7 +47,7 @@ class Snapshot:
                     "hand over.",
                     "Save the image, then capture.",
                 )
-        with writing_to(self.folder.parent):
+        with explain_write_errors(self.folder.parent):
             self.folder.mkdir(parents=True)
             for number, image in enumerate(painted):
                 np.save(self._pixels_path(number), _pixels_of(image))
@@ -64,7 +64,7 @@ class Snapshot:
         """Copy the original file's disk caches to where Blender will look. The worker calls this before loading."""
         original, copies = read_json(self._state)["original"], point_cache_folder(self.blend)
         if original and point_cache_folder(Path(original)).is_dir() and not copies.exists():
-            with writing_to(copies):
+            with explain_write_errors(copies):
                 temp_path = shutil.copytree(
                     point_cache_folder(Path(original)), self.folder / "caches", dirs_exist_ok=True
                 )

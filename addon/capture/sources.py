@@ -11,8 +11,8 @@ import bpy
 
 from ...datasets.errors import UserError
 from ...datasets.files import read_json
+from .contents import SceneContents
 from .shading import rendered_nodes
-from .survey import SceneContents
 
 
 def missing_files(scene: bpy.types.Scene, contents: SceneContents) -> list[str]:

@@ -7,7 +7,7 @@ from ...backend.config.capture import OWN_CAMERAS, CaptureSettings
 from ...datasets.cameras import Array
 from ...datasets.errors import UserError
 from ..results.placing import is_result
-from .survey import SceneContents
+from .contents import SceneContents
 
 MAX_FLOOR_THICKNESS = 0.03  # as a fraction of the floor's width
 MIN_FLOOR_WIDTH = 3.0  # as a multiple of the size of the objects that are not flat
@@ -33,7 +33,7 @@ def subject_objects(scene: bpy.types.Scene, settings: CaptureSettings) -> set[bp
     }
 
 
-def set_floors_aside(contents: SceneContents, settings: CaptureSettings) -> list[str]:
+def exclude_floors(contents: SceneContents, settings: CaptureSettings) -> list[str]:
     """Move floors from the subject to the surroundings in `contents`, and return their names.
 
     A floor is a wide, flat object under the rest. Framing it would leave the rest only a few pixels, and it would block

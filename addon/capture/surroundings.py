@@ -6,7 +6,7 @@ Hidden objects still cast light and shadow, and show in reflections.
 import bpy
 
 from ...datasets.errors import UserError
-from .survey import SceneContents
+from .contents import SceneContents
 
 
 def hide_surroundings(scene: bpy.types.Scene, contents: SceneContents, engine: str) -> None:

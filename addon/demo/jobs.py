@@ -4,7 +4,7 @@ from pathlib import Path
 
 import bpy
 
-from ...datasets.files import replacing
+from ...datasets.files import atomic_write
 from ..capture.loading import load_scene, start_empty_scene
 from ..results.geometry import import_mesh
 from ..results.views import import_views
@@ -35,5 +35,5 @@ def add_demo_results(path: Path, views: Path, mesh: Path, preset: str) -> None:
 
 
 def _save(path: Path) -> None:
-    with replacing(path) as temp_path:  # saving over the file itself would leave a .blend1
+    with atomic_write(path) as temp_path:  # saving over the file itself would leave a .blend1
         bpy.ops.wm.save_as_mainfile(filepath=str(temp_path), copy=True, compress=True)

@@ -14,7 +14,7 @@ from ...backend.runtime.events import Failed, Finished, Progress
 from ...datasets.cameras import Camera
 from ...datasets.errors import UserError
 from ..activity import activity
-from ..cameras import camera_of
+from ..cameras import camera_from_object
 from ..hints import for_the_panel
 from ..ui.preferences import require_backend
 from ..ui.properties import settings_of
@@ -58,7 +58,7 @@ class Engine(bpy.types.RenderEngine):
         render, width, height = depsgraph.scene_eval.render, self.resolution_x, self.resolution_y
         aspect = render.pixel_aspect_x, render.pixel_aspect_y
         item: Any = self.camera_override
-        camera = camera_of(item.original, depsgraph, width, height, aspect)
+        camera = camera_from_object(item.original, depsgraph, width, height, aspect)
         if not render.use_border:
             return camera
         # To match Blender's region, this multiplies in single precision and truncates.

@@ -8,10 +8,10 @@ import bpy
 from numpy.typing import ArrayLike
 
 from ...datasets.errors import UserError
+from .display import exclude_from_lighting, set_solid_colour_type
 from .materials import add_node_row, attribute_material, volume_material
 from .placing import place_results, portable_path, remove_results
 from .ply import COLOUR_ATTRIBUTE, read_mesh
-from .showing import exclude_from_lighting, set_solid_colour_type
 
 MESH, POINTS, VOLUME = "mesh", "points", "volume"
 

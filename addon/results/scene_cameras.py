@@ -10,10 +10,10 @@ from ...backend.render.placement import upright_in_scene
 from ...datasets.cameras import Array, Camera, focus_point, similarity_from
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError
-from ...datasets.synthetic import transforms_path
-from ...datasets.transforms import read_transforms, write_transforms
-from ...datasets.validation import similarity
-from ..cameras import camera_of, scene_size
+from ...datasets.formats.nerf_synthetic import transforms_path
+from ...datasets.formats.transforms_file import read_transforms, write_transforms
+from ...datasets.validation import parse_similarity
+from ..cameras import camera_from_object, scene_resolution
 from ..field.objects import field_of_run, scene_to_world
 from .placing import offset_of
 
@@ -24,7 +24,9 @@ def scene_camera(scene: bpy.types.Scene, chosen: bpy.types.Object | None) -> Cam
     if placed is None or placed.type != "CAMERA":
         raise UserError("The scene has no active camera.", "Add one, or choose other views.")
     depsgraph = bpy.context.evaluated_depsgraph_get()
-    return camera_of(placed, depsgraph, *scene_size(scene), (render.pixel_aspect_x, render.pixel_aspect_y))
+    return camera_from_object(
+        placed, depsgraph, *scene_resolution(scene), (render.pixel_aspect_x, render.pixel_aspect_y)
+    )
 
 
 def animated_cameras(scene: bpy.types.Scene, chosen: bpy.types.Object | None) -> list[Camera]:
@@ -63,7 +65,7 @@ def write_cameras_file(path: Path, scene: bpy.types.Scene, run: Path, cameras: l
 def _similarity_to_world(field: bpy.types.Object) -> Array:
     """Return the field's `scene_to_world`, which must be a similarity transform."""
     try:
-        return similarity(scene_to_world(field))
+        return parse_similarity(scene_to_world(field))
     except ValueError as error:
         raise UserError(f"{field.name} is mirrored or unevenly scaled.", "Render it with F12 instead.") from error
 

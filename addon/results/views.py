@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from ...backend.io.frame_dir import TRANSFORMS, frame_path
 from ...datasets.cameras import Array, Camera
-from ...datasets.transforms import read_transforms
-from ..cameras import camera_object, match_lens, move_to
+from ...datasets.formats.transforms_file import read_transforms
+from ..cameras import camera_object, set_camera_intrinsics, set_camera_pose
+from .display import exclude_from_lighting, set_solid_colour_type
 from .materials import image_material
 from .placing import place_results, portable_path, remove_results, results_of
-from .showing import exclude_from_lighting, set_solid_colour_type
 
 Form = Literal["cameras", "planes", "sequence"]
 
@@ -105,12 +105,12 @@ def _animated_camera(
     intrinsics_vary = len({(each.focal_x / each.width, each.centre_x, each.centre_y) for each in cameras}) > 1
     for frame, camera in enumerate(cameras, first_frame):
         previous_rotation = placed.rotation_quaternion.copy()
-        move_to(placed, camera)
+        set_camera_pose(placed, camera)
         placed.rotation_quaternion.make_compatible(previous_rotation)
         for key in ("location", "rotation_quaternion"):
             placed.keyframe_insert(key, frame=frame)
         if intrinsics_vary:
-            match_lens(placed.data, camera, by_height=placed.data.sensor_fit == "VERTICAL")
+            set_camera_intrinsics(placed.data, camera, by_height=placed.data.sensor_fit == "VERTICAL")
             for key in ("lens", "ortho_scale", "shift_x", "shift_y"):
                 placed.data.keyframe_insert(key, frame=frame)
     return placed
@@ -124,7 +124,7 @@ def _image_plane(name: str, camera: Camera, centre: Array, path: Path) -> bpy.ty
     mesh.uv_layers.new().data.foreach_set("uv", [0, 0, 1, 0, 1, 1, 0, 1])
     mesh.materials.append(image_material(name, _load_image(name, path)))
     placed = bpy.data.objects.new(name, mesh)
-    move_to(placed, camera)
+    set_camera_pose(placed, camera)
     exclude_from_lighting(placed)
     return placed
 

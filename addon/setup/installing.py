@@ -12,9 +12,9 @@ from ...backend.runtime.events import Job, Notice
 from ...backend.runtime.nvidia import newest_card
 from ...backend.runtime.processes import Command, environment_program
 from ...datasets.errors import UserError
-from ...datasets.files import locked
+from ...datasets.files import lock_folder
 from .folders import bytes_of_wheels, remove_folder, replacing_folder, unpack_wheel
-from .machine import InstallSizes, TorchBuild, in_words, torch_build
+from .machine import InstallSizes, TorchBuild, format_size, torch_build
 from .recipe import ROOT, Recipe, source_files
 from .tools import ProgressStage, ToolError, run_tool
 
@@ -31,7 +31,7 @@ WHEELS_ONLY = ("--only-binary", ":all:", "--progress-bar", "off")
 def set_up(environment: Path, gpu: bool, afresh: bool, blender: str) -> Job[dict[str, Any]]:
     """Install or update `environment` to match this extension, and return the report of `nerfsmith doctor`."""
     wanted, scratch = Recipe.wanted(), environment.with_name("downloads")
-    with locked(environment.parent):
+    with lock_folder(environment.parent):
         remove_folder(scratch)
         scratch.mkdir()
         try:
@@ -77,7 +77,7 @@ class Installer:
         sizes = InstallSizes.of(sys.platform, build.cuda)
         if (free := shutil.disk_usage(self.scratch).free) < sizes.peak:
             raise UserError(
-                f"Setting up needs {in_words(sizes.peak)} in {self.scratch.parent}, and {in_words(free)} is free.",
+                f"Setting up needs {format_size(sizes.peak)} in {self.scratch.parent}, and {format_size(free)} is free.",
                 "Free some space and try again.",
             )
         yield from self.link_python()

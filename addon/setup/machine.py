@@ -102,7 +102,7 @@ def torch_build(system: str, card: Card | None) -> TorchBuild:
     return TorchBuild(cuda=False, label="cpu" if system == "linux" else "")
 
 
-def in_words(size: float) -> str:
+def format_size(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 

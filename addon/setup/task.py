@@ -10,13 +10,13 @@ from typing import Any
 import bpy
 
 from ...backend.protocol.worker import TASK_ID, Worker
-from ..tasks import POLL_SECONDS, Followed, scratch_folder
+from ..tasks import POLL_SECONDS, TaskStatus, scratch_folder
 
 SCRIPT = Path(__file__).with_name("worker_script.py")
 
 
 @dataclass(eq=False)
-class SetupTask(Followed):
+class SetupTask(TaskStatus):
     worker: Worker
     installs: bool  # False for a check
     findings: list[dict[str, str]] = field(default_factory=list)  # from `nerfsmith doctor`
@@ -69,7 +69,7 @@ def poll() -> float | None:
     """Take the worker's new events. As a bpy timer, return the seconds to the next call, or None when done."""
     if setup.busy:
         for event in setup.task.worker.poll(TASK_ID):
-            setup.task.take(event)
+            setup.task.handle_event(event)
         _redraw()
     if setup.busy:
         return POLL_SECONDS

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import bpy
 
 from ..activity import activity
+from ..results.display import viewport_shadings
 from ..results.placing import results_of
-from ..results.showing import viewport_shadings
 from ..tasks import NextStep
 from ..ui.preferences import require_backend
 from . import dataset, results, training

@@ -8,7 +8,7 @@ import bpy
 from ...backend.config.capture import CaptureSettings
 from ...datasets.errors import UserError
 from ..activity import activity
-from ..capture.estimate import note_speed
+from ..capture.estimate import remember_capture_speed
 from ..capture.snapshot import Snapshot
 from ..tasks import NextStep, scratch_folder
 from ..ui.properties import settings_of
@@ -43,7 +43,7 @@ def unfinished_capture(scene: bpy.types.Scene) -> Path | None:
 
 def _start_capture(scene: bpy.types.Scene, out: Path, settings: CaptureSettings, next_step: NextStep = None) -> None:
     def on_result(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
-        note_speed(settings, result["samples"], result["seconds"])
+        remember_capture_speed(settings, result["samples"], result["seconds"])
         settings_of(scene).dataset = str(out)
         return f"Captured {result['views']} views in {out.name}."
 

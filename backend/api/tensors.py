@@ -107,7 +107,7 @@ def _lens(camera: Camera) -> tuple[object, ...]:
 
 def _plane(camera: Camera) -> Tensor:
     centres = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), -1) + 0.5
-    return torch.from_numpy(camera.on_plane(centres)).float()
+    return torch.from_numpy(camera.normalised_coordinates(centres)).float()
 
 
 def _pixels(stored: Tensor, plane: Tensor, pose: Tensor, parallel: Tensor, background: tuple[float, ...]) -> Pixels:

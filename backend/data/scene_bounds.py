@@ -10,11 +10,17 @@ from functools import partial
 
 import numpy as np
 
-from ...datasets.arrangement import CERTAIN_CONE, converge, faces_forward, stand_side_by_side, viewing_directions
+from ...datasets.camera_layout import (
+    STRICT_FORWARD_CONE,
+    cameras_are_side_by_side,
+    cameras_converge,
+    faces_forward,
+    viewing_directions,
+)
 from ...datasets.cameras import Array, Camera, focus_point, mean_pose
 from ...datasets.dataset import Dataset
 from ...datasets.errors import Hint, UserError
-from ...datasets.llff import NEAREST_DEPTH
+from ...datasets.formats.llff import NDC_NEAREST_DEPTH
 from ..config.train import SpaceKind, TrainSettings
 from ..core.scene_space import Contraction, SceneSpace, Vector, vector_from
 from ..core.voxel_mask import VoxelMask, mean_side
@@ -80,9 +86,9 @@ def _scene_kind(settings: TrainSettings, dataset: Dataset, images: TrainingImage
     has_surroundings = float((border_pixels(images.pixels, cameras)[:, 3] > 0).float().mean()) > MAX_BORDER_COVERAGE
     # LLFF is a format for forward-facing scenes. Any other needs stronger evidence.
     is_evident = dataset.family == "llff" or (
-        faces_forward(viewing_directions(cameras), CERTAIN_CONE)
-        and stand_side_by_side(cameras)
-        and (has_surroundings or not converge(cameras))
+        faces_forward(viewing_directions(cameras), STRICT_FORWARD_CONE)
+        and cameras_are_side_by_side(cameras)
+        and (has_surroundings or not cameras_converge(cameras))
     )
     if is_evident and _suit_ndc(cameras) and settings.radius is None:
         return "forward-facing"
@@ -143,18 +149,18 @@ def _normalise_for_ndc(cameras: list[Camera], points: Array | None) -> SceneSpac
     depths = np.empty(0) if points is None else (centre - points) @ rotation[2]
     if (depths > 0).any():
         nearest = float(np.percentile(depths[depths > 0], 0.5))
-    elif converge(cameras):
+    elif cameras_converge(cameras):
         nearest = 0.5 * float(np.linalg.norm(focus_point(cameras) - centre))
     else:  # the views would hardly overlap on anything nearer than the cameras are apart
         nearest = float(np.ptp(_positions(cameras), axis=0).max())
     x, y, z = map(vector_from, rotation)
-    return SceneSpace(vector_from(centre), NEAREST_DEPTH / nearest, rotation=(x, y, z))
+    return SceneSpace(vector_from(centre), NDC_NEAREST_DEPTH / nearest, rotation=(x, y, z))
 
 
 def _subject_cube(cameras: list[Camera], points: Array | None) -> tuple[Array, float]:
     """Return the centre and half the side of what the cameras circle or, if they look outward, of their room."""
     positions = _positions(cameras)
-    if converge(cameras):
+    if cameras_converge(cameras):
         centre = focus_point(cameras)
         return centre, SUBJECT_RADIUS * float(np.median(np.linalg.norm(positions - centre, axis=1)))
     centre = positions.mean(0)

@@ -16,7 +16,7 @@ import safetensors.torch
 import torch
 
 from ...datasets.errors import UserError
-from ...datasets.files import writing_to
+from ...datasets.files import explain_write_errors
 from ..core.state import State
 from ..runtime.errors import is_out_of_memory
 
@@ -32,7 +32,7 @@ def writing_checkpoint(folder: Path) -> Iterator[Path]:
     """
     staging = folder / PARTIAL
     try:
-        with writing_to(folder):
+        with explain_write_errors(folder):
             discard_partial_checkpoint(folder)
             staging.mkdir()
             yield staging
@@ -57,7 +57,7 @@ def finish_checkpoint(folder: Path) -> None:
     ready = folder / READY
     if not ready.is_dir():
         return
-    with writing_to(folder):
+    with explain_write_errors(folder):
         for path in _files(ready):
             target = folder / path.relative_to(ready)
             if ready.is_symlink() or not target.parent.resolve().is_relative_to(folder.resolve()):

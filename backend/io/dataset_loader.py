@@ -6,10 +6,10 @@ from pathlib import Path
 
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError
-from ...datasets.formats import read_any_format
-from ...datasets.limits import MOST_VIEWS, require_count
+from ...datasets.formats.detect import read_any_format
+from ...datasets.formats.transforms_file import SizeLookup
+from ...datasets.limits import MAX_DATASET_VIEWS, require_count
 from ...datasets.splits import with_duplicates_merged, with_held_out, with_images, without_missing
-from ...datasets.transforms import SizeLookup
 from .image_decode import image_size, require_whole
 from .images import mismatch, size_as_seen
 
@@ -27,7 +27,7 @@ def read_dataset(folder: Path, train_on_all: bool = False) -> Dataset:
 
     try:
         dataset = with_duplicates_merged(read_any_format(folder, size_of))
-        require_count(folder, len(dataset.views), "views", MOST_VIEWS)
+        require_count(folder, len(dataset.views), "views", MAX_DATASET_VIEWS)
         dataset = _fitted(without_missing(dataset, folder), stored_size)
     except OSError as error:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}. Check its name and permissions.") from error
@@ -70,6 +70,6 @@ def _fitted(dataset: Dataset, stored_size: SizeLookup) -> Dataset:
         raise mismatch(odd[0], sizes[odd[0]])
     resized = {view: replace(view, camera=view.camera.resized(*size)) for view, size in sizes.items()}
     splits = {split: [resized.get(view, view) for view in views] for split, views in dataset.splits.items()}
-    return replace(dataset, splits=splits).noting(
+    return replace(dataset, splits=splits).with_notes(
         f"The images are {scale:.3g} times the size that their cameras state, so the cameras are scaled to match."
     )

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ...datasets.errors import UserError
-from ...datasets.limits import LARGEST_DATA_FILE, check_image_size, require_file_size
+from ...datasets.limits import MAX_DATA_FILE_BYTES, check_image_size, require_file_size
 
 # Pillow knows more, and hands some of them to other programs.
 FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "JPEG2000", "AVIF", "TGA")
@@ -107,7 +107,7 @@ def _error_context(path: Path) -> Iterator[None]:
         raise UserError(f"The image {path} is missing. Restore it, or remove its frame from the dataset.")
     if path.stat().st_size == 0:
         raise UserError(f"The image {path} cannot be read (it is empty). Replace it or render it again.")
-    require_file_size(path, LARGEST_DATA_FILE)
+    require_file_size(path, MAX_DATA_FILE_BYTES)
     try:
         yield
     except UnidentifiedImageError as error:

@@ -9,8 +9,8 @@ from PIL import Image
 
 from ...datasets.dataset import View
 from ...datasets.errors import UserError
-from ...datasets.files import replacing
-from ...datasets.instant_ngp import MASK_PREFIX
+from ...datasets.files import atomic_write
+from ...datasets.formats.instant_ngp import DYNAMIC_MASK_PREFIX
 from .image_decode import decode, image_size, quarter_turn
 
 Pixels = NDArray[np.uint8]
@@ -42,7 +42,7 @@ def read_mask(view: View, downscale: int) -> NDArray[np.bool_] | None:
     pixels = read_rgba(view.mask)
     level = np.minimum(np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2]), pixels[..., 3])
     marked = level > (127 if level.max() > 127 else 0)  # JPEG's noise lies about 0 and 255, and labels are 0, 1, 2...
-    ignored = marked if view.mask.name.startswith(MASK_PREFIX) else ~marked
+    ignored = marked if view.mask.name.startswith(DYNAMIC_MASK_PREFIX) else ~marked
     # A smaller pixel is used only if none of its colour comes from an ignored one.
     share = Image.fromarray(ignored.astype(np.float32)).resize((small.width, small.height), Image.Resampling.BOX)
     return np.asarray(share) == 0
@@ -74,12 +74,12 @@ def _fitted(pixels: Pixels, turn: Image.Transpose | None, size: tuple[int, int] 
 def write_png(path: Path, pixels: Pixels) -> None:
     """Three times as quick as Pillow at its quickest, and no larger."""
     options = {"level": 1, "filter": imagecodecs.PNG.FILTER.UP, "strategy": imagecodecs.PNG.STRATEGY.RLE}
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), **options))
 
 
 def write_tiff(path: Path, values: NDArray[np.float32]) -> None:
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         Image.fromarray(values).save(draft)
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...datasets.errors import Hint, UserError
-from ...datasets.files import locked, read_json, remove_temp_files, write_json
+from ...datasets.files import lock_folder, read_json, remove_temp_files, write_json
 from ..runtime.process_group import ProcessGroup
 
 FILE_LIST_VERSION = 1
@@ -81,7 +81,7 @@ class OutputDir:
         """The main process takes the lock and calls `prepare`. The others wait for that, and then all may write."""
         with ExitStack() as stack:
             if group.is_main:
-                stack.enter_context(locked(self.path))
+                stack.enter_context(lock_folder(self.path))
                 prepare()
             group.gather()
             yield

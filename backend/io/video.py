@@ -7,7 +7,7 @@ import imageio_ffmpeg
 from PIL import Image
 
 from ...datasets.errors import UserError
-from ...datasets.files import replacing
+from ...datasets.files import atomic_write
 from ..core.scene_space import Vector
 from ..runtime.events import Job, Notice, ProgressCounter
 from .image_decode import image_size
@@ -22,7 +22,7 @@ def write_video(path: Path, frames: list[Path], fps: float, background: Vector) 
         return
     counter = ProgressCounter("Encoding video", len(frames))
     try:
-        with replacing(path.resolve()) as draft:
+        with atomic_write(path.resolve()) as draft:
             options = {"quality": 7, "macro_block_size": 2, "ffmpeg_log_level": "error"}
             encoder = imageio_ffmpeg.write_frames(draft, size, fps=fps, codec="libx264", **options)
             try:

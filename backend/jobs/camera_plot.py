@@ -3,10 +3,10 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from ...datasets.camera_checks import camera_spread
 from ...datasets.cameras import Array, Camera
 from ...datasets.dataset import SPLITS, Dataset
-from ...datasets.diagnosis import camera_spread
-from ...datasets.orientation import upright
+from ...datasets.orientation import upright_rotation
 from ..io.images import Pixels
 
 FINE = 2  # drawn this many times larger and reduced, for smooth lines
@@ -20,7 +20,7 @@ MOST_POINTS = 20_000
 def draw_cameras(dataset: Dataset) -> Pixels:
     """Each camera is a pyramid that opens toward what it sees, with a peak on the top edge of its image."""
     cameras = [view.camera for view in dataset.views]
-    turn = upright([view.camera for view in dataset.splits["train"]])[:3, :3]
+    turn = upright_rotation([view.camera for view in dataset.splits["train"]])[:3, :3]
     depth = 0.12 * (float(np.percentile(camera_spread(cameras)[1], 75)) or 1.0)
     outlines = {
         split: np.array([_outline(view.camera, depth) for view in dataset.splits[split]]) @ turn.T

@@ -13,12 +13,12 @@ import numpy as np
 
 from ...datasets.dataset import SPLITS, Dataset, View
 from ...datasets.errors import Message
-from ...datasets.files import locked, replacing
-from ...datasets.finding import IMAGE_SUFFIXES, folded
+from ...datasets.files import atomic_write, lock_folder
 from ...datasets.format_names import WritableFormat
-from ...datasets.instant_ngp import MASK_PREFIX, dynamic_mask_path
+from ...datasets.formats.file_search import IMAGE_SUFFIXES, normalise_file_name
+from ...datasets.formats.instant_ngp import DYNAMIC_MASK_PREFIX, dynamic_mask_path
+from ...datasets.formats.write import require_writable_as, write_dataset
 from ...datasets.splits import with_images
-from ...datasets.writers import require_writable_as, write_dataset
 from ..io.dataset_loader import read_dataset
 from ..io.image_decode import encoding_of, image_size, require_whole
 from ..io.images import read_mask, read_view, write_png
@@ -37,7 +37,7 @@ def convert(folder: Path, to: WritableFormat, out: Path, overwrite: bool) -> Job
     for note in dataset.notes:
         yield Notice(note.cause if isinstance(note, Message) else note)  # the hints name options of `train`
     # The camera files are made apart and moved in last, so that an unfinished folder is not taken for a dataset.
-    with TemporaryDirectory() as temporary, locked(out):
+    with TemporaryDirectory() as temporary, lock_folder(out):
         stage = Path(temporary)
         staged = _placed(dataset, to, stage)
         splits = {split: [staged[view] for view in views] for split, views in dataset.splits.items()}
@@ -67,11 +67,11 @@ def _adapted(dataset: Dataset, to: WritableFormat) -> Dataset:
         dataset = replace(dataset, dataset_to_scene=np.eye(4))
     if to == "colmap" and (bare := len(dataset.views) - len(with_images(dataset.views))):
         splits = {split: kept for split, views in splits.items() if (kept := with_images(views))}
-        dataset = dataset.noting(f"A COLMAP model cannot hold poses without images, so {bare} are left out.")
+        dataset = dataset.with_notes(f"A COLMAP model cannot hold poses without images, so {bare} are left out.")
     if to in ("blender", "nerfstudio") and len(splits) == 2:
         lacking, other = ("val", "test") if "test" in splits else ("test", "val")
         splits[lacking] = splits[other]
-        dataset = dataset.noting(f"Tools for the {to} format need all three splits, so {lacking} repeats {other}.")
+        dataset = dataset.with_notes(f"Tools for the {to} format need all three splits, so {lacking} repeats {other}.")
     return replace(dataset, splits=splits)
 
 
@@ -79,15 +79,15 @@ def _placed(dataset: Dataset, to: WritableFormat, root: Path) -> dict[View, View
     """Where each view's files go. Only the last part of a name is kept, so that none leads out of `root`."""
     split_of = {view: split for split in ("val", "test", "train") for view in dataset.splits.get(split, [])}
     stems = {view: UNPORTABLE.sub("_", view.image.stem).lstrip(".")[:LONGEST_STEM] or "view" for view in dataset.views}
-    if to != "blender" and len(set(map(folded, stems.values()))) < len(stems):
+    if to != "blender" and len(set(map(normalise_file_name, stems.values()))) < len(stems):
         stems = {view: f"{split_of[view]}_{stem}" for view, stem in stems.items()}
     any_mask = any(view.mask for view in stems)  # nerfstudio needs a mask for every frame or for none
     placed, taken = {}, set()
     for number, (view, stem) in enumerate(stems.items()):
         place = split_of[view] if to == "blender" else "images"
-        while (place, folded(stem)) in taken or stem.startswith(MASK_PREFIX):
+        while (place, normalise_file_name(stem)) in taken or stem.startswith(DYNAMIC_MASK_PREFIX):
             stem = f"{number}_{stem}"
-        taken.add((place, folded(stem)))
+        taken.add((place, normalise_file_name(stem)))
         image = root / place / (stem + (view.image.suffix if _is_usable_as_is(view, to) else ".png"))
         mask = depth = None
         if any_mask and view.image.is_file():
@@ -123,5 +123,5 @@ def _copy_view(view: View, target: View, to: WritableFormat) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    with replacing(target) as draft:
+    with atomic_write(target) as draft:
         shutil.copyfile(source, draft)

@@ -6,9 +6,9 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-from ...datasets.files import replacing, write_json
-from ...datasets.synthetic import read_synthetic
-from ...datasets.transforms import read_transforms
+from ...datasets.files import atomic_write, write_json
+from ...datasets.formats.nerf_synthetic import read_synthetic
+from ...datasets.formats.transforms_file import read_transforms
 from ..config.capture import CaptureSettings
 from ..config.results import EvalSettings, ExportSettings, RenderSettings
 from ..config.train import Preset, TrainSettings
@@ -77,5 +77,5 @@ def write_sheet(path: Path, rows: dict[str, list[Path]]) -> None:
         ImageDraw.Draw(sheet).text((12, top + 10), caption, INK, ImageFont.load_default(FONT_SIZE))
         for column, image in enumerate(images):
             sheet.alpha_composite(Image.fromarray(read_rgba(image)), (column * width, top + CAPTION_HEIGHT))
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         sheet.convert("RGB").save(draft)

@@ -4,7 +4,7 @@ import statistics
 from contextlib import ExitStack
 from pathlib import Path
 
-from ...datasets.dataset import View, listed
+from ...datasets.dataset import View, summarise_names
 from ...datasets.errors import UserError
 from ..config.results import EvalSettings
 from ..core.lpips import SMALLEST_SIDE, Lpips
@@ -88,7 +88,7 @@ def _views(run: Run, settings: EvalSettings) -> Job[tuple[str, list[View], list[
         yield Notice(f"{folder} has no {settings.split} images, so its {split} views are scored.")
     missing = [view.image.name for view in dataset.splits[split] if not view.image.is_file()]
     if missing:
-        yield Notice(f"{len(missing)} {split} images are missing and are not scored: {listed(missing)}.")
+        yield Notice(f"{len(missing)} {split} images are missing and are not scored: {summarise_names(missing)}.")
     return split, views[:: settings.every], missing
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ...datasets.camera_checks import find_problems
 from ...datasets.cameras import Camera
-from ...datasets.dataset import SPLITS, View, listed
-from ...datasets.diagnosis import find_problems
+from ...datasets.dataset import SPLITS, View, summarise_names
 from ...datasets.errors import UserError
 from ...datasets.orientation import up_vector
 from ...datasets.splits import with_images
@@ -47,7 +47,7 @@ def inspect(folder: Path, train_on_all: bool, picture: Path | None, overwrite: b
     problems = find_problems(dataset)
     for fault, heading in FAULTS.items():
         if names := [view.image.name for view, found in zip(views, traits, strict=True) if fault in found]:
-            problems.append(f"{heading} ({len(names)}): {listed(names)}. Make them again, or remove them.")
+            problems.append(f"{heading} ({len(names)}): {summarise_names(names)}. Make them again, or remove them.")
     if picture:
         write_png(picture, draw_cameras(dataset))
 

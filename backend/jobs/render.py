@@ -8,7 +8,7 @@ import numpy as np
 from ...datasets.cameras import Array, Camera, focus_point, scale_of
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError
-from ...datasets.transforms import write_transforms
+from ...datasets.formats.transforms_file import write_transforms
 from ..config.results import (
     FRAMES_PER_SECOND,
     MAX_RENDERED_PIXELS,

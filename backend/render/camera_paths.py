@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ...datasets.arrangement import faces_forward, form_ring, viewing_directions
+from ...datasets.camera_layout import cameras_form_ring, faces_forward, viewing_directions
 from ...datasets.cameras import Array, Camera, focus_point, look_at
 from ...datasets.dataset import SPIRAL, Dataset
 from ...datasets.errors import UserError
 from ...datasets.files import read_json
-from ...datasets.orientation import up_vector, upright
-from ...datasets.transforms import read_transforms
-from ...datasets.validation import checked, rigid_pose
+from ...datasets.formats.transforms_file import read_transforms
+from ...datasets.orientation import up_vector, upright_rotation
+from ...datasets.validation import parse_rigid_pose, validate_camera
 from ..config.results import FRAME_RATES
 
 ELEVATION = math.radians(30)  # of an orbit, if the middle half of the training cameras reaches it
@@ -33,7 +33,7 @@ def orbit_cameras(dataset: Dataset, count: int) -> list[Camera]:
     angles = np.linspace(0, 2 * math.pi, count, endpoint=False)
     if SPIRAL in dataset.splits:  # its cameras all look at the depth that the dataset's bounds suggest
         poses = _spiral(training, focus_point([view.camera for view in dataset.splits[SPIRAL]]), angles)
-    elif faces_forward(viewing_directions(training)) and not form_ring(training):
+    elif faces_forward(viewing_directions(training)) and not cameras_form_ring(training):
         poses = _spiral(training, focus_point(training), angles)
     else:
         poses = _circle(training, angles)
@@ -66,8 +66,8 @@ def _nerfstudio_path(path: Path, content: dict[str, Any]) -> CameraPath:
         if not 0 < degrees < 180:
             raise ValueError(f"a fov is {degrees}, but it must be in degrees, between 0 and 180")
         focal = height / 2 / math.tan(math.radians(degrees) / 2)
-        pose = rigid_pose(np.reshape(frame["camera_to_world"], (-1, 4)))
-        cameras.append(checked(Camera(pose, width, height, focal, focal, width / 2, height / 2)))
+        pose = parse_rigid_pose(np.reshape(frame["camera_to_world"], (-1, 4)))
+        cameras.append(validate_camera(Camera(pose, width, height, focal, focal, width / 2, height / 2)))
     fps = len(cameras) / float(content["seconds"]) if content.get("seconds") else math.nan
     doubt = ""
     if angles and max(angles) < math.pi:
@@ -81,7 +81,7 @@ def _nerfstudio_path(path: Path, content: dict[str, Any]) -> CameraPath:
 
 def _circle(training: list[Camera], angles: Array) -> list[Array]:
     """About the cameras' up through their focus, at their distance."""
-    target, axes = focus_point(training), upright(training)[:3, :3]
+    target, axes = focus_point(training), upright_rotation(training)[:3, :3]
     offsets = np.array([camera.position - target for camera in training])
     distance = float(np.median(np.linalg.norm(offsets, axis=1)))
     outward = np.median([camera.forward @ offset for camera, offset in zip(training, offsets, strict=True)]) > 0

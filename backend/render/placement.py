@@ -4,7 +4,7 @@ import numpy as np
 
 from ...datasets.cameras import Array, scale_of
 from ...datasets.dataset import Dataset
-from ...datasets.orientation import upright
+from ...datasets.orientation import upright_rotation
 
 
 def is_capture(dataset: Dataset) -> bool:
@@ -17,4 +17,4 @@ def upright_in_scene(dataset: Dataset) -> Array:
     """The rotation [4, 4] that stands results up once they are in the scene's coordinates."""
     if is_capture(dataset):
         return np.eye(4)  # a capture's results belong on their source, however its cameras were held
-    return upright([view.camera.transformed(dataset.dataset_to_scene) for view in dataset.splits["train"]])
+    return upright_rotation([view.camera.transformed(dataset.dataset_to_scene) for view in dataset.splits["train"]])

@@ -17,8 +17,8 @@ from pydantic import TypeAdapter, ValidationError
 from ...datasets.cameras import Array
 from ...datasets.dataset import SPIRAL, SPLITS, Dataset, View
 from ...datasets.errors import Hint, UserError
-from ...datasets.files import locked, read_json, remove_temp_files
-from ...datasets.synthetic import image_path, read_synthetic, transforms_path, write_synthetic
+from ...datasets.files import lock_folder, read_json, remove_temp_files
+from ...datasets.formats.nerf_synthetic import image_path, read_synthetic, transforms_path, write_synthetic
 from ..config.grid import GridConfig
 from ..config.train import TrainSettings
 from ..core.scene_space import SceneSpace
@@ -69,7 +69,7 @@ class TrainingPosition(NamedTuple):
 @contextmanager
 def lock_run_folder(folder: Path, overwrite: bool) -> Iterator[bool]:
     """Become the folder's only writer, or refuse a folder that may not be written. Yields whether it holds a run."""
-    with locked(folder):
+    with lock_folder(folder):
         holds_run = Run.exists(folder)
         if holds_run and not overwrite:
             raise UserError(f"{folder} already holds a run.", Hint("Use {resume} to carry on, or {overwrite}."))

@@ -8,7 +8,7 @@ import torch
 
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import Hint, Message, UserError
-from ...datasets.llff import RELEASED_REDUCTION
+from ...datasets.formats.llff import PAPER_LLFF_FACTOR
 from ..config.grid import GridConfig
 from ..config.nerf_method import ABLATIONS
 from ..config.train import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
@@ -173,7 +173,7 @@ def _summarise(trainer: Trainer, progress: float) -> Job[Trained | None]:
 def _with_defaults(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
     """Fill in the defaults that depend on the preset and on the dataset."""
     if settings.preset == "paper" and dataset.family == "llff" and settings.downscale == 1:
-        settings = replace(settings, downscale=max(1, RELEASED_REDUCTION // dataset.reduction))
+        settings = replace(settings, downscale=max(1, PAPER_LLFF_FACTOR // dataset.reduction))
     if settings.seconds or settings.steps:
         return settings
     if settings.preset == "paper":

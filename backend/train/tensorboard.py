@@ -8,7 +8,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from ...datasets.errors import UserError
-from ...datasets.files import writing_to
+from ...datasets.files import explain_write_errors
 from ..fields.base import Field
 from ..io.images import on_background
 from ..protocol.requests import Train
@@ -49,7 +49,7 @@ class TensorBoardLogger:
     def __init__(self, folder: Path) -> None:
         if find_spec("tensorboard") is None:
             raise UserError("TensorBoard is not installed. Run `pip install tensorboard`, or leave --tensorboard out.")
-        with writing_to(folder):  # without making it: it may lie in a run's folder, which must start empty
+        with explain_write_errors(folder):  # without making it: it may lie in a run's folder, which must start empty
             TemporaryFile(dir=next(place for place in (folder, *folder.absolute().parents) if place.exists())).close()
         self.folder, self.previews = folder, PreviewTimer(PICTURE_SECONDS)
         self.writer: Any = None

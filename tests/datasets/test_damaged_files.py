@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.datasets.cameras import Camera
-from nerfsmith.datasets.colmap_records import pose_from_colmap, pose_to_colmap
 from nerfsmith.datasets.dataset import PointCloud
 from nerfsmith.datasets.errors import UserError
-from nerfsmith.datasets.ply import write_ply
+from nerfsmith.datasets.formats.colmap.records import pose_from_colmap, pose_to_colmap
+from nerfsmith.datasets.formats.ply import write_ply
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from nerfsmith.datasets.synthetic import read_synthetic
+from nerfsmith.datasets.formats.nerf_synthetic import read_synthetic
 
 
 @pytest.mark.parametrize("lag", [0, 1])

@@ -13,7 +13,7 @@ from nerfsmith.backend.io.dataset_loader import read_as_trained, read_dataset, s
 from nerfsmith.backend.io.images import read_mask
 from nerfsmith.datasets.dataset import PointCloud
 from nerfsmith.datasets.errors import UserError
-from nerfsmith.datasets.ply import read_ply, write_ply
+from nerfsmith.datasets.formats.ply import read_ply, write_ply
 
 ANGLE = 2 * math.atan(16 / 40)
 

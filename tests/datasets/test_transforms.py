@@ -6,7 +6,7 @@ import pytest
 from nerfsmith.datasets.cameras import Camera, look_at, similarity_from
 from nerfsmith.datasets.dataset import View
 from nerfsmith.datasets.errors import UserError
-from nerfsmith.datasets.transforms import read_transforms, write_transforms
+from nerfsmith.datasets.formats.transforms_file import read_transforms, write_transforms
 
 POSE = look_at(np.array([1.0, -4.0, 2.0]), np.zeros(3))
 POINTS = np.array([[0.3, 0.1, -0.2], [-0.5, 0.4, 0.6]])

@@ -4,7 +4,7 @@ from typing import Any
 
 import bpy
 
-from ...setup.machine import in_words
+from ...setup.machine import format_size
 from ...setup.status import Status, backend_status, download_sizes, has_nvidia_driver, needs_download, preferences
 from ...setup.task import SetupTask, setup
 from ..text import draw_error, draw_paragraph
@@ -39,7 +39,7 @@ def offline_advice() -> str:
 def _draw_install_controls(layout: Any, context: bpy.types.Context, status: Status) -> None:
     if needs_download():
         sizes = download_sizes()
-        summary = f"It downloads about {in_words(sizes.download)}, and takes {in_words(sizes.installed)} of disk."
+        summary = f"It downloads about {format_size(sizes.download)}, and takes {format_size(sizes.installed)} of disk."
         draw_paragraph(layout, context, summary, "IMPORT")
         if has_nvidia_driver():
             layout.prop(preferences(), "use_gpu")

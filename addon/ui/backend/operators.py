@@ -5,7 +5,7 @@ from typing import Any
 import bpy
 
 from ...activity import activity
-from ...setup.machine import in_words
+from ...setup.machine import format_size
 from ...setup.status import (
     backend_status,
     backend_variables,
@@ -61,7 +61,7 @@ class Repair(InstallOperator):
     reinstall = True
 
     def invoke(self, context: Any, event: Any) -> set[Any]:
-        message = f"This sets it up anew, and may download {in_words(download_sizes().download)}."
+        message = f"This sets it up anew, and may download {format_size(download_sizes().download)}."
         return context.window_manager.invoke_confirm(self, event, message=message, confirm_text="Repair")
 
 

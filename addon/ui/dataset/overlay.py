@@ -8,7 +8,7 @@ import numpy as np
 from gpu_extras.batch import batch_for_shader
 
 from ....datasets.errors import UserError
-from ...capture.preview import Preview, preview_of
+from ...capture.preview import Preview, rig_preview
 from ..properties import settings_of
 from ..step_panel import StepPanel
 
@@ -34,7 +34,7 @@ def current_preview(context: Any) -> Preview | None:
         if key not in _cache:
             _cache.clear()
             _cache[key] = None  # this stays if the next line raises, so that a failure is cached too
-            _cache[key] = preview_of(context.scene, context.view_layer.depsgraph, settings)
+            _cache[key] = rig_preview(context.scene, context.view_layer.depsgraph, settings)
     except UserError:
         return None
     return _cache[key]

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from ....backend.config.capture import OWN_CAMERAS
-from ....datasets.dataset import listed
+from ....datasets.dataset import summarise_names
 from ....datasets.errors import UserError
 from ...activity import activity
 from ...capture.estimate import estimated_seconds
@@ -50,22 +50,24 @@ def _draw_subject(layout: Any, context: Any, settings: Any) -> None:
     layout.prop(settings, "subject")
     if settings.subject == "selection":
         if names := settings.stored_object_names("subject_selection"):
-            draw_paragraph(layout, context, listed(names), "OBJECT_DATA")
+            draw_paragraph(layout, context, summarise_names(names), "OBJECT_DATA")
         layout.operator("nerfsmith.use_selection", icon="RESTRICT_SELECT_OFF")
     elif settings.subject != "scene":
         layout.prop(settings, f"subject_{settings.subject}")
     if preview := current_preview(context):
         if preview.floors:
-            draw_paragraph(layout, context, f"Left out as a floor: {listed(preview.floors)}", "INFO")
-        if preview.unseen:
-            draw_paragraph(layout, context, f"Hidden here, but renders: {listed(preview.unseen)}", "INFO")
+            draw_paragraph(layout, context, f"Left out as a floor: {summarise_names(preview.floors)}", "INFO")
+        if preview.hidden_in_viewport:
+            draw_paragraph(
+                layout, context, f"Hidden here, but renders: {summarise_names(preview.hidden_in_viewport)}", "INFO"
+            )
 
 
 def _draw_camera_choice(layout: Any, context: Any, settings: Any) -> None:
     """Draw the controls of the rigs that use the scene's own cameras."""
     if settings.layout == "cameras":
         names = settings.stored_object_names("rig_cameras")
-        draw_paragraph(layout, context, listed(names) or "All of the scene's cameras", "CAMERA_DATA")
+        draw_paragraph(layout, context, summarise_names(names) or "All of the scene's cameras", "CAMERA_DATA")
         layout.operator("nerfsmith.use_selected_cameras", icon="RESTRICT_SELECT_OFF")
     elif settings.layout == "path":
         layout.prop(settings, "path_camera")

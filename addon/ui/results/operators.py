@@ -5,7 +5,7 @@ from typing import Any
 import bpy
 
 from ...field.projection import viewport_camera
-from ...results.showing import has_standard_colours, use_standard_colours
+from ...results.display import has_standard_colours, use_standard_colours
 from ...results.views import imported_views
 from ...steps import results
 from ..base_operators import BackendOperator, InstantOperator

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ...results.display import has_standard_colours
 from ...results.placing import results_collections
-from ...results.showing import has_standard_colours
 from ...results.views import has_ground_truth
 from ..step_panel import StepPanel
 

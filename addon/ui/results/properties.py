@@ -8,9 +8,9 @@ from bpy.props import EnumProperty, FloatProperty, PointerProperty
 
 from ....backend.config.results import FACES, MAX_RENDERED_VIEWS, POINTS, RESOLUTIONS, ExportSettings, RenderSettings
 from ....datasets.errors import UserError
-from ...capture.subject import set_floors_aside, subject_objects
-from ...capture.survey import survey_viewport
-from ...results.showing import apply_show_mode
+from ...capture.contents import estimate_scene_contents
+from ...capture.subject import exclude_floors, subject_objects
+from ...results.display import apply_show_mode
 from ...results.views import show_image_kind
 from ..property_helpers import bool_property, enum_property, folder_property, int_property
 
@@ -56,7 +56,7 @@ def _subject_of(settings: Any) -> list[bpy.types.Object]:
         return list(scene.objects)
     layer = scene.view_layers[0]
     layer.update()
-    floors = set_floors_aside(survey_viewport(layer.depsgraph, subject), capture_settings)
+    floors = exclude_floors(estimate_scene_contents(layer.depsgraph, subject), capture_settings)
     return [item for item in subject if item.name not in floors]
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from ....datasets.cameras import Camera, look_at
 from ....datasets.dataset import Dataset, View
-from ....datasets.synthetic import image_path, write_synthetic
+from ....datasets.formats.nerf_synthetic import image_path, write_synthetic
 from ...config.train import TrainSettings
 from ...io.images import Pixels
 from ...protocol.requests import Train

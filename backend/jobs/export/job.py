@@ -5,7 +5,7 @@ from importlib import import_module
 from tempfile import TemporaryFile
 
 from ....datasets.errors import UserError
-from ....datasets.files import remove_temp_files, replacing, writing_to
+from ....datasets.files import atomic_write, explain_write_errors, remove_temp_files
 from ...fields.ray_field import RayField
 from ...protocol.requests import Export
 from ...protocol.results import Exported
@@ -23,7 +23,7 @@ def export(request: Export, renderer: Renderer | None = None) -> Job[Exported]:
     if out.exists() and not request.overwrite:
         raise UserError(f"{out} already exists. Add --overwrite to replace it.")
     run = Run.open(request.run)
-    with writing_to(out):  # so that an unwritable place is known before the work
+    with explain_write_errors(out):  # so that an unwritable place is known before the work
         out.parent.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=out.parent).close()
     if renderer is None:
@@ -38,7 +38,7 @@ def export(request: Export, renderer: Renderer | None = None) -> Job[Exported]:
         raise UserError(f"The field of {run.folder} has no density to extract geometry from.", "Export another run.")
     content, result = yield from extract(request, run, renderer.field)
     remove_temp_files(out.parent, of={out.name})
-    with replacing(out) as draft:
+    with atomic_write(out) as draft:
         draft.write_bytes(content)
     yield Progress("Writing", 1.0)
     return result

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from nerfsmith.datasets.errors import UserError
-from nerfsmith.datasets.synthetic import read_synthetic
+from nerfsmith.datasets.formats.nerf_synthetic import read_synthetic
 
 SERVER = Path(__file__).parents[1] / "scripts" / "capturing.py"
 

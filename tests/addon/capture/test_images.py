@@ -9,7 +9,7 @@ from PIL import Image
 
 from nerfsmith.datasets.cameras import scale_of
 from nerfsmith.datasets.errors import UserError
-from nerfsmith.datasets.synthetic import read_synthetic
+from nerfsmith.datasets.formats.nerf_synthetic import read_synthetic
 
 BALLS = np.array([[46.0, -20, 11], [37, -15, 9], [38, -24, 15]])  # red, green, blue
 RADIUS = 0.6

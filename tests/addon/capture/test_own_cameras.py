@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from nerfsmith.datasets.errors import UserError
-from nerfsmith.datasets.synthetic import read_synthetic
+from nerfsmith.datasets.formats.nerf_synthetic import read_synthetic
 
 TINY = {"resolution": "24", "samples": 2}
 CAMERA_DATA = st.fixed_dictionaries(

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nerfsmith.datasets.synthetic import read_synthetic
+from nerfsmith.datasets.formats.nerf_synthetic import read_synthetic
 
 COLOURS = {"painted": [255, 0, 0], "driven": [0, 255, 0], "keyed": [0, 0, 255], "cloth": [255, 255, 0]}
 

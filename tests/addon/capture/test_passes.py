@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from nerfsmith.datasets.cameras import scale_of
-from nerfsmith.datasets.formats import read_any_format
-from nerfsmith.datasets.synthetic import read_synthetic
+from nerfsmith.datasets.formats.detect import read_any_format
+from nerfsmith.datasets.formats.nerf_synthetic import read_synthetic
 
 CENTRE, RADIUS = np.array([40.0, 5, 6]), 7.0
 SETTINGS = {"views": "3,1,1", "resolution": "56x40", "samples": 4, "elevation": [20, 70]}

@@ -13,8 +13,8 @@ import pytest
 from nerfsmith.backend.jobs.capture import start_blender
 from nerfsmith.backend.runtime.events import Progress
 from nerfsmith.datasets.errors import UserError
-from nerfsmith.datasets.files import locked
-from nerfsmith.datasets.synthetic import read_synthetic
+from nerfsmith.datasets.files import lock_folder
+from nerfsmith.datasets.formats.nerf_synthetic import read_synthetic
 
 TINY = {"views": "4,1,2", "resolution": "16", "samples": 2}
 RECORD = "capture.nerfsmith"
@@ -159,13 +159,13 @@ def test_a_link_does_not_lead_writes_out_of_the_folder(blender, scene, reference
     ("running", "second"), [("1-of-1", None), ("2-of-3", "2/3"), ("2-of-3", None), ("1-of-1", "1/2")]
 )
 def test_two_processes_never_render_the_same_views(blender, scene, tmp_path, running, second):
-    with locked(tmp_path, f"shard-{running}"), pytest.raises(UserError, match="Another process"):
+    with lock_folder(tmp_path, f"shard-{running}"), pytest.raises(UserError, match="Another process"):
         blender.capture(scene, tmp_path, shard=second, **TINY)
     assert not contents(tmp_path)
 
 
 def test_a_shard_works_beside_another_but_does_not_replace_its_capture(blender, scene, tmp_path):
-    with locked(tmp_path, "shard-1-of-2"):
+    with lock_folder(tmp_path, "shard-1-of-2"):
         blender.capture(scene, tmp_path, shard="2/2", **TINY)
         with pytest.raises(UserError, match="Another process"):
             blender.capture(scene, tmp_path, shard="2/2", overwrite=True, **TINY | {"seed": 1})

@@ -10,7 +10,7 @@ from scenes import cube, empty_scene, glow, glowing_ball, image_file, save, text
 
 import nerfsmith
 from nerfsmith.addon.activity import activity, poll
-from nerfsmith.addon.capture.preview import preview_of
+from nerfsmith.addon.capture.preview import rig_preview
 from nerfsmith.addon.results.placing import place_results
 from nerfsmith.datasets.errors import UserError
 
@@ -139,7 +139,7 @@ def levels(folder):
         seen.append([settings.quality, settings.to_capture_settings().views, settings.to_capture_settings().resolution])
     scene.objects["Cube"].location = (5, 6, 7)
     settings = panel(folder, layout="sphere", limit_elevation=True, azimuth=1.0, test_views=2)
-    preview = preview_of(scene, bpy.context.evaluated_depsgraph_get(), settings.to_capture_settings())
+    preview = rig_preview(scene, bpy.context.evaluated_depsgraph_get(), settings.to_capture_settings())
     save(Path(folder, "scene.blend"))
     positions = {split: ends[::16].tolist() for split, ends in preview.lines.items()}
     return seen, positions, asdict(settings.to_capture_settings())

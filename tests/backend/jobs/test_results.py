@@ -10,7 +10,7 @@ from PIL import Image
 
 import nerfsmith
 from nerfsmith.backend.io.images import on_background, read_rgba
-from nerfsmith.datasets.transforms import read_transforms
+from nerfsmith.datasets.formats.transforms_file import read_transforms
 
 
 def test_a_moved_run_renders_what_eval_scores(balls_dataset, balls_run, tmp_path):

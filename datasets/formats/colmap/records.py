@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .cameras import OPENCV_TO_OPENGL, Array, Camera
-from .validation import checked, rigid_pose
+from ...cameras import OPENCV_TO_OPENGL, Array, Camera
+from ...validation import parse_rigid_pose, validate_camera
 
 # COLMAP's camera models, in the order of their ids. A supported model maps to the names of its parameters, and an
 # unsupported one to their count.
@@ -67,7 +67,7 @@ def camera_from_colmap(camera: ColmapCamera) -> Camera:
     focals = (values["f"], values["f"]) if "f" in values else (values["fx"], values["fy"])
     k1, k2, p1, p2 = (values.get(name, 0.0) for name in ("k1", "k2", "p1", "p2"))
     centre = values["cx"], values["cy"]
-    return checked(Camera(np.eye(4), camera.width, camera.height, *focals, *centre, (k1, k2, p1, p2)))
+    return validate_camera(Camera(np.eye(4), camera.width, camera.height, *focals, *centre, (k1, k2, p1, p2)))
 
 
 def camera_to_colmap(camera: Camera) -> ColmapCamera:
@@ -86,7 +86,7 @@ def pose_from_colmap(pose: tuple[float, ...]) -> Array:
     w, *axis = np.array(pose[:4]) / length
     cross = np.cross(np.eye(3), axis)
     rotation = np.eye(3) + 2 * w * cross + 2 * cross @ cross
-    return rigid_pose(np.column_stack([rotation.T, -rotation.T @ pose[4:]])) @ OPENCV_TO_OPENGL
+    return parse_rigid_pose(np.column_stack([rotation.T, -rotation.T @ pose[4:]])) @ OPENCV_TO_OPENGL
 
 
 def pose_to_colmap(camera: Camera) -> tuple[float, ...]:

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
-from .cameras import Camera
-from .colmap import write_colmap
-from .dataset import Dataset, listed
-from .errors import UserError
-from .format_names import WritableFormat
+from ..cameras import Camera
+from ..dataset import Dataset, summarise_names
+from ..errors import UserError
+from ..format_names import WritableFormat
+from .colmap.project import write_colmap
 from .instant_ngp import write_instant_ngp
+from .nerf_synthetic import write_synthetic
 from .nerfstudio import write_nerfstudio
-from .synthetic import write_synthetic
 
 WRITERS: dict[str, Callable[[Path, Dataset], list[Path]]] = {
     "blender": write_synthetic,
@@ -46,7 +46,7 @@ def require_writable_as(dataset: Dataset, format: WritableFormat) -> None:
             hint = (
                 "Use perspective cameras." if "orthographic" in feature else "Choose nerfstudio, instant-ngp or colmap."
             )
-            raise UserError(f"The {format} format cannot hold {feature}, as in {listed(names)}.", hint)
+            raise UserError(f"The {format} format cannot hold {feature}, as in {summarise_names(names)}.", hint)
 
 
 def _intrinsics_differ(camera: Camera, other: Camera) -> bool:

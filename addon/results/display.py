@@ -7,7 +7,7 @@ from mathutils import Vector
 
 from .placing import OFFSET_KEY, is_result, results_collections
 
-HIDDEN = "nerfsmith_hidden"  # a custom property on the objects that the Show mode hid, so it unhides no others
+HIDDEN_KEY = "nerfsmith_hidden"  # a custom property on the objects that the Show mode hid, so it unhides no others
 NON_GEOMETRY_TYPES = {"CAMERA", "LIGHT", "LIGHT_PROBE", "SPEAKER", "ARMATURE", "LATTICE"}
 SIDE_BY_SIDE_SPACING = 1.15  # the results' offset, as a multiple of the source's width
 
@@ -21,13 +21,13 @@ def apply_show_mode(scene: bpy.types.Scene, mode: str, find_subject: Callable[[]
     for layer in scene.view_layers:
         layer.update()
         for item in layer.objects:
-            if item.get(HIDDEN):
+            if item.get(HIDDEN_KEY):
                 item.hide_set(False, view_layer=layer)
         for child in _descendants(layer.layer_collection):
             if child.collection in collections:
                 child.hide_viewport = mode == "source"
     for item in scene.objects:
-        item.pop(HIDDEN, None)
+        item.pop(HIDDEN_KEY, None)
     subject = find_subject()  # this must follow the unhiding, because hidden objects cannot be measured
     source = [item for item in subject if not is_result(item) and item.type not in NON_GEOMETRY_TYPES]
     if mode == "result":
@@ -35,7 +35,7 @@ def apply_show_mode(scene: bpy.types.Scene, mode: str, find_subject: Callable[[]
             for item in set(source).intersection(layer.objects):
                 if not item.hide_get(view_layer=layer):
                     item.hide_set(True, view_layer=layer)
-                    item[HIDDEN] = True
+                    item[HIDDEN_KEY] = True
     offset_x = SIDE_BY_SIDE_SPACING * _width_along_x(scene, source) if mode == "side_by_side" else 0.0
     scene[OFFSET_KEY] = offset = (offset_x, 0.0, 0.0)
     for collection in collections:

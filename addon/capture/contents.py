@@ -57,7 +57,7 @@ def evaluate_scene_contents(scene: bpy.types.Scene, subject: set[bpy.types.Objec
     return results[0]
 
 
-def survey_viewport(depsgraph: bpy.types.Depsgraph, subject: set[bpy.types.Object]) -> SceneContents:
+def estimate_scene_contents(depsgraph: bpy.types.Depsgraph, subject: set[bpy.types.Object]) -> SceneContents:
     """Approximate `evaluate_scene_contents` quickly from a sample of the viewport's subject, changing nothing."""
     rendered = {item for item in subject if not item.hide_render}
     step = len(rendered) // ESTIMATE_OBJECTS + 1

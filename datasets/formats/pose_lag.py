@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .transforms import TransformsFile
+from .transforms_file import TransformsFile
 
 POSE_LAG_NOTE = (
     "In {names}, each transform_matrix stands at the position that the frame before it states, so the poses were "

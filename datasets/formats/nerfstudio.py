@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from .dataset import SPLITS, Dataset, View, listed
-from .files import write_json
-from .finding import FileFinder
+from ..dataset import SPLITS, Dataset, View, summarise_names
+from ..files import write_json
+from .file_search import FileFinder
 from .ply import POINTS_FILE, read_ply, write_ply
-from .transforms import JsonObject, SizeLookup, TransformsFile, transforms_content
+from .transforms_file import JsonObject, SizeLookup, TransformsFile, transforms_content
 
 TRANSFORMS_FILE = "transforms.json"
 # A transforms.json with any of these keys is detected as this format.
@@ -54,7 +54,7 @@ def _read_splits(file: TransformsFile, finder: FileFinder, views: list[View]) ->
             with file.error_context(f'"{key}"'):
                 images = {finder.image_path(name): name for name in file.top[key]}
                 if unknown := [name for image, name in images.items() if image not in by_image]:
-                    raise ValueError(f"no frame has {listed(unknown)}")
+                    raise ValueError(f"no frame has {summarise_names(unknown)}")
                 splits[split] = [by_image[image] for image in images]
     assigned = {view for chosen in splits.values() for view in chosen}
     splits = {"train": [view for view in views if view not in assigned]} | splits

@@ -6,18 +6,18 @@ from types import ModuleType
 
 import numpy as np
 
-from . import colmap_binary, colmap_text
-from .cameras import Array
-from .colmap_records import ColmapImage, camera_from_colmap, camera_to_colmap, pose_from_colmap, pose_to_colmap
-from .dataset import SPLITS, Dataset, View, listed
-from .errors import UserError
-from .files import read_json, write_json
-from .finding import FileFinder, image_folders, list_images
-from .limits import LARGEST_DATA_FILE, require_file_size
-from .validation import similarity
+from ...cameras import Array
+from ...dataset import SPLITS, Dataset, View, summarise_names
+from ...errors import UserError
+from ...files import read_json, write_json
+from ...limits import MAX_DATA_FILE_BYTES, require_file_size
+from ...validation import parse_similarity
+from ..file_search import FileFinder, image_folders, list_images
+from . import binary, text
+from .records import ColmapImage, camera_from_colmap, camera_to_colmap, pose_from_colmap, pose_to_colmap
 
 MODEL_FOLDER_PATTERNS = ("sparse/*", "sparse", "colmap/sparse/*", "colmap/sparse")
-PARSERS: dict[str, ModuleType] = {".bin": colmap_binary, ".txt": colmap_text}  # in COLMAP's order of precedence
+PARSERS: dict[str, ModuleType] = {".bin": binary, ".txt": text}  # in COLMAP's order of precedence
 # This file in the model's folder holds the splits and `dataset_to_scene`, which COLMAP has no place for.
 EXTRAS_FILE = "nerfsmith.json"
 
@@ -43,14 +43,14 @@ def read_colmap(folder: Path) -> Dataset:
     views = _read_views(cameras_file, images, project)
     points = None
     if points_file := FileFinder(model).find(f"points3D{cameras_file.suffix}"):
-        require_file_size(points_file, LARGEST_DATA_FILE)
+        require_file_size(points_file, MAX_DATA_FILE_BYTES)
         points = _parser_for(cameras_file).read_points3d(points_file)
 
     notes = [f"Of {len(models)} models, {model} is used, which has most photos."] if len(models) > 1 else []
     registered = {view.image for view in views.values()}
     photos = [photo for parent in sorted({path.parent for path in registered}) for photo in list_images(parent)]
     if skipped := [photo.name for photo in photos if photo not in registered]:
-        notes.append(f"COLMAP did not register {len(skipped)} of the {len(photos)} photos: {listed(skipped)}.")
+        notes.append(f"COLMAP did not register {len(skipped)} of the {len(photos)} photos: {summarise_names(skipped)}.")
     splits, dataset_to_scene = _read_extras(model / EXTRAS_FILE, views)
     return Dataset(splits, dataset_to_scene, format="colmap", points=points, notes=tuple(notes))
 
@@ -73,9 +73,9 @@ def write_colmap(folder: Path, dataset: Dataset) -> list[Path]:
     write_json(model / EXTRAS_FILE, {"dataset_to_scene": dataset.dataset_to_scene.tolist(), "splits": splits})
     return [
         model / EXTRAS_FILE,
-        colmap_binary.write_points3d(model / "points3D.bin", dataset.points),
-        colmap_binary.write_images(model / "images.bin", images),
-        colmap_binary.write_cameras(model / "cameras.bin", dict(enumerate(cameras, 1))),
+        binary.write_points3d(model / "points3D.bin", dataset.points),
+        binary.write_images(model / "images.bin", images),
+        binary.write_cameras(model / "cameras.bin", dict(enumerate(cameras, 1))),
     ]
 
 
@@ -88,7 +88,7 @@ def _require_model_file(cameras_file: Path, stem: str) -> Path:
     path = FileFinder(cameras_file.parent).find_or_expected(stem + cameras_file.suffix)
     if not path.is_file():
         raise UserError(f"{path} is missing.", "Restore it, or export the model again from COLMAP.")
-    require_file_size(path, LARGEST_DATA_FILE)
+    require_file_size(path, MAX_DATA_FILE_BYTES)
     return path
 
 
@@ -134,6 +134,6 @@ def _read_extras(path: Path, views: dict[str, View]) -> tuple[dict[str, list[Vie
         # COLMAP may have added or removed images since this file was written. Added images join the training split.
         names["train"] = [*names["train"], *sorted(views.keys() - {name for each in names.values() for name in each})]
         splits = {split: [views[name] for name in each if name in views] for split, each in names.items()}
-        return {split: each for split, each in splits.items() if each}, similarity(extras["dataset_to_scene"])
+        return {split: each for split, each in splits.items() if each}, parse_similarity(extras["dataset_to_scene"])
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise UserError(f"{path} is not usable: {error}.", "Remove it, or convert the dataset again.") from error

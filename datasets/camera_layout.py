@@ -9,7 +9,7 @@ from .cameras import Array, Camera, focus_point, mean_pose
 # Cameras face forward if all look within a cone about their mean direction. Each decision has its own half-angle.
 NDC_CONE = math.radians(50)  # Normalised device coordinates (NDC) and the spiral path work up to this angle.
 LLFF_CONE = math.radians(45)  # Beyond this angle, an LLFF folder is read from its COLMAP model, if it has one.
-CERTAIN_CONE = math.radians(25)  # Formats other than LLFF get the forward-facing space only within this angle.
+STRICT_FORWARD_CONE = math.radians(25)  # Formats other than LLFF get the forward-facing space only within this angle.
 
 
 def faces_forward(directions: Array, cone: float = NDC_CONE) -> bool:
@@ -22,20 +22,20 @@ def viewing_directions(cameras: list[Camera]) -> Array:
     return np.array([camera.forward for camera in cameras])
 
 
-def converge(cameras: list[Camera]) -> bool:
+def cameras_converge(cameras: list[Camera]) -> bool:
     """Return whether most of the cameras look towards one point."""
     focus = focus_point(cameras)
     offsets = [(focus - camera.position, camera.forward) for camera in cameras]
     return bool(np.mean([offset @ forward > 0.8 * np.linalg.norm(offset) for offset, forward in offsets]) > 0.7)
 
 
-def stand_side_by_side(cameras: list[Camera]) -> bool:
+def cameras_are_side_by_side(cameras: list[Camera]) -> bool:
     """Return whether the cameras are spread across their viewing direction, and not along it as in a walk forward."""
     across, up, along = np.ptp(np.array([camera.position for camera in cameras]) @ mean_pose(cameras)[:3, :3], axis=0)
     return bool(along < 0.5 * max(across, up))
 
 
-def form_ring(cameras: list[Camera]) -> bool:
+def cameras_form_ring(cameras: list[Camera]) -> bool:
     """Return whether the cameras form a ring, so that their right vectors cancel out.
 
     Cameras that circle high above a subject all look down, so they pass `faces_forward`. This test tells them apart

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from .colmap_records import CAMERA_MODELS, ColmapCamera, ColmapImage, parameter_count
-from .dataset import PointCloud
-from .errors import UserError
-from .files import replacing
-from .limits import MAX_POINTS, MOST_VIEWS, require_count
-from .ply import finite_point_cloud
+from ...dataset import PointCloud
+from ...errors import UserError
+from ...files import atomic_write
+from ...limits import MAX_DATASET_VIEWS, MAX_POINTS, require_count
+from ..ply import finite_point_cloud
+from .records import CAMERA_MODELS, ColmapCamera, ColmapImage, parameter_count
 
 COUNT = struct.Struct("<Q")
 CAMERA_HEADER = struct.Struct("<IiQQ")  # camera id, model id, width, height; the parameters follow
@@ -27,7 +27,7 @@ POINT2D_BYTES, TRACK_ELEMENT_BYTES = 24, 8  # the sizes of the elements that are
 
 def read_cameras(path: Path) -> dict[int, ColmapCamera]:
     cameras, offset = {}, COUNT.size
-    with _open_records(path, "cameras", MOST_VIEWS) as (data, count):
+    with _open_records(path, "cameras", MAX_DATASET_VIEWS) as (data, count):
         for _ in range(count):
             camera_id, model_id, width, height = CAMERA_HEADER.unpack_from(data, offset)
             if not 0 <= model_id < len(CAMERA_MODELS):
@@ -44,7 +44,7 @@ def read_cameras(path: Path) -> dict[int, ColmapCamera]:
 
 def read_images(path: Path) -> list[ColmapImage]:
     images, offset = [], COUNT.size
-    with _open_records(path, "images", MOST_VIEWS) as (data, count):
+    with _open_records(path, "images", MAX_DATASET_VIEWS) as (data, count):
         for _ in range(count):
             _, *pose, camera_id = IMAGE_HEADER.unpack_from(data, offset)
             start = offset + IMAGE_HEADER.size
@@ -97,7 +97,7 @@ def write_points3d(path: Path, points: PointCloud | None) -> Path:
 
 
 def _write_records(path: Path, count: int, records: bytes) -> Path:
-    with replacing(path) as temp_file:
+    with atomic_write(path) as temp_file:
         temp_file.write_bytes(COUNT.pack(count) + records)
     return path
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from .cameras import OPENCV_TO_OPENGL, Camera
-from .dataset import Dataset, View
-from .errors import UserError
-from .finding import FileFinder, list_images
-from .limits import MOST_VIEWS, require_count, require_file_size
-from .transforms import SizeLookup
-from .validation import MAX_MAGNITUDE, rigid_pose
+from ..cameras import OPENCV_TO_OPENGL, Camera
+from ..dataset import Dataset, View
+from ..errors import UserError
+from ..limits import MAX_DATASET_VIEWS, require_count, require_file_size
+from ..validation import MAX_MAGNITUDE, parse_rigid_pose
+from .file_search import FileFinder, list_images
+from .transforms_file import SizeLookup
 
 INTRINSICS_FILE = "intrinsics.txt"
 MAX_TEXT_FILE_BYTES = 2**20
@@ -60,7 +60,7 @@ def _read_intrinsics(path: Path) -> tuple[float, bool]:
 
 def _read_views(folder: Path, focal_per_height: float, world_to_camera: bool, size_of: SizeLookup) -> list[View]:
     poses = sorted(folder.glob("pose/[!.]*.[tT][xX][tT]"))
-    require_count(folder / "pose", len(poses), "poses", MOST_VIEWS)
+    require_count(folder / "pose", len(poses), "poses", MAX_DATASET_VIEWS)
     views = []
     for path, image in zip(poses, _pair_images(poses, folder), strict=True):
         width, height = size_of(image)
@@ -68,7 +68,7 @@ def _read_views(folder: Path, focal_per_height: float, world_to_camera: bool, si
         try:
             if len(numbers := _read_text(path).split()) != 16:
                 raise ValueError(f"it has {len(numbers)}")
-            pose = rigid_pose(np.reshape(numbers, (4, 4)))
+            pose = parse_rigid_pose(np.reshape(numbers, (4, 4)))
         except ValueError as error:
             raise UserError(f"{path} is not a pose of 16 numbers: {error}.", "Repair or remove the view.") from error
         pose = (np.linalg.inv(pose) if world_to_camera else pose) @ OPENCV_TO_OPENGL

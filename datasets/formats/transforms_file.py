@@ -12,13 +12,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from .cameras import Array, Camera
-from .dataset import View
-from .errors import UserError
-from .files import read_json, write_json
-from .finding import FileFinder
-from .limits import MOST_VIEWS, require_count
-from .validation import checked, rigid_pose, similarity
+from ..cameras import Array, Camera
+from ..dataset import View
+from ..errors import UserError
+from ..files import read_json, write_json
+from ..limits import MAX_DATASET_VIEWS, require_count
+from ..validation import parse_rigid_pose, parse_similarity, validate_camera
+from .file_search import FileFinder
 
 DISTORTION_KEYS = ("k1", "k2", "p1", "p2")
 ORTHOGRAPHIC = "ORTHOGRAPHIC"
@@ -64,13 +64,13 @@ class TransformsFile:
         content = read_json(path)
         if not isinstance(content, dict) or not isinstance(frames := content.pop("frames", None), list):
             return None
-        require_count(path, len(frames), "frames", MOST_VIEWS)
+        require_count(path, len(frames), "frames", MAX_DATASET_VIEWS)
         return cls(path, _without_nulls(content), frames)
 
     @property
     def dataset_to_scene(self) -> Array:
         with self.error_context('"dataset_to_scene"'):
-            return similarity(self.top.get("dataset_to_scene", np.eye(4)))
+            return parse_similarity(self.top.get("dataset_to_scene", np.eye(4)))
 
     def views(self, size_of: SizeLookup | None, merge_keys: KeyMerger = merge_synthetic_keys) -> list[View]:
         finder, views = FileFinder(self.path.parent), []
@@ -166,7 +166,9 @@ def _parse_camera(matrix: Any, keys: JsonObject, image: Path, size_of: SizeLooku
     focals = focal_x, focal_x if stated_y is None else stated_y
     centre = float(keys.get("cx", width / 2)), float(keys.get("cy", height / 2))
     k1, k2, p1, p2 = (float(keys.get(key, 0)) for key in DISTORTION_KEYS)
-    return checked(Camera(rigid_pose(matrix), width, height, *focals, *centre, (k1, k2, p1, p2), model == ORTHOGRAPHIC))
+    return validate_camera(
+        Camera(parse_rigid_pose(matrix), width, height, *focals, *centre, (k1, k2, p1, p2), model == ORTHOGRAPHIC)
+    )
 
 
 def _parse_focal(keys: JsonObject, axis: str, side: int) -> float | None:

@@ -7,12 +7,12 @@ from typing import Any, BinaryIO, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .dataset import PointCloud
-from .errors import UserError
-from .files import replacing
-from .finding import FileFinder
-from .limits import LARGEST_DATA_FILE, MAX_POINTS, require_count, require_file_size
-from .validation import MAX_MAGNITUDE
+from ..dataset import PointCloud
+from ..errors import UserError
+from ..files import atomic_write
+from ..limits import MAX_DATA_FILE_BYTES, MAX_POINTS, require_count, require_file_size
+from ..validation import MAX_MAGNITUDE
+from .file_search import FileFinder
 
 POINTS_FILE = "points3d.ply"
 AXES, NORMALS, CHANNELS = ("x", "y", "z"), ("nx", "ny", "nz"), ("red", "green", "blue")
@@ -33,7 +33,7 @@ def read_points_if_any(folder: Path) -> PointCloud | None:
 
 
 def read_ply(path: Path) -> PointCloud | None:
-    require_file_size(path, LARGEST_DATA_FILE)
+    require_file_size(path, MAX_DATA_FILE_BYTES)
     try:
         with path.open("rb") as file:
             vertices = _read_vertices(path, file)
@@ -64,7 +64,7 @@ def write_ply(path: Path, points: PointCloud) -> Path:
         vertices[name] = column
     properties = "".join(f"property {kind} {name}\n" for name, kind in columns)
     header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(vertices)}\n{properties}end_header\n"
-    with replacing(path) as temp_file:
+    with atomic_write(path) as temp_file:
         temp_file.write_bytes(header.encode() + vertices.tobytes())
     return path
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from .dataset import SPIRAL, SPLITS, Dataset
-from .errors import UserError
-from .finding import FileFinder
-from .lagging import POSE_LAG_NOTE, fix_pose_lag
+from ..dataset import SPIRAL, SPLITS, Dataset
+from ..errors import UserError
+from .file_search import FileFinder
 from .ply import POINTS_FILE, read_points_if_any, write_ply
-from .transforms import SizeLookup, TransformsFile, write_transforms
+from .pose_lag import POSE_LAG_NOTE, fix_pose_lag
+from .transforms_file import SizeLookup, TransformsFile, write_transforms
 
 
 def transforms_path(folder: Path, split: str) -> Path:

@@ -6,20 +6,20 @@ from tokenize import TokenError
 
 import numpy as np
 
-from .arrangement import LLFF_CONE, faces_forward
-from .cameras import Array, Camera, look_at, mean_pose, similarity_from
-from .dataset import SPIRAL, Dataset, View
-from .errors import UserError
-from .finding import FileFinder, image_folders, list_images
-from .limits import MOST_VIEWS, require_count
-from .transforms import SizeLookup
-from .validation import MAX_MAGNITUDE, checked, rigid_pose
+from ..camera_layout import LLFF_CONE, faces_forward
+from ..cameras import Array, Camera, look_at, mean_pose, similarity_from
+from ..dataset import SPIRAL, Dataset, View
+from ..errors import UserError
+from ..limits import MAX_DATASET_VIEWS, require_count
+from ..validation import MAX_MAGNITUDE, parse_rigid_pose, validate_camera
+from .file_search import FileFinder, image_folders, list_images
+from .transforms_file import SizeLookup
 
 POSES_FILE = "poses_bounds.npy"
-RELEASED_REDUCTION = 4  # The NeRF paper trains on photos that are downscaled by this factor.
+PAPER_LLFF_FACTOR = 4  # The NeRF paper trains on photos that are downscaled by this factor.
 # The scene is scaled to put its nearest bound at this depth, a little beyond the near plane of normalised device
 # coordinates, which is at 1.
-NEAREST_DEPTH = 1 / 0.75
+NDC_NEAREST_DEPTH = 1 / 0.75
 SPIRAL_VIEWS = 120
 
 
@@ -50,7 +50,7 @@ def read_llff(folder: Path, size_of: SizeLookup) -> Dataset:
         except ValueError as error:
             raise UserError(f"{path}: the camera of {image.name} is not usable: {error}.", "Make it again.") from error
     bounds = table[:, 15:]
-    scale = NEAREST_DEPTH / bounds.min()
+    scale = NDC_NEAREST_DEPTH / bounds.min()
     scene_to_dataset = similarity_from(scale, np.zeros(3)) @ np.linalg.inv(mean_pose(cameras))
     cameras = [camera.transformed(scene_to_dataset) for camera in cameras]
     views = [View(camera, image, finder.find_mask(image.name)) for camera, image in zip(cameras, images, strict=True)]
@@ -64,7 +64,7 @@ def _read_table(path: Path) -> Array:
     """Read poses_bounds.npy [photos, 17]. Each row is a flattened 3×5 camera matrix, then the near and far bounds."""
     try:
         stored = np.lib.format.open_memmap(path, "r")  # Mapping checks the header's shape against the file's size.
-        require_count(path, stored.size // 17, "poses", MOST_VIEWS)
+        require_count(path, stored.size // 17, "poses", MAX_DATASET_VIEWS)
         table = np.array(stored, np.float64)
     except (ArithmeticError, EOFError, OSError, SyntaxError, TokenError, TypeError, ValueError) as error:
         raise UserError(f"{path} cannot be read ({error}).", "Make it again with LLFF's imgs2poses.") from error
@@ -84,9 +84,9 @@ def _parse_camera(columns: Array, size: tuple[int, int]) -> Camera:
 
     The first four columns are the pose. The fifth is the height, width and focal length of the full-size photo.
     """
-    pose = rigid_pose(columns[:, [1, 0, 2, 3]] * [1, -1, 1, 1])  # LLFF stores the axes as down, right, back.
+    pose = parse_rigid_pose(columns[:, [1, 0, 2, 3]] * [1, -1, 1, 1])  # LLFF stores the axes as down, right, back.
     height, width, focal = map(float, columns[:, 4])
-    full_size = checked(Camera(pose, round(width), round(height), focal, focal, width / 2, height / 2))
+    full_size = validate_camera(Camera(pose, round(width), round(height), focal, focal, width / 2, height / 2))
     factor = max(width, height) / max(size)
     # A photo stored sideways is accepted here. Loading rotates it later, or refuses it if it has no EXIF orientation.
     matching_sizes = [each for each in (size, size[::-1]) if full_size.scales_to(each, 1 / factor)]
@@ -103,7 +103,7 @@ def _choose_images_folder(folder: Path) -> Path:
     by_factor = image_folders(folder)
     if not by_factor:
         raise UserError(f"{folder} has {POSES_FILE}, but no folder named images or like images_4.", "Add the photos.")
-    return by_factor.get(RELEASED_REDUCTION, by_factor[min(by_factor)])
+    return by_factor.get(PAPER_LLFF_FACTOR, by_factor[min(by_factor)])
 
 
 def _spiral_path(cameras: list[Camera], near: float, far: float) -> list[Camera]:

@@ -50,12 +50,12 @@ class FileFinder:
         for part in parts:
             if path not in self._listings:
                 entries = sorted(path.iterdir()) if os.path.isdir(path) else []  # noqa: PTH112
-                self._listings[path] = {folded(entry.name): entry.name for entry in entries}
-            path = path / self._listings[path].get(folded(part), part)
+                self._listings[path] = {normalise_file_name(entry.name): entry.name for entry in entries}
+            path = path / self._listings[path].get(normalise_file_name(part), part)
         return path
 
 
-def folded(name: str) -> str:
+def normalise_file_name(name: str) -> str:
     """Normalise a name's case and Unicode form, so that names which some file system treats as one are equal."""
     return unicodedata.normalize("NFC", name).casefold()
 

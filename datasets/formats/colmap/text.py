@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from .colmap_records import ColmapCamera, ColmapImage
-from .dataset import PointCloud
-from .errors import UserError
-from .limits import MAX_POINTS, MOST_VIEWS, require_count
-from .ply import finite_point_cloud
-from .validation import parse_int
+from ...dataset import PointCloud
+from ...errors import UserError
+from ...limits import MAX_DATASET_VIEWS, MAX_POINTS, require_count
+from ...validation import parse_int
+from ..ply import finite_point_cloud
+from .records import ColmapCamera, ColmapImage
 
 MAX_LINE_LENGTH = 2**24  # This is enough for an image with a quarter of a million points2D.
 
@@ -27,7 +27,7 @@ def read_cameras(path: Path) -> dict[int, ColmapCamera]:
         cameras[parse_int(camera_id)] = ColmapCamera(model.upper(), *size, tuple(map(float, parameters)))
         return len(cameras)
 
-    _parse_lines(path, "cameras", MOST_VIEWS, parse_line)
+    _parse_lines(path, "cameras", MAX_DATASET_VIEWS, parse_line)
     return cameras
 
 
@@ -49,7 +49,7 @@ def read_images(path: Path) -> list[ColmapImage]:
             expects_points2d = True
         return len(images)
 
-    _parse_lines(path, "images", MOST_VIEWS, parse_line)
+    _parse_lines(path, "images", MAX_DATASET_VIEWS, parse_line)
     return images
 
 

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
+from ..dataset import Dataset
+from ..errors import UserError
 from . import instant_ngp, nerfstudio
-from .colmap import find_models, read_colmap
-from .dataset import Dataset
+from .colmap.project import find_models, read_colmap
 from .deepvoxels import find_scenes, read_deepvoxels
-from .errors import UserError
-from .finding import FileFinder
+from .file_search import FileFinder
 from .llff import POSES_FILE, is_usable_as_llff, read_llff
-from .synthetic import find_transforms, read_synthetic
-from .transforms import SizeLookup, TransformsFile
+from .nerf_synthetic import find_transforms, read_synthetic
+from .transforms_file import SizeLookup, TransformsFile
 
 
 def read_any_format(folder: Path, size_of: SizeLookup) -> Dataset:

@@ -6,23 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
-from .cameras import focus_point
-from .dataset import SPLITS, Dataset, View, listed
-from .files import write_json
-from .finding import FileFinder
+from ..cameras import focus_point
+from ..dataset import SPLITS, Dataset, View, summarise_names
+from ..files import write_json
+from .file_search import FileFinder
 from .nerfstudio import TRANSFORMS_FILE
 from .ply import POINTS_FILE, read_points_if_any, write_ply
-from .transforms import JsonObject, SizeLookup, TransformsFile, transforms_content
+from .transforms_file import JsonObject, SizeLookup, TransformsFile, transforms_content
 
 FOCAL_KEYS = {"x_fov", "y_fov", "fl_x", "fl_y", "camera_angle_x", "camera_angle_y"}
 # A transforms.json with any of these keys is detected as this format, unless it also has one of nerfstudio's.
 IDENTIFYING_KEYS = FOCAL_KEYS - {"fl_x", "fl_y"} | {"aabb_scale", "scale", "offset", "is_fisheye", "sharpness"}
-MASK_PREFIX = "dynamic_mask_"  # Unlike other masks, these are white on the pixels to ignore.
+DYNAMIC_MASK_PREFIX = "dynamic_mask_"  # Unlike other masks, these are white on the pixels to ignore.
 AABB_SCALE = 16  # This leaves room for the surroundings of a photographed subject.
 
 
 def dynamic_mask_path(image: Path) -> Path:
-    return image.with_name(f"{MASK_PREFIX}{image.stem}.png")
+    return image.with_name(f"{DYNAMIC_MASK_PREFIX}{image.stem}.png")
 
 
 def read_transforms_files(folder: Path) -> list[TransformsFile]:
@@ -46,7 +46,7 @@ def read_instant_ngp(folder: Path, size_of: SizeLookup) -> Dataset:
         views = [_with_dynamic_mask(view) for view in file.views(size_of, _merge_keys) if view.image not in seen]
         splits[split] = splits.get(split, []) + views
     training = [file.path.name for split, file in files if split == "train"]
-    notes = (f"The training views are those of {listed(training)} together.",) if len(training) > 1 else ()
+    notes = (f"The training views are those of {summarise_names(training)} together.",) if len(training) > 1 else ()
     splits = {split: views for split, views in splits.items() if views}
     return Dataset(
         splits, files[0][1].dataset_to_scene, format="instant-ngp", points=read_points_if_any(folder), notes=notes

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .cameras import OPENCV_TO_OPENGL, Array, Camera, focus_point
-from .dataset import Dataset, View, listed
+from .dataset import Dataset, View, summarise_names
 
 MIN_TRAINING_VIEWS = 8  # Fewer views than this are reported as a problem.
 MAX_SAMPLES = 500  # Cameras and points are subsampled to this many where each is compared with every camera.
@@ -150,4 +150,8 @@ def _check_distortion(views: list[View]) -> list[str]:
 
 
 def _describe_problem(views: list[View], problem: str, advice: str) -> list[str]:
-    return [f"Views that {problem} ({len(views)}): {listed([v.image.name for v in views])}. {advice}."] if views else []
+    return (
+        [f"Views that {problem} ({len(views)}): {summarise_names([v.image.name for v in views])}. {advice}."]
+        if views
+        else []
+    )
