@@ -77,7 +77,8 @@ class Installer:
         sizes = InstallSizes.of(sys.platform, build.cuda)
         if (free := shutil.disk_usage(self.scratch).free) < sizes.peak:
             raise UserError(
-                f"Setting up needs {format_size(sizes.peak)} in {self.scratch.parent}, and {format_size(free)} is free.",
+                f"Setting up needs {format_size(sizes.peak)} in {self.scratch.parent}, "
+                f"and {format_size(free)} is free.",
                 "Free some space and try again.",
             )
         yield from self.link_python()
