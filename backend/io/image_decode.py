@@ -1,4 +1,8 @@
-"""From an image file of any type and depth to bytes of display sRGB with straight alpha, as the pixels are stored."""
+"""Decoding image files of any supported format and bit depth to 8-bit sRGB with straight alpha.
+
+OpenEXR reads EXR files, imagecodecs decodes colour PNGs, and Pillow reads the rest. Pixels are returned in the order in
+which they are stored: `images.py` decides whether to apply a photo's EXIF orientation.
+"""
 
 import logging
 import math
@@ -16,66 +20,73 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ...datasets.errors import UserError
 from ...datasets.limits import MAX_DATA_FILE_BYTES, check_image_size, require_file_size
+from .srgb import linear_to_srgb
 
-# Pillow knows more, and hands some of them to other programs.
-FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "JPEG2000", "AVIF", "TGA")
-ENDINGS = b"IEND\xaeB`\x82", b"\xff\xd9"  # of a whole PNG and a whole JPEG
-QUARTER_TURNS = {
+# Pillow can open more formats than these, but it passes some of them to external programs.
+PILLOW_FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "JPEG2000", "AVIF", "TGA")
+END_MARKERS = b"IEND\xaeB`\x82", b"\xff\xd9"  # the last bytes of a complete PNG and of a complete JPEG
+# These are the EXIF orientations that swap width and height, each with the transpose that makes the photo upright.
+EXIF_QUARTER_TURNS = {
     5: Image.Transpose.TRANSPOSE,
     6: Image.Transpose.ROTATE_270,
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
 
-Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is below a phone's photos. `check_image_size` takes its place
-logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of colour profiles that are not used anyway
+Image.MAX_IMAGE_PIXELS = None  # some phones' photos exceed Pillow's limit, so `check_image_size` is used instead
+logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns about colour profiles, which are ignored here
 
 
 def image_size(path: Path) -> tuple[int, int]:
-    """From the header alone."""
+    """Return the stored width and height, reading only the file's header."""
     if _is_exr(path):
         with _error_context(path):
-            return exr_size(path)
-    with _opened(path) as image:
+            return _exr_size(path)
+    with _open_image(path) as image:
         return image.size
 
 
 def encoding_of(path: Path) -> tuple[str, str]:
-    """The type of file and Pillow's name for its channels, such as PNG and RGBA."""
+    """Return the file's format and its Pillow mode, such as ("PNG", "RGBA")."""
     if _is_exr(path):
         return "EXR", "F"
-    with _opened(path) as image:
+    with _open_image(path) as image:
         return "JPEG" if image.format == "MPO" else str(image.format), image.mode
 
 
-def quarter_turn(path: Path) -> Image.Transpose | None:
-    """What its EXIF says to do, for a photo that is stored on its side."""
+def exif_quarter_turn(path: Path) -> Image.Transpose | None:
+    """Return the transpose that makes a photo upright, if its EXIF says that it is stored on its side."""
     if _is_exr(path):
         return None
-    with _opened(path) as image:
-        return QUARTER_TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    with _open_image(path) as image:
+        return EXIF_QUARTER_TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
 
 
 def require_whole(path: Path) -> None:
-    """Refuse a file that was cut short. A PNG or JPEG that ends as it should need not be decoded for that."""
+    """Raise an error for a truncated file. A PNG or JPEG that has its end marker passes without being decoded."""
     with _error_context(path), path.open("rb") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - 8, 0))
-        ends_well = file.read().endswith(ENDINGS)
-    if not ends_well:
+        has_end_marker = file.read().endswith(END_MARKERS)
+    if not has_end_marker:
         decode(path, 8)
 
 
 def decode(path: Path, downscale: int = 1) -> np.ndarray:
-    """[height, width, 3 or 4]. A JPEG comes smaller by as much of `downscale` as its decoder can do exactly."""
+    """Decode an image to [height, width, 3 or 4] bytes.
+
+    A JPEG is reduced while it is decoded, by the largest factor of `downscale` that the decoder can apply exactly. The
+    caller must do the rest of the downscaling, and all of it for other formats.
+    """
     if _is_exr(path):
         with _error_context(path):
-            return read_exr(path)
-    with _opened(path) as image:
+            return _read_exr(path)
+    with _open_image(path) as image:
         if image.format == "PNG" and image.mode in ("RGB", "RGBA"):
             return _read_png(path)
         reduction = math.gcd(downscale, 8, *image.size)
         image.draft(None, (image.width // reduction, image.height // reduction))
-        if image.mode == "F" or image.mode.startswith("I"):  # Pillow would clip these, where it scales 16-bit colour
+        # Pillow scales 16-bit colour down to 8 bits, but it would clip float or 16-bit grey.
+        if image.mode == "F" or image.mode.startswith("I"):
             values = np.asarray(image)
             grey = (np.nan_to_num(values) * 255).round() if image.mode == "F" else values >> 8
             return np.repeat(grey.clip(0, 255).astype(np.uint8)[..., None], 3, 2)
@@ -84,7 +95,7 @@ def decode(path: Path, downscale: int = 1) -> np.ndarray:
 
 
 def _read_png(path: Path) -> np.ndarray:
-    """Faster than Pillow, which holds the GIL while it copies the result twice."""
+    """Decode with imagecodecs. Pillow is slower, as it holds the GIL while it copies the result twice."""
     pixels = imagecodecs.png_decode(path.read_bytes())
     pixels = (pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels
     return pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 else pixels  # Pillow calls 16-bit grey with alpha RGBA
@@ -95,32 +106,34 @@ def _is_exr(path: Path) -> bool:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    with _error_context(path), Image.open(path, formats=FORMATS) as image:
+def _open_image(path: Path) -> Iterator[Image.Image]:
+    with _error_context(path), Image.open(path, formats=PILLOW_FORMATS) as image:
         check_image_size(*image.size)
         yield image
 
 
 @contextmanager
 def _error_context(path: Path) -> Iterator[None]:
+    """Refuse a missing, empty or oversized file, and turn the decoders' errors in the block into a UserError."""
     if not path.is_file():
-        raise UserError(f"The image {path} is missing. Restore it, or remove its frame from the dataset.")
+        raise UserError(f"The image {path} is missing.", "Restore it, or remove its frame from the dataset.")
     if path.stat().st_size == 0:
-        raise UserError(f"The image {path} cannot be read (it is empty). Replace it or render it again.")
+        raise UserError(f"The image {path} cannot be read (it is empty).", "Replace it or render it again.")
     require_file_size(path, MAX_DATA_FILE_BYTES)
     try:
         yield
     except UnidentifiedImageError as error:
         raise UserError(
-            f"The image {path} cannot be read (it is damaged, or of a type that is not supported). Save it again as "
-            "PNG, JPEG, TIFF, WebP, BMP, TGA or OpenEXR."
+            f"The image {path} cannot be read (it is damaged, or of a type that is not supported).",
+            "Save it again as PNG, JPEG, TIFF, WebP, BMP, TGA or OpenEXR.",
         ) from error
     except (EOFError, OSError, RuntimeError, SyntaxError, TypeError, ValueError, struct.error) as error:
         cause = f"it is truncated or damaged: {error}" if isinstance(error, RuntimeError) else error
-        raise UserError(f"The image {path} cannot be read ({cause}). Replace it or render it again.") from error
+        raise UserError(f"The image {path} cannot be read ({cause}).", "Replace it or render it again.") from error
 
 
-def exr_size(path: Path) -> tuple[int, int]:
+def _exr_size(path: Path) -> tuple[int, int]:
+    """Return the size of an EXR file's first part, after checking that none of its parts is too large."""
     sizes = []
     for part in OpenEXR.File(str(path), header_only=True).parts:
         (left, top), (right, bottom) = (map(int, corner) for corner in part.header["dataWindow"])
@@ -131,20 +144,22 @@ def exr_size(path: Path) -> tuple[int, int]:
     return sizes[0]
 
 
-def read_exr(path: Path) -> NDArray[np.uint8]:
-    """As Blender's Standard view transform shows it. Of several layers, the first Combined pass is read."""
-    exr_size(path)
+def _read_exr(path: Path) -> NDArray[np.uint8]:
+    """Convert an EXR file's linear, premultiplied colour to RGBA bytes, as Blender's Standard view transform does.
+
+    In a multilayer file, the Combined pass with the shortest name is read. Ties go to the first in alphabetical order.
+    """
+    _exr_size(path)  # this refuses an oversized file before its pixels are allocated
     parts = OpenEXR.File(str(path), separate_channels=True).parts
-    planes = {name: channel.pixels for part in parts for name, channel in part.channels.items()}
-    if not planes:
+    channels = {name: channel.pixels for part in parts for name, channel in part.channels.items()}
+    if not channels:
         raise ValueError("it is truncated or damaged")
-    layers = sorted(name[:-1] for name in planes if name == "R" or name.endswith("Combined.R"))
+    layers = sorted(name[:-1] for name in channels if name == "R" or name.endswith("Combined.R"))
     layer = min(layers, key=len, default="")
-    names = [layer + band for band in "RGB"] if layers else ["Y" if "Y" in planes else "V"] * 3
-    if not planes.keys() >= set(names):
-        raise ValueError(f"it has no colour, only {', '.join(planes)}")
-    light = np.nan_to_num(np.dstack([planes[name] for name in names]).astype(np.float32))
-    alpha = np.nan_to_num(planes.get(layer + "A", np.ones(light.shape[:2])).astype(np.float32)).clip(0, 1)[..., None]
-    light = np.minimum(light.clip(min=0), alpha) / np.maximum(alpha, 1e-6)
-    display = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
-    return (np.dstack([display, alpha]) * 255).round().astype(np.uint8)
+    names = [layer + letter for letter in "RGB"] if layers else ["Y" if "Y" in channels else "V"] * 3
+    if not channels.keys() >= set(names):
+        raise ValueError(f"it has no colour, only {', '.join(channels)}")
+    linear = np.nan_to_num(np.dstack([channels[name] for name in names]).astype(np.float32))
+    alpha = np.nan_to_num(channels.get(layer + "A", np.ones(linear.shape[:2])).astype(np.float32)).clip(0, 1)[..., None]
+    linear = np.minimum(linear.clip(min=0), alpha) / np.maximum(alpha, 1e-6)
+    return (np.dstack([linear_to_srgb(linear), alpha]) * 255).round().astype(np.uint8)

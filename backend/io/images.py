@@ -1,4 +1,7 @@
-"""The images of views, and writing images. In memory one is [height, width, 4] bytes: sRGB with straight alpha."""
+"""Reading a view's image and mask at the size of its camera, and writing images.
+
+In memory, an image is [height, width, 4] bytes of sRGB with straight alpha.
+"""
 
 from pathlib import Path
 
@@ -8,62 +11,73 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ...datasets.dataset import View
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, UserError
 from ...datasets.files import atomic_write
 from ...datasets.formats.instant_ngp import DYNAMIC_MASK_PREFIX
-from .image_decode import decode, image_size, quarter_turn
+from .image_decode import decode, exif_quarter_turn, image_size
 
 Pixels = NDArray[np.uint8]
 
 
 def read_rgba(path: Path) -> Pixels:
-    return _fitted(decode(path), None, None)
+    return _to_rgba(decode(path), None, None)
 
 
 def read_view(view: View, downscale: int) -> Pixels:
-    """The view's image, at the size of `view.camera.downscaled(downscale)`."""
-    stored, small = image_size(view.image), view.camera.downscaled(downscale)
-    if (size := size_as_seen(view, stored)) != (view.camera.width, view.camera.height):
-        raise mismatch(view, size)
-    turn = None if size == stored else quarter_turn(view.image)
-    return _fitted(decode(view.image, downscale), turn, (small.width, small.height))
+    """Read a view's image at the size of `view.camera.downscaled(downscale)`."""
+    stored_size, downscaled = image_size(view.image), view.camera.downscaled(downscale)
+    if (size := oriented_size(view, stored_size)) != (view.camera.width, view.camera.height):
+        raise size_mismatch_error(view, size)
+    turn = None if size == stored_size else exif_quarter_turn(view.image)
+    return _to_rgba(decode(view.image, downscale), turn, (downscaled.width, downscaled.height))
 
 
 def read_mask(view: View, downscale: int) -> NDArray[np.bool_] | None:
-    """Which pixels of `read_view` to use, or None for all. A mask may have any size that has its image's shape."""
+    """Read a mask that is true for the pixels of `read_view` to use. Returns None if the view has no mask.
+
+    The mask's file may have any size with the same aspect ratio as the image.
+    """
     if view.mask is None:
         return None
-    camera, small, size = view.camera, view.camera.downscaled(downscale), image_size(view.mask)
+    camera, downscaled, size = view.camera, view.camera.downscaled(downscale), image_size(view.mask)
     if not camera.scales_to(size, max(size) / max(camera.width, camera.height)):
         raise UserError(
-            f"The mask {view.mask} is {size[0]}×{size[1]}, but its camera is {camera.width}×{camera.height}. "
-            "Make it again at the size of its image."
+            f"The mask {view.mask} is {size[0]}×{size[1]}, but its camera is {camera.width}×{camera.height}.",
+            "Make it again at the size of its image.",
         )
     pixels = read_rgba(view.mask)
-    level = np.minimum(np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2]), pixels[..., 3])
-    marked = level > (127 if level.max() > 127 else 0)  # JPEG's noise lies about 0 and 255, and labels are 0, 1, 2...
+    brightness = np.minimum(np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2]), pixels[..., 3])
+    # A black and white mask is split at mid-grey, which tolerates JPEG noise. A dark one holds labels: 0, 1, 2...
+    marked = brightness > (127 if brightness.max() > 127 else 0)
+    # instant-ngp's dynamic masks mark the pixels to ignore, and all other masks mark the pixels to use.
     ignored = marked if view.mask.name.startswith(DYNAMIC_MASK_PREFIX) else ~marked
-    # A smaller pixel is used only if none of its colour comes from an ignored one.
-    share = Image.fromarray(ignored.astype(np.float32)).resize((small.width, small.height), Image.Resampling.BOX)
-    return np.asarray(share) == 0
+    # A downscaled pixel is used only if none of its colour comes from an ignored pixel.
+    full_size = Image.fromarray(ignored.astype(np.float32))
+    ignored_fraction = full_size.resize((downscaled.width, downscaled.height), Image.Resampling.BOX)
+    return np.asarray(ignored_fraction) == 0
 
 
-def size_as_seen(view: View, stored: tuple[int, int]) -> tuple[int, int]:
-    """COLMAP, nerfstudio and instant-ngp take pixels as they are stored, whatever the EXIF says. Tools that obey it
-    are known by a camera that is upright where its photo lies on its side, or the reverse."""
-    crosswise = (stored[0] - stored[1]) * (view.camera.width - view.camera.height) < 0
-    return (stored[1], stored[0]) if crosswise and quarter_turn(view.image) is not None else stored
+def oriented_size(view: View, stored_size: tuple[int, int]) -> tuple[int, int]:
+    """Return the image's size in the orientation that its camera assumes.
+
+    COLMAP, nerfstudio and instant-ngp ignore EXIF and take pixels as they are stored, but other tools apply it. So the
+    EXIF rotation counts only if the camera is portrait and the stored image is landscape, or the reverse.
+    """
+    width, height = stored_size
+    orientations_differ = (width - height) * (view.camera.width - view.camera.height) < 0
+    return (height, width) if orientations_differ and exif_quarter_turn(view.image) is not None else stored_size
 
 
-def mismatch(view: View, size: tuple[int, int]) -> UserError:
+def size_mismatch_error(view: View, size: tuple[int, int]) -> UserError:
     return UserError(
-        f"{view.image} is {size[0]}×{size[1]}, but its camera is {view.camera.width}×{view.camera.height}. "
-        "Restore the original image; --downscale trains on smaller ones."
+        f"{view.image} is {size[0]}×{size[1]}, but its camera is {view.camera.width}×{view.camera.height}.",
+        "Restore the original image.",
+        Hint("To train on smaller images, use {downscale}."),
     )
 
 
-def _fitted(pixels: Pixels, turn: Image.Transpose | None, size: tuple[int, int] | None) -> Pixels:
-    """RGBA from RGB or RGBA, turned and resized if need be."""
+def _to_rgba(pixels: Pixels, turn: Image.Transpose | None, size: tuple[int, int] | None) -> Pixels:
+    """Convert RGB or RGBA pixels to RGBA, transposed by `turn` and resized to `size` if those are given."""
     if turn is None and pixels.shape[2] == 4 and size in (None, pixels.shape[1::-1]):
         return pixels
     image = Image.fromarray(pixels) if turn is None else Image.fromarray(pixels).transpose(turn)
@@ -72,19 +86,19 @@ def _fitted(pixels: Pixels, turn: Image.Transpose | None, size: tuple[int, int] 
 
 
 def write_png(path: Path, pixels: Pixels) -> None:
-    """Three times as quick as Pillow at its quickest, and no larger."""
+    """Write a PNG atomically. This is three times as fast as Pillow's fastest setting, and the file is no larger."""
     options = {"level": 1, "filter": imagecodecs.PNG.FILTER.UP, "strategy": imagecodecs.PNG.STRATEGY.RLE}
-    with atomic_write(path) as draft:
-        draft.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), **options))
+    with atomic_write(path) as temp_file:
+        temp_file.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), **options))
 
 
 def write_tiff(path: Path, values: NDArray[np.float32]) -> None:
-    with atomic_write(path) as draft:
-        Image.fromarray(values).save(draft)
+    with atomic_write(path) as temp_file:
+        Image.fromarray(values).save(temp_file)
 
 
 def on_background(pixels: Pixels, background: tuple[float, float, float] = (1.0, 1.0, 1.0)) -> NDArray[np.float32]:
-    """RGB in [0, 1]."""
+    """Composite RGBA bytes over a background colour, and return RGB in [0, 1]."""
     rgba = pixels.astype(np.float32) / np.float32(255)
     colour, alpha = rgba[..., :3], rgba[..., 3:]
     return np.asarray(colour * alpha + (1 - alpha) * np.array(background, np.float32), np.float32)

@@ -1,6 +1,6 @@
-"""Who owns an output folder. Every command that fills one decides here what it may write and remove.
+"""The rules for what a command may write and remove in its output folder.
 
-A command knows its own earlier output by a record file in the folder. It never replaces any other file, and never
+A command recognises its own earlier output by a record file in the folder. It never replaces any other file, and never
 follows a link out of the folder. Standard library only: the add-on imports this.
 """
 
@@ -20,6 +20,8 @@ OVERWRITE_HINTS = "Choose another folder.", Hint("Or replace it with {overwrite}
 
 @dataclass(frozen=True)
 class OutputDir:
+    """A command's output folder, with the name of the record file that marks the output as that command's."""
+
     path: Path
     record_name: str
     kind: str  # what the command writes, for messages: "run", "render"
@@ -29,7 +31,7 @@ class OutputDir:
         return self.path / self.record_name
 
     def holds_output(self) -> bool:
-        """Whether an earlier output is there. Refuses a folder of other files, but ignores hidden ones."""
+        """Return whether the folder holds an earlier output. Raises if it holds other files, unless all are hidden."""
         path = self.path
         if not path.exists() or (path.is_dir() and all(entry.name.startswith(".") for entry in path.iterdir())):
             return False
@@ -78,7 +80,7 @@ class OutputDir:
 
     @contextmanager
     def locked_for(self, group: ProcessGroup, prepare: Callable[[], None]) -> Iterator[None]:
-        """The main process takes the lock and calls `prepare`. The others wait for that, and then all may write."""
+        """Lock the folder for a process group. The main process locks it and calls `prepare` while the others wait."""
         with ExitStack() as stack:
             if group.is_main:
                 stack.enter_context(lock_folder(self.path))
@@ -96,16 +98,20 @@ class OutputDir:
 
 
 def folder_names(inputs: Sequence[Path], kind: str, short_name: Callable[[Path], str]) -> dict[Path, str]:
-    """The short name, or where that is shared, as much of the path as tells it apart. Some disks ignore case."""
+    """Give each input a unique name for its output subfolder. `kind` says what the inputs are, for the error.
+
+    The name is the input's `short_name` if that is unique, and otherwise as many of its path's last parts as make it
+    so. Names that differ only in case count as the same, because some file systems ignore case.
+    """
     paths = {given.absolute(): given for given in inputs}
     names: dict[Path, str] = {}
     for length in range(max(len(path.parts) for path in paths)):
-        offers = {path: "-".join(path.parts[1:][-length:]) if length else short_name(path) for path in paths}
-        takers = Counter(name.casefold() for name in offers.values())
+        candidates = {path: "-".join(path.parts[1:][-length:]) if length else short_name(path) for path in paths}
+        counts = Counter(name.casefold() for name in candidates.values())
         taken = {name.casefold() for name in names.values()} | {"", ".", ".."}
-        for path, name in offers.items():
-            if path not in names and takers[name.casefold()] == 1 and name.casefold() not in taken:
+        for path, name in candidates.items():
+            if path not in names and counts[name.casefold()] == 1 and name.casefold() not in taken:
                 names[path] = name
-    if alike := [str(given) for path, given in paths.items() if path not in names]:
-        raise UserError(f"These {kind} would share a folder: {', '.join(alike)}. Rename one.")
+    if clashing := [str(given) for path, given in paths.items() if path not in names]:
+        raise UserError(f"These {kind} would share a folder: {', '.join(clashing)}.", "Rename one.")
     return {given: names[path] for path, given in paths.items()}

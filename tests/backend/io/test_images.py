@@ -53,7 +53,7 @@ def write_exr(path, planes):
         ("avif", "RGB"),
     ],
 )
-def test_every_type_gives_its_colour_and_is_refused_when_cut_short(tmp_path, suffix, modes):
+def test_every_format_decodes_to_its_colour_and_is_refused_when_truncated(tmp_path, suffix, modes):
     quality = {"lossless": True} if suffix == "webp" else {}
     for mode in modes.split():
         colour = Image.new("RGBA", (24, 16), (204, 102, 51, 128))
@@ -81,7 +81,7 @@ def test_sixteen_bit_colour_and_alpha(tmp_path, values):
 def test_exr_is_linear_and_premultiplied(tmp_path, layer):
     planes = {layer + "R": 0.216 / 2, layer + "G": 9, layer + "B": np.nan, layer + "A": 0.5, "A.Normal.R": 1}
     write_exr(path := tmp_path / "é.exr", planes)
-    assert read_view(view_of(path, 24, 16), 1)[0, 0].tolist() == [128, 255, 0, 128]  # sRGB's 128 is 21.6% of the light
+    assert read_view(view_of(path, 24, 16), 1)[0, 0].tolist() == [128, 255, 0, 128]  # 0.216 in linear is 128 in sRGB
     for kept in (path.stat().st_size - 10, 30):
         path.write_bytes(path.read_bytes()[:kept])
         with pytest.raises(UserError, match=r"é\.exr cannot be read"):
@@ -110,7 +110,7 @@ def test_a_photo_is_turned_by_its_exif_only_if_its_camera_was(tmp_path, orientat
     ("name", "on", "off"),
     [("m.jpg", [255] * 3, [0] * 3), ("m.png", [1] * 3, [0] * 3), ("m.png", [255] * 4, [255, 255, 255, 0])],
 )
-def test_a_mask_of_any_channels_becomes_one_that_leaks_nothing_when_reduced(tmp_path, name, on, off):
+def test_a_downscaled_mask_of_any_channels_excludes_every_ignored_pixel(tmp_path, name, on, off):
     used = np.indices((16, 24))[1] > 4
     Image.fromarray(np.where(used[..., None], on, off).astype(np.uint8)).save(tmp_path / name)
     assert (read_mask(view_of(tmp_path, 24, 16, tmp_path / name), 1) == used).all()
@@ -121,7 +121,7 @@ def test_a_mask_of_any_channels_becomes_one_that_leaks_nothing_when_reduced(tmp_
 
 
 @pytest.mark.slow
-def test_what_blender_saves_looks_the_same_in_every_type(tmp_path):
+def test_what_blender_saves_looks_the_same_in_every_format(tmp_path):
     if not getattr(find_spec("bpy"), "origin", None):  # the stubs alone are a namespace package
         pytest.skip("needs the bpy module")
     script = """
