@@ -1,9 +1,13 @@
-"""nerfsmith: this folder is both the Blender extension and the Python package, so it imports nothing heavy."""
+"""nerfsmith: capture NeRF datasets in Blender, train on them, and render or export the result.
+
+This folder is both the Blender extension and the Python package. Blender has no torch, so each public name is imported
+only when it is first used. Blender calls `register` and `unregister`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-_HOMES = {
+_PUBLIC_NAMES_BY_MODULE = {
     "backend.api.capturing": ("capture", "demo"),
     "backend.api.checking": ("doctor",),
     "backend.api.datasets": ("convert", "inspect"),
@@ -48,14 +52,14 @@ if TYPE_CHECKING:
     from .datasets.cameras import Camera as Camera
     from .datasets.cameras import look_at as look_at
     from .datasets.errors import UserError as UserError
-else:  # hidden from type checkers, which would take any misspelt name for one of these
-    __all__ = sorted(name for names in _HOMES.values() for name in names)
+else:  # a type checker that saw `__getattr__` would accept any misspelt name
+    __all__ = sorted(name for names in _PUBLIC_NAMES_BY_MODULE.values() for name in names)
 
     def __getattr__(name: str) -> Any:
-        for home, names in _HOMES.items():
+        for module, names in _PUBLIC_NAMES_BY_MODULE.items():
             if name in names:
-                import_module(".backend.api", __name__)  # sets the switches that torch reads as it loads
-                return getattr(import_module(f".{home}", __name__), name)
+                import_module(".backend.api", __name__)  # this sets environment variables that torch reads on import
+                return getattr(import_module(f".{module}", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""The verbs that run Blender."""
+"""The API's functions that run Blender."""
 
 import os
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any
 from ..config.capture import CaptureSettings
 from ..config.train import Preset
 from ..runtime.console import follow
-from .running import PathLike, optional_path, settled
+from .running import PathLike, merge_settings, optional_path
 
 
 def demo(
@@ -36,14 +36,15 @@ def capture(
     quiet: bool = False,
     **changes: Any,
 ) -> Path:
-    """Render a scene to a dataset, or a list of scenes to a folder each. `changes` are CaptureSettings' fields.
+    """Render a scene to a dataset, or a list of scenes to a subfolder each. `changes` override CaptureSettings.
 
-    The same call again carries on where it stopped. Of a list, the scenes that fail are named once the rest are done.
+    Repeating a call resumes an unfinished capture. If some scenes of a list fail, the rest are captured first, and then
+    an error names the failures.
     """
-    from ..jobs.capture import capture as one
+    from ..jobs.capture import capture as capture_one
     from ..jobs.capture import capture_many
 
-    options = Path(out), settled(CaptureSettings, settings, changes), optional_path(blender), overwrite, shard
+    options = Path(out), merge_settings(CaptureSettings, settings, changes), optional_path(blender), overwrite, shard
     if isinstance(scene, str | os.PathLike):
-        return follow(one(Path(scene), *options), quiet)
+        return follow(capture_one(Path(scene), *options), quiet)
     return follow(capture_many([Path(path) for path in scene], *options), quiet)

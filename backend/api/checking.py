@@ -1,4 +1,4 @@
-"""The verb that checks an installation."""
+"""The API's function that checks an installation."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The verbs that read a dataset without training on it."""
+"""The API's functions that read a dataset without training on it."""
 
 from pathlib import Path
 from typing import Any

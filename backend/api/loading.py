@@ -1,4 +1,4 @@
-"""Datasets and runs as objects, for code of the user's own."""
+"""Loading datasets and runs as objects, for use in the user's own code."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,24 +17,26 @@ if TYPE_CHECKING:  # NumPy and torch load only when they are needed
 
 @dataclass(frozen=True)
 class LoadedRun:
+    """A trained field that renders into memory."""
+
     cameras: dict[str, list["Camera"]]
-    """The dataset's, by split."""
+    """The dataset's cameras, by split."""
     _renderer: "Renderer"
 
     def render(self, camera: "Camera", *, normals: bool = False) -> "Frame":
-        """The camera, and the frame's depth and normals, are in the dataset's frame."""
+        """Render a camera. The camera, and the resulting depth and normals, are in the dataset's coordinates."""
         return self._renderer.with_depth_range_for(camera, self.cameras["train"]).frame(camera, normals)
 
 
 def load_dataset(folder: PathLike, *, train_on_all: bool = False) -> "Dataset":
-    """The cameras and image paths of a dataset in any format, with the splits that `train` would use."""
+    """Read the cameras and image paths of a dataset in any format, with the splits that `train` would use."""
     from ..io.dataset_loader import read_dataset
 
     return read_dataset(Path(folder), train_on_all)
 
 
 def load_run(folder: PathLike, *, device: Device = "auto") -> LoadedRun:
-    """A trained field, to render into memory."""
+    """Load a run's trained field onto a device, to render it into memory."""
     require_choice("device", device, Device)
     from ..render.renderer import Renderer
     from ..runs.run import Run

@@ -1,4 +1,4 @@
-"""The verbs that read a run."""
+"""The API's functions that render, score or export a trained run."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +7,7 @@ from ..config.results import EvalSettings, ExportSettings, RenderSettings
 from ..protocol.requests import Export, Render
 from ..protocol.results import Exported, RenderedViews, Scores
 from ..runtime.console import follow
-from .running import PathLike, follow_together, settled
+from .running import PathLike, merge_settings, run_in_group
 
 
 def render(
@@ -20,11 +20,11 @@ def render(
     quiet: bool = False,
     **changes: Any,
 ) -> RenderedViews:
-    """Render views of a run into the folder `out`. `changes` are fields of RenderSettings."""
-    request = Render(Path(run), Path(out), settled(RenderSettings, settings, changes), overwrite)
+    """Render views of a run into the folder `out`. `changes` override RenderSettings."""
+    request = Render(Path(run), Path(out), merge_settings(RenderSettings, settings, changes), overwrite)
     from ..jobs.render import render as job
 
-    return follow_together(lambda group: job(request, group=group), request, torchrun, quiet)
+    return run_in_group(lambda group: job(request, group=group), request, torchrun, quiet)
 
 
 def evaluate(
@@ -36,11 +36,11 @@ def evaluate(
     quiet: bool = False,
     **changes: Any,
 ) -> Scores:
-    """Score a run against the images of a split. `changes` are fields of EvalSettings."""
-    request = Path(run), settled(EvalSettings, settings, changes), overwrite
+    """Score a run against the images of a split. `changes` override EvalSettings."""
+    request = Path(run), merge_settings(EvalSettings, settings, changes), overwrite
     from ..jobs.evaluate import evaluate as job
 
-    return follow_together(lambda group: job(*request, group), request, torchrun, quiet)
+    return run_in_group(lambda group: job(*request, group), request, torchrun, quiet)
 
 
 def export(
@@ -52,8 +52,8 @@ def export(
     quiet: bool = False,
     **changes: Any,
 ) -> Exported:
-    """Write a mesh, points or a volume, by the suffix of `out`. `changes` are fields of ExportSettings."""
-    request = Export(Path(run), Path(out), settled(ExportSettings, settings, changes), overwrite)
+    """Write a mesh, points or a volume, depending on the suffix of `out`. `changes` override ExportSettings."""
+    request = Export(Path(run), Path(out), merge_settings(ExportSettings, settings, changes), overwrite)
     from ..jobs.export.job import export as job
 
     return follow(job(request), quiet)

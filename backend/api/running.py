@@ -1,4 +1,4 @@
-"""What the verbs share: taking their settings, and following a job that torchrun's processes may share."""
+"""Helpers that the API's functions share: converting their arguments, and running a job with or without torchrun."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,31 +9,37 @@ from ..runtime.console import follow
 from ..runtime.events import Job, Result
 from ..runtime.process_group import SINGLE_PROCESS, ProcessGroup
 
+PathLike = str | Path
 Settings = TypeVar("Settings")
 
 
-def settled(kind: type[Settings], settings: Any, changes: dict[str, Any]) -> Settings:
-    """`settings`, or else the defaults, with the keywords that were given beside them."""
-    paths = {name for name, hint in get_type_hints(kind).items() if Path in get_args(hint)}
-    plain = {name: optional_path(value) if name in paths else _plain(value) for name, value in changes.items()}
-    return kind(**plain) if settings is None else replace(settings, **plain)
+def optional_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
 
 
-def follow_together(job: Callable[[ProcessGroup], Job[Result]], request: object, torchrun: bool, quiet: bool) -> Result:
+def merge_settings(settings_type: type[Settings], settings: Any, changes: dict[str, Any]) -> Settings:
+    """Return `settings`, or the defaults if it is None, with the keyword arguments in `changes` applied."""
+    paths = {name for name, annotation in get_type_hints(settings_type).items() if Path in get_args(annotation)}
+    values = {name: optional_path(value) if name in paths else _to_builtin(value) for name, value in changes.items()}
+    return settings_type(**values) if settings is None else replace(settings, **values)
+
+
+def run_in_group(job: Callable[[ProcessGroup], Job[Result]], request: object, torchrun: bool, quiet: bool) -> Result:
+    """Run a job in all of torchrun's processes if `torchrun` is set, and otherwise in this process alone.
+
+    Every process must have the same `request`. Only the main process shows progress.
+    """
     from ..runtime.torchrun import join_process_group
 
     group = join_process_group() if torchrun else SINGLE_PROCESS
     return follow(group.run_together(request, job(group)), quiet or not group.is_main)
 
 
-def _plain(value: Any) -> Any:
-    """A sweep's values are often NumPy's, which neither torch's seeds nor JSON take. A stored centre is a tuple."""
+def _to_builtin(value: Any) -> Any:
+    """Convert NumPy values to Python's own types, and lists to tuples.
+
+    A parameter sweep often passes NumPy values, which neither torch's seeding nor JSON accepts. Sequences must be
+    tuples to compare equal with the settings that a run has stored.
+    """
     value = value.tolist() if hasattr(value, "tolist") else value
     return tuple(value) if isinstance(value, list) else value
-
-
-PathLike = str | Path
-
-
-def optional_path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)

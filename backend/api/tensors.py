@@ -1,4 +1,7 @@
-"""Datasets for anyone's own torch code. No kernel runs here, so they work in a DataLoader's workers."""
+"""torch Datasets of views and rays, for the user's own models.
+
+They run no Quadrants kernels, so they work in a DataLoader's worker processes.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,8 +23,8 @@ from .running import PathLike
 WHITE = (1.0, 1.0, 1.0)
 
 
-class Pixels(TypedDict):
-    """For each pixel. The point that it sees at camera z is origin + z * direction."""
+class PixelRays(TypedDict):
+    """The ray and colour of each pixel. Directions are not unit: the point at depth z is origin + z * direction."""
 
     origins: Tensor  # [..., 3]
     directions: Tensor  # [..., 3]
@@ -30,13 +33,15 @@ class Pixels(TypedDict):
     mask: Tensor  # [...] bool: false where the dataset says to ignore the pixel
 
 
-class ViewPixels(Pixels):
+class ViewRays(PixelRays):
+    """The pixels of one view, shaped [height, width, ...], with its camera."""
+
     camera_to_world: Tensor  # [4, 4], with OpenGL's axes
     intrinsics: Tensor  # [3, 3], in pixels
 
 
-class ViewDataset(Dataset[ViewPixels]):
-    """An item is one whole view [height, width], read when it is asked for."""
+class ViewDataset(Dataset[ViewRays]):
+    """A dataset in which each item is one whole view. An image is read from disk each time that it is indexed."""
 
     def __init__(
         self,
@@ -56,68 +61,73 @@ class ViewDataset(Dataset[ViewPixels]):
     def __len__(self) -> int:
         return len(self.views)
 
-    def __getitem__(self, index: int) -> ViewPixels:
+    def __getitem__(self, index: int) -> ViewRays:
         camera = self.cameras[index]
-        pose, parallel = torch.from_numpy(camera.camera_to_world).float(), torch.tensor(camera.orthographic)
-        lens = [[camera.focal_x, 0, camera.centre_x], [0, camera.focal_y, camera.centre_y], [0, 0, 1]]
-        pixels = _pixels(self.stored(index), _plane(camera), pose, parallel, self.background)
-        return {**pixels, "camera_to_world": pose, "intrinsics": pose.new_tensor(lens)}
+        pose, orthographic = torch.from_numpy(camera.camera_to_world).float(), torch.tensor(camera.orthographic)
+        intrinsics = [[camera.focal_x, 0, camera.centre_x], [0, camera.focal_y, camera.centre_y], [0, 0, 1]]
+        pixels = _pixel_rays(self.read_packed(index), _image_plane_coords(camera), pose, orthographic, self.background)
+        return {**pixels, "camera_to_world": pose, "intrinsics": pose.new_tensor(intrinsics)}
 
-    def stored(self, index: int) -> Tensor:
-        """[height, width, 5] bytes: straight RGBA, and 1 where the pixel is to be used."""
+    def read_packed(self, index: int) -> Tensor:
+        """Read a view as [height, width, 5] bytes: straight RGBA, and then a mask that is 1 for the pixels to use."""
         rgba, mask = read_view(self.views[index], self.downscale), read_mask(self.views[index], self.downscale)
         return torch.from_numpy(np.dstack([rgba, np.ones(rgba.shape[:2], bool) if mask is None else mask]))
 
 
-class RayDataset(Dataset[Pixels]):
-    """Every pixel of `views`, held in 5 bytes each. Index it with a number, or with many at once for a batch."""
+class RayDataset(Dataset[PixelRays]):
+    """A dataset of every pixel of `views`, held in memory at 5 bytes each. Index it with many indices for a batch."""
 
     def __init__(self, views: ViewDataset) -> None:
         cameras, self.background = views.cameras, views.background
-        self._starts = torch.tensor([0, *(camera.width * camera.height for camera in cameras)]).cumsum(0)
-        self._stored = torch.empty(int(self._starts[-1]), 5, dtype=torch.uint8)
+        self._view_starts = torch.tensor([0, *(camera.width * camera.height for camera in cameras)]).cumsum(0)
+        self._packed = torch.empty(int(self._view_starts[-1]), 5, dtype=torch.uint8)
 
         def load(number: int) -> None:
-            self._stored[self._starts[number] : self._starts[number + 1]] = views.stored(number).flatten(0, 1)
+            start, end = self._view_starts[number], self._view_starts[number + 1]
+            self._packed[start:end] = views.read_packed(number).flatten(0, 1)
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             list(pool.map(load, range(len(views))))
         self._poses = torch.from_numpy(np.array([camera.camera_to_world[:3] for camera in cameras], np.float32))
-        self._parallel = torch.tensor([camera.orthographic for camera in cameras])
-        # Views nearly always share their lens, and so one table of its rays.
-        lenses = {_lens(camera): camera for camera in cameras}
-        planes = [_plane(camera).flatten(0, 1) for camera in lenses.values()]
-        starts = dict(zip(lenses, np.cumsum([0, *map(len, planes)]).tolist(), strict=False))
-        self._planes, self._plane_starts = torch.cat(planes), torch.tensor([starts[_lens(each)] for each in cameras])
+        self._orthographic = torch.tensor([camera.orthographic for camera in cameras])
+        # Views nearly always have the same intrinsics, and those that do share one table of image plane coordinates.
+        unique_cameras = {_intrinsics_key(camera): camera for camera in cameras}
+        tables = [_image_plane_coords(camera).flatten(0, 1) for camera in unique_cameras.values()]
+        table_starts = dict(zip(unique_cameras, np.cumsum([0, *map(len, tables)]).tolist(), strict=False))
+        self._coords = torch.cat(tables)
+        self._coord_starts = torch.tensor([table_starts[_intrinsics_key(camera)] for camera in cameras])
 
     def __len__(self) -> int:
-        return len(self._stored)
+        return len(self._packed)
 
-    def __getitem__(self, index: int | list[int] | Tensor) -> Pixels:
-        chosen = torch.as_tensor(index, device=self._starts.device)
-        stored, chosen = self._stored[chosen], chosen % len(self)
-        view = torch.searchsorted(self._starts, chosen, right=True) - 1
-        plane = self._planes[self._plane_starts[view] + chosen - self._starts[view]]
-        return _pixels(stored, plane, self._poses[view], self._parallel[view], self.background)
+    def __getitem__(self, index: int | list[int] | Tensor) -> PixelRays:
+        chosen = torch.as_tensor(index, device=self._view_starts.device)
+        packed, chosen = self._packed[chosen], chosen % len(self)
+        view = torch.searchsorted(self._view_starts, chosen, right=True) - 1
+        coords = self._coords[self._coord_starts[view] + chosen - self._view_starts[view]]
+        return _pixel_rays(packed, coords, self._poses[view], self._orthographic[view], self.background)
 
 
-def _lens(camera: Camera) -> tuple[object, ...]:
+def _intrinsics_key(camera: Camera) -> tuple[object, ...]:
     return tuple(value for name, value in vars(camera).items() if name != "camera_to_world")
 
 
-def _plane(camera: Camera) -> Tensor:
+def _image_plane_coords(camera: Camera) -> Tensor:
+    """Return the undistorted, normalised image coordinates [height, width, 2] of the pixels' centres."""
     centres = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), -1) + 0.5
     return torch.from_numpy(camera.normalised_coordinates(centres)).float()
 
 
-def _pixels(stored: Tensor, plane: Tensor, pose: Tensor, parallel: Tensor, background: tuple[float, ...]) -> Pixels:
+def _pixel_rays(
+    packed: Tensor, coords: Tensor, pose: Tensor, orthographic: Tensor, background: tuple[float, ...]
+) -> PixelRays:
     right, up, back, position = pose[..., :3, :].unbind(-1)
-    sideways, parallel = right * plane[..., :1] + up * plane[..., 1:], parallel[..., None]
-    colour, alpha = (stored[..., :4] / 255).split([3, 1], -1)
+    offset, orthographic = right * coords[..., :1] + up * coords[..., 1:], orthographic[..., None]
+    colour, alpha = (packed[..., :4] / 255).split([3, 1], -1)
     return {
-        "origins": position + sideways * parallel,
-        "directions": sideways * ~parallel - back,
+        "origins": position + offset * orthographic,
+        "directions": offset * ~orthographic - back,
         "rgb": torch.lerp(colour.new_tensor(background), colour, alpha),
         "alpha": alpha[..., 0],
-        "mask": stored[..., 4] > 0,
+        "mask": packed[..., 4] > 0,
     }

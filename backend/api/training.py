@@ -1,4 +1,4 @@
-"""The verbs that make runs."""
+"""The API's functions that make runs."""
 
 import time
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from ..config.train import PAPER, ImportSettings, Split, TrainSettings
 from ..protocol.requests import Train
 from ..protocol.results import Row, Trained
 from ..runtime.console import deferred_interrupt, follow
-from .running import PathLike, follow_together, optional_path, settled
+from .running import PathLike, merge_settings, optional_path, run_in_group
 
 if TYPE_CHECKING:
     from ..jobs.suite import Study
@@ -32,19 +32,19 @@ def train(
     started: float | None = None,
     **changes: Any,
 ) -> Trained:
-    """Train a field into the run folder `out`. `changes` are fields of TrainSettings. Ctrl-C saves first.
+    """Train a field into the run folder `out`. `changes` override TrainSettings. Ctrl-C saves first.
 
-    `seconds` count from this call, or from `started` on the monotonic clock. `grid` changes the voxel grid's
-    hyperparameters.
+    The time budget `seconds` counts from this call, or from `started`, which is a value of `time.monotonic()`. `grid`
+    changes the voxel grid's hyperparameters.
     """
     started = time.monotonic() if started is None else started
-    request = Train(Path(dataset), Path(out), settled(TrainSettings, settings, changes), resume, overwrite, grid)
+    request = Train(Path(dataset), Path(out), merge_settings(TrainSettings, settings, changes), resume, overwrite, grid)
     from ..train.tensorboard import train_with_tensorboard
 
     with deferred_interrupt() as interrupted:
         job = partial(train_with_tensorboard, request, optional_path(tensorboard), interrupted, started)
-        trained = follow_together(job, request, torchrun, quiet)
-    if trained is None:  # stopped by a signal to another process, or by one that this process has outlived
+        trained = run_in_group(job, request, torchrun, quiet)
+    if trained is None:  # a signal stopped training, but it went to another process or did not end this one
         raise KeyboardInterrupt
     return trained
 
@@ -62,11 +62,11 @@ def suite(
     quiet: bool = False,
     **changes: Any,
 ) -> list[Row]:
-    """Train and score each dataset in a folder of `out`. A row has its scores, or else an `error`."""
+    """Train and score each dataset in a subfolder of `out`. Returns a row for each, with scores or an `error`."""
     folders = [Path(datasets)] if isinstance(datasets, PathLike) else list(map(Path, datasets))
-    study = _study(out, settled(TrainSettings, settings, changes), split, every, lpips, tensorboard)
+    study = _create_study(out, merge_settings(TrainSettings, settings, changes), split, every, lpips, tensorboard)
     with deferred_interrupt() as interrupted:
-        return follow_together(partial(study.suite, folders, interrupted), (study, folders), torchrun, quiet)
+        return run_in_group(partial(study.suite, folders, interrupted), (study, folders), torchrun, quiet)
 
 
 def ablate(
@@ -82,10 +82,10 @@ def ablate(
     quiet: bool = False,
     **changes: Any,
 ) -> list[Row]:
-    """Train and score the paper's nine ablations in `out`. If any fails, that is raised once the rest are done."""
-    study = _study(out, settled(TrainSettings, settings, changes), split, every, lpips, tensorboard)
+    """Train and score the paper's nine ablations in `out`. Any failure is raised after the rest are done."""
+    study = _create_study(out, merge_settings(TrainSettings, settings, changes), split, every, lpips, tensorboard)
     with deferred_interrupt() as interrupted:
-        return follow_together(partial(study.ablate, Path(dataset), interrupted), (study, dataset), torchrun, quiet)
+        return run_in_group(partial(study.ablate, Path(dataset), interrupted), (study, dataset), torchrun, quiet)
 
 
 def import_run(
@@ -97,14 +97,14 @@ def import_run(
     quiet: bool = False,
     **changes: Any,
 ) -> dict[str, Any]:
-    """Make a run from a config and checkpoint of nerf-pytorch. `changes` are fields of ImportSettings."""
-    chosen = settled(ImportSettings, settings, changes)
+    """Make a run from a config and checkpoint of nerf-pytorch. `changes` override ImportSettings."""
+    import_settings = merge_settings(ImportSettings, settings, changes)
     from ..jobs.import_run import import_run as job
 
-    return follow(job(Path(config), Path(out), chosen, overwrite), quiet)
+    return follow(job(Path(config), Path(out), import_settings, overwrite), quiet)
 
 
-def _study(
+def _create_study(
     out: PathLike, training: TrainSettings, split: Split, every: int, lpips: bool, tensorboard: PathLike | None
 ) -> "Study":
     scoring = EvalSettings(split, every, lpips=lpips, device=training.device)

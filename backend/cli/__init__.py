@@ -1,4 +1,7 @@
-"""The command line. Each command hands its options to the Python API; tyro reads the help from the docstrings."""
+"""The command line. Each command passes its options to the Python API.
+
+tyro builds the options from each command's signature, and the `--help` text from its docstring.
+"""
 
 import os
 import sys
@@ -7,25 +10,30 @@ import tyro
 from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes
 
 from ...datasets.errors import UserError
-from ..runtime.environment import TORCHRUN_MARK, place_in_torchrun, prepare_command
+from ..runtime.environment import TORCHRUN_VARIABLE, prepare_cli_process, rank_and_world_size
 from . import capturing, checking, datasets, results, serving, training
 
 COMMANDS = (
     capturing.COMMANDS | datasets.COMMANDS | training.COMMANDS | results.COMMANDS | serving.COMMANDS | checking.COMMANDS
 )
-ABOUT = "Capture NeRF datasets in Blender, train them, and render or export the result."
-STYLE = (FlagCreatePairsOff, OmitArgPrefixes)
+DESCRIPTION = "Capture NeRF datasets in Blender, train them, and render or export the result."
+TYRO_CONFIG = (FlagCreatePairsOff, OmitArgPrefixes)
 
 
 def main(as_module: bool = False) -> None:
-    """Only `-m nerfsmith` joins torchrun's job. The program `nerfsmith` may be the child of someone else's."""
+    """Run the command in `sys.argv`. A UserError exits with code 2, and Ctrl-C with 130.
+
+    Only `python -m nerfsmith`, which sets `as_module`, joins a torchrun job. The `nerfsmith` program does not, because
+    it may have inherited torchrun's environment from an unrelated job that started it.
+    """
     if not as_module:
-        os.environ.pop(TORCHRUN_MARK, None)
-    prepare_command()
-    if place_in_torchrun()[0]:  # the first process speaks for all
+        os.environ.pop(TORCHRUN_VARIABLE, None)
+    prepare_cli_process()
+    rank, _ = rank_and_world_size()
+    if rank != 0:  # only the main process prints results
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     try:
-        _run(sys.argv[1:])
+        _run_command(sys.argv[1:])
     except UserError as error:
         print(f"nerfsmith: {error}", file=sys.stderr)
         sys.exit(2)
@@ -33,8 +41,10 @@ def main(as_module: bool = False) -> None:
         sys.exit(130)
 
 
-def _run(words: list[str]) -> None:
-    if words and words[0] in COMMANDS:  # much quicker than letting tyro study every command first
-        tyro.cli(COMMANDS[words[0]], prog=f"nerfsmith {words[0]}", args=words[1:], config=STYLE)
+def _run_command(args: list[str]) -> None:
+    if args and args[0] in COMMANDS:  # this is much quicker than letting tyro build a parser for every command
+        tyro.cli(COMMANDS[args[0]], prog=f"nerfsmith {args[0]}", args=args[1:], config=TYRO_CONFIG)
     else:
-        tyro.extras.subcommand_cli_from_dict(COMMANDS, prog="nerfsmith", description=ABOUT, args=words, config=STYLE)
+        tyro.extras.subcommand_cli_from_dict(
+            COMMANDS, prog="nerfsmith", description=DESCRIPTION, args=args, config=TYRO_CONFIG
+        )

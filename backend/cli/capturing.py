@@ -11,7 +11,7 @@ from ..config.train import Preset
 def demo(
     out: Path = Path("nerfsmith-demo"), preset: Preset = "fast", blender: Path | None = None, overwrite: bool = False
 ) -> None:
-    """Run the whole loop on a built-in scene.
+    """Capture, train on and render a built-in scene.
 
     Args:
         out: The folder for everything that the demo makes.
@@ -31,7 +31,7 @@ def capture(
     blender: Path | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Render scenes to Realistic Synthetic 360 datasets. The same command again carries on where it stopped.
+    """Render scenes to Realistic Synthetic 360 datasets. Repeat the command to resume.
 
     Args:
         scenes: One or more .blend, .glb, .gltf, .obj or .fbx files.

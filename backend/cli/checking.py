@@ -10,10 +10,10 @@ from ..config.train import Device
 
 
 def doctor(device: Device = "auto", blender: Path | None = None, json: bool = False) -> None:
-    """Check the packages, the devices and Blender. Exits 1 on a problem.
+    """Check the packages, the devices and Blender. Exit with code 1 if there is a problem.
 
     Args:
-        device: cpu leaves the GPU out. With cuda, having none is a problem.
+        device: cpu skips the GPU check. With cuda, a missing GPU counts as a problem.
         blender: A Blender program to check instead of the one that capture would find.
         json: Print one JSON object.
     """

@@ -26,7 +26,7 @@ def inspect(
         json: Print one JSON object.
     """
     report = datasets.inspect(dataset, picture=picture, train_on_all=train_on_all, overwrite=overwrite, quiet=json)
-    print(dumps(report) if json else _described(report))
+    print(dumps(report) if json else _format_report(report))
 
 
 def convert(dataset: Path, /, to: WritableFormat, out: Path, overwrite: bool = False) -> None:
@@ -39,20 +39,20 @@ def convert(dataset: Path, /, to: WritableFormat, out: Path, overwrite: bool = F
         overwrite: Replace an earlier conversion in the folder.
     """
     splits = datasets.convert(dataset, out, to=to, overwrite=overwrite)["splits"]
-    print(f"{_counted(splits)} views saved in {out}")
+    print(f"{_format_counts(splits)} views saved in {out}")
 
 
-def _described(report: dict[str, Any]) -> str:
+def _format_report(report: dict[str, Any]) -> str:
     angles = " to ".join(dict.fromkeys(f"{angle:.1f}" for angle in report["field_of_view"] or ()))
     extras = {name: report[name] for name in ("masks", "depths", "points") if report[name]}
     rows = [
         ("Format", report["format"]),
-        ("Views", _counted(report["splits"])),
-        ("Images", _counted(report["image_types"]) + (", with alpha" if report["alpha"] else ", opaque")),
-        ("Sizes", _counted(report["sizes"], " of ")),
-        ("Lenses", _counted(report["lenses"]) + (f", {angles} degrees wide" if angles else "")),
+        ("Views", _format_counts(report["splits"])),
+        ("Images", _format_counts(report["image_types"]) + (", with alpha" if report["alpha"] else ", opaque")),
+        ("Sizes", _format_counts(report["sizes"], " of ")),
+        ("Lenses", _format_counts(report["lenses"]) + (f", {angles} degrees wide" if angles else "")),
         ("Up", ", ".join(f"{part:.2g}" for part in report["up"])),
-        ("Also", _counted(extras)),
+        ("Also", _format_counts(extras)),
         *(("Note", note) for note in report["notes"]),
         *(("Problem", problem) for problem in report["problems"]),
         ("Problems", "" if report["problems"] else "none found"),
@@ -61,8 +61,8 @@ def _described(report: dict[str, Any]) -> str:
     return "\n".join(f"{name:<9}{text}" for name, text in rows if text).encode(errors="backslashreplace").decode()
 
 
-def _counted(counts: dict[str, int], between: str = " ") -> str:
-    return ", ".join(f"{count:,}{between}{name}" for name, count in counts.items())
+def _format_counts(counts: dict[str, int], separator: str = " ") -> str:
+    return ", ".join(f"{count:,}{separator}{name}" for name, count in counts.items())
 
 
 COMMANDS: dict[str, Any] = {"inspect": inspect, "convert": convert}

@@ -1,4 +1,4 @@
-"""The commands that read a run."""
+"""The commands that render, score or export a trained run."""
 
 from json import dumps
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from ..api import results
 from ..config.results import EvalSettings, ExportSettings, RenderSettings
 from ..protocol.results import export_summary
-from .scores import in_words
+from .scores import format_scores
 
 
 def render(run: Path, /, out: Path, settings: RenderSettings, overwrite: bool = False) -> None:
@@ -15,7 +15,7 @@ def render(run: Path, /, out: Path, settings: RenderSettings, overwrite: bool = 
 
     Args:
         run: A folder that train wrote.
-        out: The folder to write rgb/0000.png onward in.
+        out: The output folder. The images are rgb/0000.png, rgb/0001.png and so on.
         overwrite: Replace an earlier render in the folder.
     """
     result = results.render(run, out, settings, overwrite=overwrite, torchrun=True)
@@ -33,7 +33,7 @@ def evaluate(run: Path, /, settings: EvalSettings, overwrite: bool = False, json
         json: Print one JSON object, with each view's scores.
     """
     scores = results.evaluate(run, settings, overwrite=overwrite, torchrun=True)
-    print(dumps(scores) if json else in_words(scores))
+    print(dumps(scores) if json else format_scores(scores))
 
 
 def export(run: Path, /, out: Path, settings: ExportSettings, overwrite: bool = False) -> None:

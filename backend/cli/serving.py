@@ -9,7 +9,7 @@ from typing import Any
 from ..runtime.errors import system_error_context
 from ..runtime.processes import take_stdin
 
-SECONDS_TO_SAVE = 300
+SHUTDOWN_TIMEOUT_SECONDS = 300  # the time that training has to save after stdin closes
 
 
 def serve(events: Path = Path("nerfsmith-events.jsonl")) -> None:
@@ -21,13 +21,14 @@ def serve(events: Path = Path("nerfsmith-events.jsonl")) -> None:
     from ..server.server import Server
 
     with system_error_context():
-        Server(events).serve(_then_a_deadline(BufferedReader(take_stdin())))
+        Server(events).serve(_with_shutdown_timeout(BufferedReader(take_stdin())))
 
 
-def _then_a_deadline(lines: Iterable[bytes]) -> Iterator[bytes]:
+def _with_shutdown_timeout(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield the lines, and then start a timer that ends the process if it has not exited in time."""
     yield from lines
-    # Nobody is left to end a server that hangs now. A checkpoint is never half written, so this is safe.
-    faulthandler.dump_traceback_later(SECONDS_TO_SAVE, exit=True)
+    # The client has gone, so nothing else would end a server that hangs. This is safe because checkpoints are atomic.
+    faulthandler.dump_traceback_later(SHUTDOWN_TIMEOUT_SECONDS, exit=True)
 
 
 COMMANDS: dict[str, Any] = {"serve": serve}

@@ -8,11 +8,12 @@ from typing import Any
 from ..api import training
 from ..config.train import PAPER, ImportSettings, Split, TrainSettings
 from ..protocol.results import Row, require_success
-from .scores import mean_row, table
+from .scores import format_table, mean_row
 
-# Python has done nothing but compute until now, so this thread's CPU time is the age of the process.
+# `--seconds` covers the whole process, including its start and its exit. Python has not waited for anything yet, so
+# this thread's CPU time is the age of the process.
 PROCESS_STARTED = time.monotonic() - time.thread_time()
-EXIT_SECONDS = 0.5  # to store compiled kernels, and to unload them and torch
+EXIT_SECONDS = 0.5  # the time needed to cache the compiled kernels, and to unload them and torch
 
 
 def train(
@@ -29,7 +30,7 @@ def train(
     Args:
         dataset: A dataset folder, in any format that `inspect` knows.
         out: The run folder to write.
-        resume: Carry on with the run's own settings. With --seconds or --steps, that is its new total.
+        resume: Continue the run with its own settings. --seconds or --steps then gives its new total length.
         overwrite: Replace an earlier run in the folder.
         tensorboard: A folder for TensorBoard's logs.
     """
@@ -50,13 +51,13 @@ def suite(
     tensorboard: Path | None = None,
     json: bool = False,
 ) -> None:
-    """Train and score many datasets, and print them beside the paper's figures. Run it again to carry on.
+    """Train and score many datasets, and print the scores beside the paper's. Repeat the command to resume.
 
     Args:
         datasets: Dataset folders.
-        out: The folder for a run of each, and for suite.json.
+        out: The folder for each dataset's run, and for suite.json.
         split: The views to score against.
-        every: Score only every so many of them.
+        every: Score only every nth view.
         lpips: Also score by LPIPS.
         tensorboard: A folder for TensorBoard's logs.
         json: Print one JSON object.
@@ -67,8 +68,10 @@ def suite(
     if json:
         print(dumps({"rows": rows, "mean": mean}))
     else:
-        print(table([*rows, {"dataset": "Mean"} | mean] if len(rows) > 1 and "psnr" in mean else rows, "dataset"))
-        _explain(
+        print(
+            format_table([*rows, {"dataset": "Mean"} | mean] if len(rows) > 1 and "psnr" in mean else rows, "dataset")
+        )
+        _print_footnotes(
             rows,
             "Its scenes are known by their folders' names. It scored 200 views at 800×800, or every 8th at 1008×756",
         )
@@ -85,20 +88,20 @@ def ablate(
     lpips: bool = False,
     tensorboard: Path | None = None,
 ) -> None:
-    """Train and score the paper's nine ablations, and print them beside its figures. Run it again to carry on.
+    """Train and score the paper's nine ablations, and print the scores beside its own. Repeat the command to resume.
 
     Args:
         dataset: A dataset folder.
         out: The folder for the nine runs.
         split: The views to score against.
-        every: Score only every so many of them.
+        every: Score only every nth view.
         lpips: Also score by LPIPS.
         tensorboard: A folder for TensorBoard's logs.
     """
     scoring: dict[str, Any] = {"split": split, "every": every, "lpips": lpips}
     rows = training.ablate(dataset, out, settings, tensorboard=tensorboard, torchrun=True, **scoring)
-    print(table(rows, "ablation"))
-    _explain(rows, "Its figures are PSNRs at 800×800")
+    print(format_table(rows, "ablation"))
+    _print_footnotes(rows, "Its figures are PSNRs at 800×800")
 
 
 def import_run(config: Path, /, out: Path, settings: ImportSettings, overwrite: bool = False) -> None:
@@ -113,11 +116,12 @@ def import_run(config: Path, /, out: Path, settings: ImportSettings, overwrite: 
     print(f"{result['preset']}: imported at step {result['steps']}, saved in {out}")
 
 
-def _explain(rows: list[Row], conditions: str) -> None:
+def _print_footnotes(rows: list[Row], paper_conditions: str) -> None:
+    """Print how the rows were scored and, if the table has the paper's scores, how the paper got those."""
     scored = [row for row in rows if "psnr" in row]
     print(f"\n{scored[0]['preset']}, scored on {' and '.join(dict.fromkeys(row['split'] for row in scored))} views.")
     if any(key.startswith("paper_") for row in rows for key in row):
-        print(f"The paper trained for a day or more each. {conditions}.")
+        print(f"The paper trained for a day or more each. {paper_conditions}.")
 
 
 COMMANDS: dict[str, Any] = {"train": train, "suite": suite, "ablate": ablate, "import": import_run}

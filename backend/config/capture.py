@@ -1,7 +1,4 @@
-"""What a capture renders, defined once for the command line, the panel and the Python API.
-
-Standard library only: the add-on and `--help` import this.
-"""
+"""The settings of a capture, which renders a Blender scene to a dataset. Standard library only."""
 
 import math
 import re
@@ -20,16 +17,18 @@ Background = Literal["transparent", "opaque"]
 Pass = Literal["depth", "normals", "masks", "points"]
 Format = Literal["nerfstudio", "instant-ngp", "colmap"]
 
-MAX_VIEWS = 10_000
-MIN_SIDE, MAX_SIDE = 4, 16_384
+MAX_VIEWS = 10_000  # in one split
+MIN_SIDE, MAX_SIDE = 4, 16_384  # in pixels
 MAX_SAMPLES = 2**24  # Cycles' own limit
 MAX_FRAME = 1_048_574  # Blender's own limit
-SCENE_SIZE = "scene"
-OWN_CAMERAS = ("cameras", "path")  # the layouts whose cameras are the scene's
+SCENE_SIZE = "scene"  # the value of `resolution` that means the scene's own render size
+OWN_CAMERAS = ("cameras", "path")  # the layouts that use the scene's cameras instead of a generated rig
 
 
 @dataclass(frozen=True)
 class Level:
+    """The values that a `quality` gives to the three settings of these names."""
+
     views: str
     resolution: str
     samples: int
@@ -40,39 +39,39 @@ LEVELS = {
     "standard": Level("100,8,24", "800", 16),
     "paper": Level("100,100,200", "800", 128),
 }
-UNNAMED_LEVEL = replace(LEVELS["paper"], samples=32)
+DEFAULT_LEVEL = replace(LEVELS["paper"], samples=32)  # used when no quality is given
 
 
 @dataclass(frozen=True)
 class CaptureSettings:
     quality: Quality | None = None
-    """Sets views, resolution and samples at once. Each of those, if given, wins."""
+    """Set views, resolution and samples at once. Any of those that is also given takes priority."""
     views: str | None = None
     """How many training, validation and test views to render. By default 100,100,200."""
     resolution: str | None = None
     """The images' size in pixels: one number, WxH or `scene`. By default 800, or `scene` for the scene's cameras."""
     samples: int | None = None
-    """Samples for each pixel. By default 32."""
+    """Render samples per pixel. By default 32."""
     held_out_samples: int | None = None
-    """Samples for validation and test views, if they are to have more. Their noise caps the score of any field."""
+    """Samples per pixel for validation and test views, if they need more. Their noise limits any field's score."""
     denoise: bool = False
-    """Denoise each Cycles image. Training averages noise out by itself, so this mostly serves to score against."""
+    """Denoise each Cycles image. Training averages noise out by itself, so this mostly helps with scoring."""
     layout: Layout = "hemisphere"
-    """Where the cameras stand. forward is a grid, cameras takes the scene's own, and path follows an animated one."""
+    """The camera layout. forward: a grid. cameras: the scene's own cameras. path: the poses of an animated camera."""
     spacing: Spacing = "even"
     """How training and validation views are spread on a hemisphere or sphere."""
     elevation: tuple[float, float] | None = None
     """The lowest and highest elevation of a hemisphere, sphere or spiral, in degrees."""
     azimuth: float = 0.0
-    """Turns the rig anticlockwise about z, in degrees. At 0, the forward grid stands in front, at -y."""
+    """Turn the rig anticlockwise about z, in degrees. At 0, the forward grid stands in front, at -y."""
     cameras: tuple[str, ...] = ()
     """Names of the cameras to use. By default, all of them for `cameras` and the scene's camera for `path`."""
     frame_step: int | None = None
-    """Take a path's pose at every nth frame, rather than spreading the views over the scene's frame range."""
+    """With the path layout, take a view at every nth frame, instead of spreading the views over the frame range."""
     frame: int | None = None
-    """The frame at which the scene stands still. By default, its current one."""
+    """The frame at which the scene's animation is frozen. By default, the current frame."""
     subject: tuple[str, ...] = ()
-    """Names of the objects, with their children, to capture. By default, everything that renders but a large floor."""
+    """Names of objects to capture, with their children. By default, all that renders except a large floor."""
     collection: tuple[str, ...] = ()
     """Names of collections to capture."""
     selection: bool = False
@@ -82,29 +81,29 @@ class CaptureSettings:
     background: Background = "transparent"
     """opaque shows the world behind the subject."""
     engine: Engine = "cycles"
-    """The renderer."""
+    """The render engine."""
     device: Device = "auto"
-    """Where Cycles renders. auto takes its GPUs if there are any."""
+    """Where Cycles renders. auto uses GPUs if there are any."""
     passes: tuple[Pass, ...] = ()
-    """What to write besides the images."""
+    """Extra data to write besides the images."""
     formats: tuple[Format, ...] = ()
     """Formats to write besides NeRF-synthetic, each in a folder of its name."""
     seed: int = 0
-    """Seeds the training and validation poses and the render noise."""
+    """The random seed of the training and validation poses, and of the render noise."""
     allow_missing: bool = False
     """Capture even though textures or linked libraries are missing."""
     run_scripts: bool = False
-    """Let a .blend run its Python scripts and drivers. Only for a file that you trust."""
+    """Let a .blend run its Python scripts and drivers. Use this only for a file that you trust."""
 
     def __post_init__(self) -> None:
         self._check_choices()
-        self._check_amounts()
+        self._check_numbers()
         self._check_rig()
 
     @property
     def level(self) -> Level:
-        """The quality's figures, but for those that were given."""
-        level = LEVELS[self.quality] if self.quality else UNNAMED_LEVEL
+        """The views, resolution and samples in effect. Each is the setting's value if given, or else the quality's."""
+        level = LEVELS[self.quality] if self.quality else DEFAULT_LEVEL
         if self.quality is None and self.layout in OWN_CAMERAS:
             level = replace(level, resolution=SCENE_SIZE)
         return Level(
@@ -115,17 +114,19 @@ class CaptureSettings:
 
     @property
     def counts(self) -> dict[str, int]:
+        """The number of views in each split."""
         train, val, test = map(int, self.level.views.split(","))
         return {"train": train, "val": val, "test": test}
 
     @property
     def size(self) -> tuple[int, int] | None:
-        """None for the scene's own."""
+        """The images' width and height, or None for the scene's own render size."""
         sides = re.findall(r"\d+", self.level.resolution)
         return (int(sides[0]), int(sides[-1])) if sides else None
 
     @property
     def names_subject(self) -> bool:
+        """Whether the user chose which objects to capture."""
         return bool(self.subject or self.collection or self.selection)
 
     def samples_of(self, split: str) -> int:
@@ -139,19 +140,23 @@ class CaptureSettings:
             require_choice(name, getattr(self, name), kind)
         for name in ("subject", "collection", "cameras", "passes", "formats"):
             if isinstance(value := getattr(self, name), str):
-                raise UserError(f"{name} is {value!r}. Give a sequence of names, as in ({value!r},).")
+                raise UserError(f"{name} is {value!r}.", f"Give a sequence of names, as in ({value!r},).")
         for name, kind in {"passes": Pass, "formats": Format}.items():
             for value in getattr(self, name):
                 require_choice(name, value, kind)
 
-    def _check_amounts(self) -> None:
+    def _check_numbers(self) -> None:
         level = self.level
         if not re.fullmatch(r"\d{1,9}, *\d{1,9}, *\d{1,9}", level.views):
-            raise UserError(f"views is {self.views!r}. Give training, validation and test counts, as in 100,100,200.")
+            raise UserError(
+                f"views is {self.views!r}.", "Give training, validation and test counts, as in 100,100,200."
+            )
         if self.counts["train"] < 1 or max(self.counts.values()) > MAX_VIEWS:
-            raise UserError(f"views is {self.views}. Give at least one training view and at most {MAX_VIEWS} a split.")
+            raise UserError(
+                f"views is {self.views}.", f"Give at least one training view and at most {MAX_VIEWS} a split."
+            )
         if not re.fullmatch(rf"\d{{1,9}}([xX×]\d{{1,9}})?|{SCENE_SIZE}", level.resolution):
-            raise UserError(f"resolution is {self.resolution!r}. Give one number or WxH, as in 800 or 800x600.")
+            raise UserError(f"resolution is {self.resolution!r}.", "Give one number or WxH, as in 800 or 800x600.")
         if self.size is not None:
             require_size("resolution", *self.size)
         ranges = {
@@ -163,44 +168,49 @@ class CaptureSettings:
         for name, (low, high) in ranges.items():
             require_range(name, getattr(self, name), low, high)
         if self.seed < 0:
-            raise UserError(f"seed is {self.seed}. Give zero or more.")
+            raise UserError(f"seed is {self.seed}.", "Give zero or more.")
 
     def _check_rig(self) -> None:
         if self.elevation and not (len(self.elevation) == 2 and -90 <= self.elevation[0] <= self.elevation[1] <= 90):
-            raise UserError(f"elevation is {self.elevation}. Give the lowest and then the highest, from -90 to 90.")
+            raise UserError(f"elevation is {self.elevation}.", "Give the lowest and then the highest, from -90 to 90.")
         if not math.isfinite(self.azimuth):
-            raise UserError(f"azimuth is {self.azimuth}. Give a number of degrees.")
+            raise UserError(f"azimuth is {self.azimuth}.", "Give a number of degrees.")
         if self.layout == "path" and len(self.cameras) > 1:
-            raise UserError(f"cameras is {self.cameras}, but a path follows one camera. Name only that one.")
-        users = {"cameras": OWN_CAMERAS, "frame_step": ("path",), "elevation": ("hemisphere", "sphere", "spiral")}
-        for name, layouts in users.items():
+            raise UserError(f"cameras is {self.cameras}, but a path follows one camera.", "Name only that one.")
+        layouts_using = {
+            "cameras": OWN_CAMERAS,
+            "frame_step": ("path",),
+            "elevation": ("hemisphere", "sphere", "spiral"),
+        }
+        for name, layouts in layouts_using.items():
             if getattr(self, name) and self.layout not in layouts:
                 raise UserError(
-                    f"{name} is given, but the {self.layout} layout does not use it. "
-                    f"Leave it out, or choose the layout {' or '.join(layouts)}."
+                    f"{name} is given, but the {self.layout} layout does not use it.",
+                    f"Leave it out, or choose the layout {' or '.join(layouts)}.",
                 )
-
-
-def require_size(name: str, width: int, height: int) -> None:
-    if not MIN_SIDE <= min(width, height) <= max(width, height) <= MAX_SIDE:
-        raise UserError(f"{name} is {width}x{height}. Give sides from {MIN_SIDE} to {MAX_SIDE} pixels.")
 
 
 @dataclass(frozen=True)
 class Shard:
-    """Every `count`th view, from the `number`th on."""
+    """One machine's part of a capture: every `count`th view, starting at view `number`, counted from 1."""
 
     number: int = 1
     count: int = 1
 
     @classmethod
     def parse(cls, text: str | None) -> Self:
-        """0/N is N/N, so a farm may number its tasks from 0 or from 1."""
+        """Parse "I/N". 0/N means the same as N/N, so that a render farm may number its tasks from 0 or from 1."""
         match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", "1/1" if text is None else str(text))
         if not match or not 0 <= int(match[1]) <= int(match[2]) > 0:
-            raise UserError(f"shard is {text!r}. Give I/N with I from 1 to N, as in 2/8.")
+            raise UserError(f"shard is {text!r}.", "Give I/N with I from 1 to N, as in 2/8.")
         return cls(int(match[1]) or int(match[2]), int(match[2]))
 
     @property
     def share(self) -> slice:
+        """The slice that selects this shard from a list of all the views."""
         return slice(self.number - 1, None, self.count)
+
+
+def require_size(name: str, width: int, height: int) -> None:
+    if not MIN_SIDE <= min(width, height) <= max(width, height) <= MAX_SIDE:
+        raise UserError(f"{name} is {width}x{height}.", f"Give sides from {MIN_SIDE} to {MAX_SIDE} pixels.")

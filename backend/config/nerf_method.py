@@ -1,4 +1,7 @@
-"""The choices in the paper's method, and its ablations. Standard library only: the add-on imports this."""
+"""The method of the NeRF paper (Mildenhall et al. 2020): its options, its ablations and its published scores.
+
+Standard library only.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,58 +13,8 @@ Encoding = Literal["released", "paper"]
 Strata = Literal["midpoints", "bins", "fixed"]
 RaySource = Literal["one-image", "all-images", "error"]
 
-
-@dataclass(frozen=True)
-class Method:
-    """Changes to the recipe of paper or nerf. What is left out keeps the recipe's value."""
-
-    encoding: Encoding | None = None
-    """released: the input, then its octaves. paper: octaves of π times an input scaled into [-1, 1]."""
-    position_octaves: int | None = None
-    """L for position. 0 turns the encoding off."""
-    direction_octaves: int | None = None
-    """L for direction. 0 turns the encoding off."""
-    view_dependent: bool | None = None
-    """Whether colour depends on the direction."""
-    layers: int | None = None
-    """Layers before the density, in each network."""
-    width: int | None = None
-    """Their width."""
-    coarse_samples: int | None = None
-    """Stratified samples a ray."""
-    fine_samples: int | None = None
-    """Further samples by the coarse weights. 0 trains the coarse network alone."""
-    strata: Strata | None = None
-    """midpoints: as released. bins: one draw in each even bin, as in the paper's text. fixed: no jitter."""
-    disparity_sampling: bool | None = None
-    """Space the coarse samples evenly in inverse depth."""
-    ndc: bool | None = None
-    """Use normalised device coordinates, which only a forward-facing dataset can."""
-    density_noise: float | None = None
-    """The deviation of noise added to the density before its activation, in training."""
-    rays: int | None = None
-    """Rays a step."""
-    rays_from: RaySource | None = None
-    """Draw each step's rays from one image, from all of them, or where the error is high."""
-    crop_steps: int | None = None
-    """Steps for which rays of one image come only from its middle."""
-    rate: float | None = None
-    """The first learning rate."""
-    final_rate: float | None = None
-    """The rate that it falls to exponentially, by the end of the run."""
-
-    def __post_init__(self) -> None:
-        for name, choices in (("encoding", Encoding), ("strata", Strata), ("rays_from", RaySource)):
-            if getattr(self, name) is not None:
-                require_choice(name, getattr(self, name), choices)
-        for name, (low, high) in LIMITS.items():
-            require_range(name, getattr(self, name), low, high)
-
-    def changes(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
-
-
-LIMITS = {
+# The lowest and highest value of each numeric option of `Method`.
+METHOD_RANGES = {
     "position_octaves": (0, 24),
     "direction_octaves": (0, 24),
     "layers": (1, 32),
@@ -75,34 +28,9 @@ LIMITS = {
     "final_rate": (1e-12, 1),
 }
 
-
-@dataclass(frozen=True)
-class Ablation:
-    """A row of the paper's table 2."""
-
-    method: Method
-    mean_psnr: float  # the paper's, over the eight Realistic Synthetic scenes
-    lego_psnr: float
-    views: int | None = None
-
-
-ABLATIONS = {
-    "minimal": Ablation(
-        Method(position_octaves=0, view_dependent=False, coarse_samples=256, fine_samples=0), 26.67, 26.38
-    ),
-    "no-encoding": Ablation(Method(position_octaves=0, direction_octaves=0), 28.77, 27.75),
-    "no-view-dependence": Ablation(Method(view_dependent=False), 27.66, 29.93),
-    "no-hierarchy": Ablation(Method(coarse_samples=256, fine_samples=0), 30.06, 31.42),
-    "far-fewer-images": Ablation(Method(), 27.78, 27.97, views=25),
-    "fewer-images": Ablation(Method(), 29.79, 31.53, views=50),
-    "fewer-frequencies": Ablation(Method(position_octaves=5, direction_octaves=2), 30.59, 30.77),
-    "more-frequencies": Ablation(Method(position_octaves=15, direction_octaves=6), 30.81, 32.50),
-    "complete": Ablation(Method(), 31.01, 32.54),
-}
-
-
-METRICS = ("psnr", "ssim", "lpips")
-SCENES = {
+# The scores that the paper reports for its Realistic Synthetic and LLFF scenes, in the order of PAPER_METRICS.
+PAPER_METRICS = ("psnr", "ssim", "lpips")
+PAPER_SCORES = {
     "chair": (33.00, 0.967, 0.046),
     "drums": (25.01, 0.925, 0.091),
     "ficus": (30.13, 0.964, 0.044),
@@ -122,6 +50,83 @@ SCENES = {
 }
 
 
+@dataclass(frozen=True)
+class Method:
+    """Changes to the recipe of paper or nerf. An option that is not given keeps the recipe's value."""
+
+    encoding: Encoding | None = None
+    """The positional encoding. released: x, then its octaves. paper: the octaves of πx, with x scaled to [-1, 1]."""
+    position_octaves: int | None = None
+    """The number of frequencies, L, that encode the position. 0 turns the encoding off."""
+    direction_octaves: int | None = None
+    """The number of frequencies, L, that encode the viewing direction. 0 turns the encoding off."""
+    view_dependent: bool | None = None
+    """Whether colour depends on the viewing direction."""
+    layers: int | None = None
+    """The number of layers before the density output, in each network."""
+    width: int | None = None
+    """The width of those layers."""
+    coarse_samples: int | None = None
+    """Stratified samples per ray."""
+    fine_samples: int | None = None
+    """Further samples per ray, drawn according to the coarse weights. 0 trains the coarse network alone."""
+    strata: Strata | None = None
+    """The coarse samples' jitter. midpoints: as released. bins: within equal bins, as in the paper. fixed: none."""
+    disparity_sampling: bool | None = None
+    """Space the coarse samples evenly in inverse depth."""
+    ndc: bool | None = None
+    """Use normalised device coordinates. This needs a forward-facing dataset."""
+    density_noise: float | None = None
+    """The standard deviation of the noise that training adds to the density before its activation."""
+    rays: int | None = None
+    """Rays per step (the batch size)."""
+    rays_from: RaySource | None = None
+    """Draw each step's rays from one image, from all of them, or where the error is high."""
+    crop_steps: int | None = None
+    """With --rays-from one-image, draw rays only from the image's centre for this many steps at the start."""
+    rate: float | None = None
+    """The initial learning rate."""
+    final_rate: float | None = None
+    """The learning rate at the end of the run. It decays exponentially to this."""
+
+    def __post_init__(self) -> None:
+        for name, choices in (("encoding", Encoding), ("strata", Strata), ("rays_from", RaySource)):
+            if getattr(self, name) is not None:
+                require_choice(name, getattr(self, name), choices)
+        for name, (low, high) in METHOD_RANGES.items():
+            require_range(name, getattr(self, name), low, high)
+
+    def changes(self) -> dict[str, Any]:
+        """Return the options that were given, by name."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Ablation:
+    """A row of the paper's table 2, with the PSNRs that the paper reports for it."""
+
+    method: Method
+    mean_psnr: float  # over the eight Realistic Synthetic scenes
+    lego_psnr: float
+    views: int | None = None  # the number of training views, or None for all
+
+
+ABLATIONS = {
+    "minimal": Ablation(
+        Method(position_octaves=0, view_dependent=False, coarse_samples=256, fine_samples=0), 26.67, 26.38
+    ),
+    "no-encoding": Ablation(Method(position_octaves=0, direction_octaves=0), 28.77, 27.75),
+    "no-view-dependence": Ablation(Method(view_dependent=False), 27.66, 29.93),
+    "no-hierarchy": Ablation(Method(coarse_samples=256, fine_samples=0), 30.06, 31.42),
+    "far-fewer-images": Ablation(Method(), 27.78, 27.97, views=25),
+    "fewer-images": Ablation(Method(), 29.79, 31.53, views=50),
+    "fewer-frequencies": Ablation(Method(position_octaves=5, direction_octaves=2), 30.59, 30.77),
+    "more-frequencies": Ablation(Method(position_octaves=15, direction_octaves=6), 30.81, 32.50),
+    "complete": Ablation(Method(), 31.01, 32.54),
+}
+
+
 def paper_scores(dataset: Path) -> dict[str, float]:
-    scores = SCENES.get(dataset.absolute().name.casefold().replace("t-rex", "trex"), ())
-    return {f"paper_{metric}": score for metric, score in zip(METRICS, scores, strict=False)}
+    """Return the paper's scores for the scene that a dataset folder is named after. They are empty for any other."""
+    scores = PAPER_SCORES.get(dataset.absolute().name.casefold().replace("t-rex", "trex"), ())
+    return {f"paper_{metric}": score for metric, score in zip(PAPER_METRICS, scores, strict=False)}

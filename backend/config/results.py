@@ -1,19 +1,23 @@
-"""What to render, score and export, defined once. Standard library only: the add-on imports this."""
+"""The settings of the commands that read a run: render, eval and export. Standard library only."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, UserError
 from .train import Device, Split
 from .validation import require_choice, require_positive, require_range
 
 Pass = Literal["depth", "disparity", "normal"]
 
 MAX_RENDERED_VIEWS, MAX_RENDERED_SIDE, MAX_RENDERED_PIXELS = 100_000, 16384, 8192 * 8192
-RESOLUTIONS, FACES, POINTS = (16, 768), (100, 100_000_000), (1, 10_000_000)
+# Each of these is the lowest and highest value of a setting.
+RESOLUTIONS = (16, 768)
+FACES = (100, 100_000_000)
+POINTS = (1, 10_000_000)
 FRAME_RATES = (0.1, 1000)
-FRAMES_PER_SECOND = 24
+
+FRAMES_PER_SECOND = 24  # for a video, if neither the settings nor the camera path give a frame rate
 EXPORT_SUFFIXES = (".ply", ".glb", ".obj", ".vdb")
 
 
@@ -22,27 +26,31 @@ class RenderSettings:
     split: Literal[Split, "spiral"] | None = None
     """Render this split's cameras, or the spiral path of an LLFF dataset."""
     cameras: Path | None = None
-    """Render the cameras of a transforms file or a nerfstudio camera path, given in the dataset's frame."""
+    """Render the cameras of a transforms file or a nerfstudio camera path, given in the dataset's coordinates."""
     orbit: int | None = None
-    """Render this many views on a circle around the subject, or on a spiral before a forward-facing one."""
+    """Render this many views on a circle around the subject, or on a spiral in a forward-facing scene."""
     downscale: int = 1
     """Divide the cameras' width and height by this."""
     passes: tuple[Pass, ...] = ()
-    """Also write these. Depth and disparity are 32-bit TIFFs in scene units, and 0 where a ray met nothing."""
+    """Extra passes to write. Depth and disparity are 32-bit TIFFs in scene units, with 0 where a ray hit nothing."""
     compare: bool = False
-    """With --split, also write each view's true image and its error, and give the PSNR."""
+    """With --split, also write each view's true image and error image, and report the PSNR."""
     video: bool = False
     """Also write video.mp4, on white or the dataset's own backdrop."""
     fps: float | None = None
-    """The video's frames a second. By default a camera path's own, or else 24."""
+    """The video's frames per second. By default, the camera path's frame rate, or else 24."""
     device: Device = "auto"
-    """auto takes CUDA where it works, else the CPU."""
+    """auto uses CUDA if it works, and otherwise the CPU."""
 
     def __post_init__(self) -> None:
         if sum(choice is not None for choice in (self.split, self.cameras, self.orbit)) != 1:
-            raise UserError("Say which views to render with exactly one of --split, --cameras and --orbit.")
+            raise UserError(
+                "It is not clear which views to render.", Hint("Give exactly one of {split}, {cameras} and {orbit}.")
+            )
         if self.compare and self.split in (None, "spiral"):
-            raise UserError("Only a split has true images to compare with. Use --split test, or leave out --compare.")
+            raise UserError(
+                "Only a split has true images to compare with.", Hint("Use {split test}, or leave out {compare}.")
+            )
         require_choice("device", self.device, Device)
         for name in self.passes:
             require_choice("a pass", name, Pass)
@@ -56,15 +64,15 @@ class EvalSettings:
     split: Split = "test"
     """The views to score against."""
     every: int = 1
-    """Score only every so many of them."""
+    """Score only every nth view."""
     dataset: Path | None = None
     """Where the dataset is, if it has moved since training."""
     lpips: bool = False
-    """Also score by LPIPS. Needs the lpips extra, and downloads VGG16 once."""
+    """Also score by LPIPS. This needs the lpips extra, and downloads VGG16 once."""
     errors: Path | None = None
     """A folder for images of the absolute error, amplified four times."""
     device: Device = "auto"
-    """auto takes CUDA where it works, else the CPU."""
+    """auto uses CUDA if it works, and otherwise the CPU."""
 
     def __post_init__(self) -> None:
         require_choice("split", self.split, Split)
@@ -77,7 +85,7 @@ class ExportSettings:
     resolution: int = 256
     """Density samples along the subject's longest side, from 16 to 768."""
     threshold: float = 1.0
-    """The density of the surface, as a multiple of the one found automatically. Lower keeps more of thin parts."""
+    """The density of the surface, as a multiple of the one found automatically. Lower keeps more thin parts."""
     faces: int | None = None
     """Simplify the mesh to at most this many triangles."""
     points: int | None = None
@@ -85,7 +93,7 @@ class ExportSettings:
     closed: bool = False
     """Keep the sides that no training camera saw, so that the mesh is watertight."""
     device: Device = "auto"
-    """auto takes CUDA where it works, else the CPU."""
+    """auto uses CUDA if it works, and otherwise the CPU."""
 
     def __post_init__(self) -> None:
         require_choice("device", self.device, Device)
@@ -94,10 +102,11 @@ class ExportSettings:
         require_range("faces", self.faces, *FACES)
         require_range("points", self.points, *POINTS)
         if self.faces and self.points:
-            raise UserError("A point cloud has no faces. Give --faces or --points, not both.")
+            raise UserError("A point cloud has no faces.", Hint("Give {faces} or {points}, not both."))
 
-    def require_format_of(self, out: Path) -> None:
+    def require_suitable_format(self, out: Path) -> None:
+        """Require that the suffix of `out` names a format that can hold what these settings ask for."""
         if out.suffix.lower() not in EXPORT_SUFFIXES:
-            raise UserError(f"{out} names no format. End it in one of: {', '.join(EXPORT_SUFFIXES)}.")
+            raise UserError(f"{out} names no format.", f"End it in one of: {', '.join(EXPORT_SUFFIXES)}.")
         if out.suffix.lower() == ".vdb" and (self.faces or self.points):
-            raise UserError(f"{out} is a volume, with no faces or points. Leave that option out, or end it in .ply.")
+            raise UserError(f"{out} is a volume, with no faces or points.", "Leave that option out, or end it in .ply.")

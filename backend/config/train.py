@@ -1,14 +1,11 @@
-"""Each setting, defined once: for the command line, the panel, the Python API and a run's config.json.
-
-Standard library only: the add-on imports this.
-"""
+"""The settings of train and import. A run stores its TrainSettings in config.json. Standard library only."""
 
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, UserError
 from .nerf_method import ABLATIONS, Method
 from .validation import require_choice, require_positive
 
@@ -18,6 +15,7 @@ Precision = Literal["auto", "float32", "mixed"]
 SpaceKind = Literal["auto", "bounded", "forward-facing", "unbounded"]
 Split = Literal["train", "val", "test"]
 
+# These set the length of a run that is given neither seconds nor steps. PAPER_STEPS is keyed by dataset family.
 DEFAULT_SECONDS = {"fast": 120.0, "nerf": 1200.0}
 PAPER_STEPS = {"synthetic": 500_000, "deepvoxels": 200_000, "llff": 200_000}
 
@@ -27,27 +25,27 @@ class TrainSettings:
     preset: Preset = "fast"
     """fast: a sparse grid. nerf: the paper's two networks, with empty space skipped. paper: the released recipe."""
     seconds: float | None = None
-    """Fit the whole run into this time. By default fast takes 120 and nerf 1200."""
+    """Fit the whole run into this time. By default, fast takes 120 seconds and nerf takes 1200."""
     steps: int | None = None
-    """Train for this many steps instead. By default paper takes those of the released recipe."""
+    """Train for this many steps instead. By default, paper takes as many as the released recipe."""
     downscale: int = 1
     """Divide the images' width and height by this."""
     device: Device = "auto"
-    """auto takes CUDA where it works, else the CPU."""
+    """auto uses CUDA if it works, and otherwise the CPU."""
     precision: Precision = "auto"
-    """mixed runs the networks in bfloat16. auto does so where the hardware gains by it, except for paper."""
+    """mixed runs the networks in bfloat16. auto does so on hardware where that is faster, except for paper."""
     seed: int = 0
-    """Seeds the initial weights and the choice of rays."""
+    """The random seed of the initial weights and the choice of rays."""
     train_on_all: bool = False
-    """Hold no views out. Otherwise, where there are no test images, every 8th photo is kept to score against."""
+    """Hold no views out. Otherwise, if there are no test images, every 8th photo is held out for scoring."""
     space: SpaceKind = "auto"
     """bounded: a lone object. forward-facing: all cameras look one way. unbounded: a subject and its surroundings."""
     centre: tuple[float, float, float] | None = None
     """With --radius, where the subject is in the dataset's coordinates. An unbounded scene is sharpest there."""
     radius: float | None = None
-    """Half the side of the cube about --centre that holds the subject."""
+    """Half the side of the cube around --centre that holds the subject."""
     checkpoint_seconds: float = 60.0
-    """Save this often. A run that is killed loses no more."""
+    """The time between checkpoints, which is the most that a killed run can lose."""
     ablation: str | None = None
     """A row of the paper's table 2, such as no-encoding. See `nerfsmith ablate`."""
     method: Method = field(default_factory=Method)
@@ -60,25 +58,31 @@ class TrainSettings:
         for name in ("seconds", "steps", "downscale", "radius", "checkpoint_seconds"):
             require_positive(name, getattr(self, name))
         if self.seconds is not None and self.steps is not None:
-            raise UserError("Both seconds and steps are set. Give only one of them.")
+            raise UserError("Both seconds and steps are set.", "Give only one of them.")
         if (self.centre is None) != (self.radius is None) or not all(map(math.isfinite, self.centre or ())):
-            raise UserError("A subject's place needs both --centre, as three finite numbers, and --radius.")
+            raise UserError(
+                "The subject's position is incomplete or invalid.",
+                Hint("Give both {centre}, as three finite numbers, and {radius}."),
+            )
         if self.preset == "paper" and (self.space != "auto" or self.radius):
-            raise UserError("paper keeps the released code's space. Leave --space, --centre and --radius out.")
+            raise UserError("paper keeps the released code's space.", Hint("Leave {space}, {centre} and {radius} out."))
         if self.preset == "nerf" and self.space == "unbounded":
-            raise UserError("Only --preset fast trains an unbounded space. Choose that, or another --space.")
+            raise UserError(
+                "Only the preset fast trains an unbounded space.", Hint("Choose {preset fast} or another {space}.")
+            )
         if self.ablation is not None and self.ablation not in ABLATIONS:
-            raise UserError(f"ablation is {self.ablation!r}. Choose one of: {', '.join(ABLATIONS)}.")
+            raise UserError(f"ablation is {self.ablation!r}.", f"Choose one of: {', '.join(ABLATIONS)}.")
         if self.preset == "fast" and (self.ablation or self.method.changes()):
             raise UserError(
-                "The method's options and ablations are for the paper's networks. Add --preset paper or nerf."
+                "The method's options and ablations are for the paper's networks.", Hint("Add {preset paper} or nerf.")
             )
 
     def method_changes(self) -> dict[str, Any]:
+        """Return the recipe's values that the ablation and `method` override. `method` wins where both give one."""
         return (ABLATIONS[self.ablation].method.changes() if self.ablation else {}) | self.method.changes()
 
 
-PAPER = TrainSettings(preset="paper")
+PAPER = TrainSettings(preset="paper")  # the default settings of `ablate`
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ class ImportSettings:
     preset: Literal["paper", "nerf"] = "paper"
     """paper renders as nerf-pytorch does. nerf skips empty and hidden space, and is many times faster."""
     device: Device = "auto"
-    """auto takes CUDA where it works, else the CPU."""
+    """auto uses CUDA if it works, and otherwise the CPU."""
 
     def __post_init__(self) -> None:
         require_choice("preset", self.preset, Literal["paper", "nerf"])

@@ -1,4 +1,4 @@
-"""Checks that refuse a setting with a value that it cannot have. A setting that is None is left alone by the ranges."""
+"""Checks that raise a UserError for a setting with an invalid value. The numeric checks accept None."""
 
 import math
 from typing import get_args
@@ -7,7 +7,7 @@ from ...datasets.errors import UserError
 
 
 def require_choice(name: str, value: object, choices: object) -> None:
-    """`choices` is a Literal type."""
+    """Require one of the values of `choices`, which is a Literal type."""
     if value not in get_args(choices):
         raise UserError(f"{name} is {value!r}.", f"Choose one of: {', '.join(get_args(choices))}.")
 
@@ -18,6 +18,6 @@ def require_positive(name: str, value: float | None) -> None:
 
 
 def require_range(name: str, value: float | None, low: float, high: float) -> None:
-    """Both ends are allowed."""
+    """Require a value from `low` to `high`, inclusive."""
     if value is not None and not low <= value <= high:
         raise UserError(f"{name} is {value}.", f"Give a number from {low:,} to {high:,}.")

@@ -1,1 +1,1 @@
-"""What passes between the add-on and its worker processes. Nothing here imports torch."""
+"""The protocol between the add-on and its worker processes. Nothing here imports torch."""

@@ -1,4 +1,4 @@
-"""The add-on's end of `nerfsmith serve`, with many requests open at once. Standard library only."""
+"""The add-on's client for `nerfsmith serve`, which can have many requests open at once. Standard library only."""
 
 import time
 from collections.abc import Mapping
@@ -11,11 +11,11 @@ from .requests import Hello, Pause, Request, Stop, encode_request
 from .worker import Worker
 
 HELLO_ID = 0
-PATIENCE_SECONDS = 60.0  # a first start compiles kernels, in silence
+STUCK_AFTER_SECONDS = 60.0  # this is long because a first start compiles kernels, and sends no events meanwhile
 
 
 class Client(Worker):
-    """Blender's interface and its render job both use this, each from its own thread."""
+    """A server process and its open requests. It has a lock, as Blender's UI thread and render thread both use it."""
 
     def __init__(self, program: Path, folder: Path, env: Mapping[str, str]) -> None:
         super().__init__([program, "serve"], folder, env)
@@ -23,38 +23,41 @@ class Client(Worker):
         self.last_heard = time.monotonic()
         self._lock = RLock()
         self._request_ids = count(HELLO_ID + 1)
-        self._mail: dict[int, list[Event]] = {}
-        # Held back until the server reads, because writing to a full pipe would freeze Blender.
-        self._held: list[str] | None = []
-        self._refusal: Failed | None = None
+        self._unpolled_events: dict[int, list[Event]] = {}  # this has the id of every open request as a key
+        # Lines wait here until the server answers Hello, because writing to a full pipe would freeze Blender.
+        # The list is then replaced by None.
+        self._unsent_lines: list[str] | None = []
+        self._fatal_error: Failed | None = None  # once this is set, it is the answer to every request
         self._paused_id: int | None = None
         super().send(encode_request(HELLO_ID, Hello()))
 
     @property
     def usable(self) -> bool:
-        return self.alive and self._refusal is None
+        return self.alive and self._fatal_error is None
 
     @property
     def seems_stuck(self) -> bool:
-        return self._owes_an_answer and self.usable and time.monotonic() - self.last_heard > PATIENCE_SECONDS
+        """Whether the server has been silent for a long time, although a request that is not paused is open."""
+        return self._awaiting_answer and self.usable and time.monotonic() - self.last_heard > STUCK_AFTER_SECONDS
 
     @property
-    def _owes_an_answer(self) -> bool:
-        return bool(self._mail.keys() - {self._paused_id})
+    def _awaiting_answer(self) -> bool:
+        return bool(self._unpolled_events.keys() - {self._paused_id})
 
     def ask(self, request: Request) -> int:
-        """The id to poll for. The request stays open until its last event is polled, or it is abandoned."""
+        """Send a request and return its id for `poll`. It is open until it is abandoned or its last event is polled."""
         with self._lock:
-            if not self._owes_an_answer:
-                self.last_heard = time.monotonic()  # it had no reason to speak until now
+            if not self._awaiting_answer:
+                self.last_heard = time.monotonic()  # an idle server's silence does not count as being stuck
             request_id = next(self._request_ids)
-            self._mail[request_id] = []
+            self._unpolled_events[request_id] = []
             self.send(encode_request(request_id, request))
             return request_id
 
     def abandon(self, request_id: int) -> None:
+        """Stop a request, and discard its remaining events."""
         with self._lock:
-            del self._mail[request_id]
+            del self._unpolled_events[request_id]
             self.send(encode_request(request_id, Stop(request_id)))
 
     def pause(self, request_id: int, paused: bool) -> None:
@@ -62,39 +65,41 @@ class Client(Worker):
         self.send(encode_request(request_id, Pause(request_id, paused)))
 
     def kill(self) -> None:
-        self._refusal = Failed("The backend was ended. A run keeps its last checkpoint, and can be trained further.")
+        self._fatal_error = Failed(
+            "The backend was ended. A run keeps its last checkpoint, and can be trained further."
+        )
         super().kill()
 
     def send(self, line: str) -> None:
         with self._lock:
-            if self._held is None:
+            if self._unsent_lines is None:
                 super().send(line)
             else:
-                self._held.append(line)
+                self._unsent_lines.append(line)
 
     def poll(self, request_id: int) -> list[Event]:
         with self._lock:
             events = super().poll(request_id)
             if any(isinstance(event, Finished | Failed) for event in events):
-                del self._mail[request_id]
+                del self._unpolled_events[request_id]
             return events
 
-    def _events_of(self, request_id: int) -> list[Event]:
-        for owner, event in self._new_events():
+    def _take_events(self, request_id: int) -> list[Event]:
+        for event_request_id, event in self._read_new_events():
             self.last_heard = time.monotonic()
-            if owner == HELLO_ID:
-                self._greeted(event)
-            elif owner in self._mail:
-                self._mail[owner].append(event)
-        if self._refusal:
-            return [self._refusal]
-        events, self._mail[request_id] = self._mail[request_id], []
+            if event_request_id == HELLO_ID:
+                self._finish_handshake(event)
+            elif event_request_id in self._unpolled_events:
+                self._unpolled_events[event_request_id].append(event)
+        if self._fatal_error:
+            return [self._fatal_error]
+        events, self._unpolled_events[request_id] = self._unpolled_events[request_id], []
         return events
 
-    def _greeted(self, answer: Event) -> None:
+    def _finish_handshake(self, answer: Event) -> None:
         if isinstance(answer, Failed):
-            self._refusal = answer
+            self._fatal_error = answer
             self.dismiss()
         else:
-            held, self._held = self._held or [], None
-            self.send("".join(held))
+            lines, self._unsent_lines = self._unsent_lines or [], None
+            self.send("".join(lines))

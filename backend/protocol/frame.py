@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 @dataclass(frozen=True, eq=False)
 class Frame:
     rgba: NDArray[np.uint8]  # [height, width, 4]: display sRGB with straight alpha
-    depth: NDArray[np.float32]  # [height, width]: camera z, and 0 where a ray met nothing
-    normals: NDArray[np.float32] | None = None  # [height, width, 3]: unit, or 0 likewise
+    depth: NDArray[np.float32]  # [height, width]: camera z, and 0 where a ray hit nothing
+    normals: NDArray[np.float32] | None = None  # [height, width, 3]: unit vectors, and 0 where a ray hit nothing
 
     @classmethod
     def stacked(cls, bands: list[Self]) -> Self:
+        """Join horizontal bands, from top to bottom, into one frame with no normals."""
         return cls(np.concatenate([band.rgba for band in bands]), np.concatenate([band.depth for band in bands]))
 
     def write(self, path: Path) -> None:
@@ -26,7 +27,7 @@ class Frame:
 
     @classmethod
     def take(cls, path: Path) -> Self:
-        """Read the file and delete it."""
+        """Read a frame from a file that `write` wrote, and delete the file."""
         with path.open("rb") as file:
             frame = cls(np.load(file), np.load(file), np.load(file) if file.peek(1) else None)
         path.unlink()

@@ -1,4 +1,7 @@
-"""Requests to `nerfsmith serve`: one JSON line each on its stdin. Standard library only: the add-on imports this."""
+"""The requests to `nerfsmith serve`, each of which is one line of JSON on its stdin.
+
+The API also passes Train, Render and Export straight to their jobs. Standard library only: the add-on imports this.
+"""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -16,7 +19,7 @@ Vector = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class Hello:
-    """The first request. Its answer shows that both sides speak one protocol."""
+    """The handshake, which is the first request. It succeeds only if both sides have the same protocol version."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,10 @@ class Train:
 
 @dataclass(frozen=True)
 class TrainFurther:
-    """Resume a run for the seconds or steps of `settings` more, or else for its method's default length."""
+    """Resume a run for a further `settings.seconds` or `settings.steps`, or else for its preset's default length."""
 
     run: Path
-    dataset: Path | None = None  # where to look if the dataset has left its place
+    dataset: Path | None = None  # used if the dataset is not at the path that the run stores
     settings: TrainSettings = field(default_factory=TrainSettings)
 
 
@@ -44,7 +47,7 @@ class Render:
     out: Path
     settings: RenderSettings
     overwrite: bool = False
-    crop: tuple[Vector, Vector] | None = None  # as in a Look
+    crop: tuple[Vector, Vector] | None = None  # as in RenderViewport
 
 
 @dataclass(frozen=True)
@@ -55,55 +58,56 @@ class Export:
     overwrite: bool = False
 
     def __post_init__(self) -> None:
-        self.settings.require_format_of(self.out)
+        self.settings.require_suitable_format(self.out)
 
 
 @dataclass(frozen=True)
 class RenderViewport:
-    """One frame of a field, as a raw file. A newer look with the same `out` replaces this one.
+    """Render one `Frame` of a field into the file `out`. A newer request with the same `out` cancels this one.
 
-    Places are in the field's own frame, which `DescribeField` describes. Depth is z of the camera as given.
+    The camera and the crop are in the field's local coordinates, which `DescribeField` describes. The frame's depth is
+    z in the coordinates of the given camera.
     """
 
     run: Path
     out: Path
     camera_to_field: Matrix  # affine, as the field's object may be scaled unevenly or mirrored
-    size: tuple[int, int]
-    lens: tuple[float, float, float, float]  # the focal lengths and the centre, in pixels
+    size: tuple[int, int]  # width and height
+    lens: tuple[float, float, float, float]  # the intrinsics fx, fy, cx and cy, in pixels
     orthographic: bool = False
-    crop: tuple[Vector, Vector] | None = None
-    seconds: float | None = None  # shrink the frame until it takes about this long
+    crop: tuple[Vector, Vector] | None = None  # the lowest and highest corners of the box to render
+    seconds: float | None = None  # the resolution is lowered until rendering takes about this long
     normals: bool = False
     device: Device = "auto"
 
 
 @dataclass(frozen=True)
 class DescribeField:
-    """Where a run's field stands in the scene, and its size."""
+    """Ask for the position, orientation and size of a run's field in the Blender scene."""
 
     run: Path
 
 
 @dataclass(frozen=True)
 class DescribeCameras:
-    """Where a dataset's cameras stand in the scene."""
+    """Ask where a dataset's cameras are in the Blender scene."""
 
     dataset: Path
 
 
 @dataclass(frozen=True)
 class Pause:
-    """Hold training, or let it go on. The time does not count. This is not answered."""
+    """Pause or continue training. Paused time does not count towards its budget. This request gets no answer."""
 
-    target: int
+    target: int  # a request's id
     paused: bool
 
 
 @dataclass(frozen=True)
 class Stop:
-    """End a running or waiting request early. Training saves first. Only the target is answered."""
+    """End a running or waiting request early. Training saves first. Only the target gets an answer."""
 
-    target: int
+    target: int  # a request's id
 
 
 Request = (

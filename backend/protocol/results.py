@@ -1,4 +1,7 @@
-"""What the verbs return. Standard library only."""
+"""The results that jobs return, and two helpers that report them to the user.
+
+Results are dictionaries, so that the server and `--json` can write them as JSON. Standard library only.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +11,7 @@ from ...datasets.errors import UserError
 from ..config.train import Preset
 from .requests import Matrix
 
-Row = dict[str, Any]  # of a suite or of the ablations: a run's scores, or else an `error`
+Row = dict[str, Any]  # one run of `suite` or `ablate`, with its scores or else an `error`
 
 
 class Trained(TypedDict):
@@ -38,7 +41,7 @@ class Scores(TypedDict):
     split: str
     size: list[int]  # width and height
     background: str
-    missing: list[str]
+    missing: list[str]  # the names of the split's images that do not exist, and so were not scored
     per_view: list[ViewScores]
 
 
@@ -46,27 +49,29 @@ class RenderedViews(TypedDict):
     folder: Path
     views: int
     preset: Preset
-    upright: Matrix  # stands the views up, once they are in the scene's coordinates
-    focus: list[float]  # where the training cameras look, in the dataset's frame
-    psnr: NotRequired[float]  # with `compare`
+    upright: Matrix  # the rotation that makes the views upright, once they are in the scene's coordinates
+    focus: list[float]  # where the training cameras look, in the dataset's coordinates
+    psnr: NotRequired[float]  # only with `compare`
 
 
 class Exported(TypedDict):
     file: Path
     preset: Preset
-    upright: Matrix
-    surface_density: float  # per scene unit
+    upright: Matrix  # as in RenderedViews
+    surface_density: float  # the density at which the surface was extracted, per scene unit
     vertices: NotRequired[int]
     faces: NotRequired[int]
     voxels: NotRequired[int]
 
 
-def require_success(rows: list[Row], name: str) -> None:
-    if failures := [f"  {row[name]}: {row['error']}" for row in rows if "error" in row]:
+def require_success(rows: list[Row], name_key: str) -> None:
+    """Raise one error that lists every failed row, each by its value of `name_key`."""
+    if failures := [f"  {row[name_key]}: {row['error']}" for row in rows if "error" in row]:
         raise UserError("\n".join([f"{len(failures)} of {len(rows)} rows failed.", *failures]))
 
 
 def export_summary(exported: Mapping[str, Any]) -> str:
+    """Describe the size of an export, such as "50,000 faces"."""
     if "voxels" in exported:
         return f"{exported['voxels']:,} voxels"
     return f"{exported['faces']:,} faces" if exported["faces"] else f"{exported['vertices']:,} points"

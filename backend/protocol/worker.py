@@ -16,25 +16,28 @@ from ...datasets.errors import UserError
 from ..runtime.events import Event, Failed, Finished, Job, Notice, Progress, decode_event
 from ..runtime.processes import NO_WINDOW
 
-TASK_ID = 0  # of the request of a worker that does one task and exits
+TASK_ID = 0  # the request id for a worker that does one task and exits
 POLL_SECONDS = 0.05
 LOG_TAIL_BYTES = 1000
-KILLED = -9
+SIGKILL_EXIT_CODE = -9
 
 
 class Worker:
-    """Runs `command --events FILE`, with that file and the log in `folder`. The worker exits when its stdin closes."""
+    """A process started as `command --events FILE`, with that file and its log in `folder`.
+
+    The command is expected to exit when its stdin closes.
+    """
 
     def __init__(self, command: Sequence[str | Path], folder: Path, env: Mapping[str, str] | None = None) -> None:
         self.program = command[0]
         self.log = folder / "log.txt"
-        self._events = folder / "events.jsonl"
-        self._events.write_bytes(b"")
+        self._events_file = folder / "events.jsonl"
+        self._events_file.write_bytes(b"")
         self._bytes_read = 0
         try:
             with self.log.open("wb") as log:
                 self.process = subprocess.Popen(
-                    [*command, "--events", self._events],
+                    [*command, "--events", self._events_file],
                     stdin=subprocess.PIPE,
                     stdout=log,
                     stderr=log,
@@ -43,7 +46,7 @@ class Worker:
                     creationflags=NO_WINDOW,
                 )
         except OSError as error:
-            raise UserError(f"Cannot start {self.program}: {error.strerror}. Check the path.") from error
+            raise UserError(f"Cannot start {self.program}: {error.strerror}.", "Check the path.") from error
 
     @property
     def alive(self) -> bool:
@@ -56,15 +59,15 @@ class Worker:
             self.process.stdin.flush()
 
     def poll(self, request_id: int) -> list[Event]:
-        """The request's new events, without waiting. If the worker died before it answered, the last is a Failed."""
-        alive = self.alive  # asked first, so that whatever it wrote before it died is read below
-        events = self._events_of(request_id)
+        """Return a request's new events, without waiting. If the worker died before answering, the last is Failed."""
+        alive = self.alive  # checking this first ensures that all of a dead worker's events are read below
+        events = self._take_events(request_id)
         if not alive and not any(isinstance(event, Finished | Failed) for event in events):
             events.append(Failed(self._crash_message()))
         return events
 
     def follow(self, request_id: int) -> Job[dict[str, Any]]:
-        """Wait for the request as a job in this process."""
+        """Wait for a request as a local job, which yields its events and then returns its result or raises."""
         while True:
             for event in self.poll(request_id):
                 if isinstance(event, Failed):
@@ -76,7 +79,7 @@ class Worker:
             time.sleep(POLL_SECONDS)
 
     def dismiss(self) -> None:
-        """Let the worker save and exit in its own time."""
+        """Close the worker's stdin, which asks it to save and exit. This does not wait for it."""
         assert self.process.stdin is not None
         with suppress(OSError):
             self.process.stdin.close()
@@ -86,12 +89,14 @@ class Worker:
         self.process.kill()
         self.process.wait()
 
-    def _events_of(self, request_id: int) -> list[Event]:
-        return [event for owner, event in self._new_events() if owner == request_id]
+    def _take_events(self, request_id: int) -> list[Event]:
+        return [event for event_request_id, event in self._read_new_events() if event_request_id == request_id]
 
-    def _new_events(self) -> list[tuple[int, Event]]:
+    def _read_new_events(self) -> list[tuple[int, Event]]:
+        """Read the complete lines that were added since the last call, as pairs of a request id and an event."""
         events = []
-        with suppress(FileNotFoundError), self._events.open("rb") as file:  # a cleaner of old files may have been by
+        # The system's clean-up of old temp files may have removed the file.
+        with suppress(FileNotFoundError), self._events_file.open("rb") as file:
             file.seek(self._bytes_read)
             for line in takewhile(lambda line: line.endswith(b"\n"), file):
                 self._bytes_read += len(line)
@@ -104,7 +109,7 @@ class Worker:
         with suppress(FileNotFoundError), self.log.open("rb") as log:
             log.seek(max(0, self.log.stat().st_size - LOG_TAIL_BYTES))
             last_lines = log.read().decode(errors="replace").strip().splitlines()[-3:]
-        said = " It last said:\n" + "\n".join(last_lines) if last_lines else ""
+        log_tail = " It last said:\n" + "\n".join(last_lines) if last_lines else ""
         code = self.process.returncode
-        guess = " The system may have run out of memory." if code == KILLED else ""
-        return f"{self.program} ended early with exit code {code}.{guess}{said}"
+        likely_cause = " The system may have run out of memory." if code == SIGKILL_EXIT_CODE else ""
+        return f"{self.program} ended early with exit code {code}.{likely_cause}{log_tail}"

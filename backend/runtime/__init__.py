@@ -1,1 +1,1 @@
-"""What every job runs on: events, devices, kernels, threads and other processes."""
+"""The infrastructure that every job uses: events, devices, kernels, threads and other processes."""

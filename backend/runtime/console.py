@@ -1,4 +1,4 @@
-"""Following a job in a terminal: a tqdm bar for each stage, and a Ctrl-C or SIGTERM that lets training save."""
+"""Running a job in a terminal: a progress bar for each stage, and signal handling that lets training save first."""
 
 import signal
 import sys
@@ -9,13 +9,13 @@ from contextlib import closing, contextmanager
 from .errors import system_error_context
 from .events import Job, Notice, Progress, Result
 
-BAR = "{desc:<19} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
-LOGGED_SECONDS = 10  # between updates when stderr is a file
+BAR_FORMAT = "{desc:<19} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+LOG_INTERVAL_SECONDS = 10  # the time between a bar's updates when stderr is not a terminal
 
 
 def follow(job: Job[Result], quiet: bool = False) -> Result:
-    """Run a job to its end, showing its events on stderr."""
-    from tqdm import tqdm  # not at the top, where `--help` would wait for it
+    """Run a job to its end and return its result. Unless `quiet`, show its progress and notices on stderr."""
+    from tqdm import tqdm  # importing it at the top would slow `--help`
 
     bar, stage = None, None
     try:
@@ -30,11 +30,16 @@ def follow(job: Job[Result], quiet: bool = False) -> Result:
                 if bar is None or event.stage != stage:
                     if bar is not None:
                         bar.close()
-                    stage, interval = event.stage, 0.1 if sys.stderr.isatty() else LOGGED_SECONDS
+                    stage, interval = event.stage, 0.1 if sys.stderr.isatty() else LOG_INTERVAL_SECONDS
                     bar = tqdm(
-                        desc=stage, total=1.0, bar_format=BAR, mininterval=interval, miniters=0, dynamic_ncols=True
+                        desc=stage,
+                        total=1.0,
+                        bar_format=BAR_FORMAT,
+                        mininterval=interval,
+                        miniters=0,
+                        dynamic_ncols=True,
                     )
-                bar.set_postfix_str(_details(event), refresh=False)
+                bar.set_postfix_str(_bar_postfix(event), refresh=False)
                 bar.update(min(event.fraction, 1.0) - bar.n)
                 if event.fraction >= 1:
                     bar.close()
@@ -46,7 +51,7 @@ def follow(job: Job[Result], quiet: bool = False) -> Result:
             bar.close()
 
 
-def _details(progress: Progress) -> str:
+def _bar_postfix(progress: Progress) -> str:
     from tqdm import tqdm
 
     parts = []
@@ -62,26 +67,30 @@ def _details(progress: Progress) -> str:
 
 @contextmanager
 def deferred_interrupt() -> Iterator[Callable[[], bool]]:
-    """Turn Ctrl-C and SIGTERM into a flag, and act on it once the block has ended. A second Ctrl-C does not wait."""
+    """Defer Ctrl-C and SIGTERM until the block ends. A second Ctrl-C interrupts at once.
+
+    Yields a function that tells whether a signal has arrived, so that the block can save its work and end early.
+    """
     received: list[int] = []
     if threading.current_thread() is not threading.main_thread():  # only the main thread gets signals
         yield lambda: False
         return
 
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    def restore_handlers() -> None:
+        for signum, handler in previous.items():
+            signal.signal(signum, handler)
 
-    def note(number: int, _: object) -> None:
-        received.append(number)
-        if number == signal.SIGINT:  # SIGTERM often comes twice, from a scheduler and then from torchrun
-            restore()
+    def on_signal(signum: int, _: object) -> None:
+        received.append(signum)
+        # A second SIGTERM is deferred too, because one often comes from a scheduler and then another from torchrun.
+        if signum == signal.SIGINT:
+            restore_handlers()
 
-    previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    previous = {signum: signal.signal(signum, on_signal) for signum in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield lambda: bool(received)
     finally:
-        restore()
+        restore_handlers()
     if signal.SIGTERM in received:
         signal.raise_signal(signal.SIGTERM)
     if received:

@@ -1,4 +1,4 @@
-"""Choosing the device, and starting the kernel compiler on it."""
+"""Choosing the device, and starting Quadrants, the kernel compiler, on it."""
 
 import atexit
 import contextlib
@@ -10,7 +10,7 @@ from typing import Any, Literal
 import quadrants as qd
 import torch
 
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, UserError
 from ..config.train import Device
 from .gpu_check import gpu_fault
 from .kernels import kernel_cache
@@ -21,9 +21,11 @@ Arch = Literal["cpu", "cuda", "vulkan"]  # Vulkan runs the GPU form of the kerne
 
 @dataclass(frozen=True)
 class Hardware:
+    """The device on which torch and the kernels run."""
+
     arch: Arch
-    description: str
-    _marks: deque[torch.cuda.Event] = field(default_factory=deque, compare=False)
+    description: str  # for the user, such as "CPU (8 threads)"
+    _queued_events: deque[torch.cuda.Event] = field(default_factory=deque, compare=False)
 
     @property
     def device(self) -> torch.device:
@@ -35,27 +37,31 @@ class Hardware:
 
     @property
     def has_bfloat16(self) -> bool:
-        """Whether bfloat16 products run in hardware. Emulated, they are slower than float32."""
+        """Whether the hardware multiplies bfloat16 natively. Emulated bfloat16 is slower than float32."""
         if self.arch == "cuda":
             return torch.cuda.is_bf16_supported(including_emulation=False)
         return any(torch.cpu.get_capabilities().get(name, False) for name in ("avx512_bf16", "amx_bf16"))
 
-    def limit_queue(self, calls: int) -> None:
-        """Wait until the device has done the work that was queued this many calls ago. It never runs dry."""
+    def limit_queue(self, max_calls: int) -> None:
+        """Wait until the GPU has finished the work that was queued `max_calls` calls of this method ago.
+
+        This limits how far the host runs ahead. Unlike a full synchronisation, it never leaves the GPU idle.
+        """
         if self.arch == "cuda":
-            self._marks.append(torch.cuda.current_stream().record_event())
-            if len(self._marks) > calls:
-                self._marks.popleft().synchronize()
+            self._queued_events.append(torch.cuda.current_stream().record_event())
+            if len(self._queued_events) > max_calls:
+                self._queued_events.popleft().synchronize()
 
 
-_running: Hardware | None = None
-atexit.register(qd.reset)  # stores the compiled kernels, which Quadrants would leave to a destructor that may not run
+_current: Hardware | None = None  # the device on which Quadrants was last started
+# `reset` writes the compiled kernels to the cache. Quadrants would leave that to a destructor, which may never run.
+atexit.register(qd.reset)
 
 
 def start_kernels(arch: Arch, **options: Any) -> Hardware:
-    """Point Quadrants, which is global to the process, at `arch`. Kernels compile anew afterwards."""
-    global _running
-    _running = None
+    """Start or restart Quadrants on `arch`, for the whole process. Kernels must then be compiled or loaded again."""
+    global _current
+    _current = None
     options.setdefault("offline_cache_file_path", str(kernel_cache()))
     if arch == "cpu":
         options |= {
@@ -67,31 +73,32 @@ def start_kernels(arch: Arch, **options: Any) -> Hardware:
         qd.init(arch=getattr(qd, arch), enable_fallback=False, log_level=qd.ERROR, **options)
     threads = torch.get_num_threads()
     name = torch.cuda.get_device_name() if arch == "cuda" else f"{threads} thread{'s' * (threads > 1)}"
-    _running = Hardware(arch, f"{arch.upper()} ({name})")
-    return _running
+    _current = Hardware(arch, f"{arch.upper()} ({name})")
+    return _current
 
 
 def select_hardware(choice: Device) -> Hardware:
+    """Start the chosen device, unless it is already started. "auto" falls back to the CPU if CUDA cannot be used."""
     if choice == "cpu":
-        return _ensure("cpu")
-    if _running is not None and _running.arch == "cuda":
-        return _running
+        return _ensure_started("cpu")
+    if _current is not None and _current.arch == "cuda":
+        return _current
     try:
-        # The trial comes first: on some clusters, only one process at a time may hold a GPU.
+        # Run the trial's subprocess before opening the GPU here. Some clusters let only one process at a time hold it.
         if torch.cuda.is_available() and (fault := gpu_fault()):
             raise RuntimeError(f"the GPU failed the trial of `nerfsmith doctor` ({fault})")
-        if obstacle := cuda_obstacle():
-            raise RuntimeError(obstacle)
+        if reason := cuda_obstacle():
+            raise RuntimeError(reason)
         return start_kernels("cuda")
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[0]
         if choice == "cuda":
-            raise UserError(f"CUDA cannot be used: {cause}. Use --device cpu or --device auto.") from error
-        return Hardware("cpu", f"{_ensure('cpu').description}, as {cause}")
+            raise UserError(f"CUDA cannot be used: {cause}.", Hint("Use {device cpu} or {device auto}.")) from error
+        return Hardware("cpu", f"{_ensure_started('cpu').description}, as {cause}")
 
 
 def cuda_obstacle() -> str:
-    """Why torch cannot compute on a GPU, or nothing."""
+    """Return the reason why torch cannot compute on a GPU, or an empty string if it can."""
     if not torch.cuda.is_available():
         if not has_driver():
             return "no NVIDIA GPU was found"
@@ -103,5 +110,5 @@ def cuda_obstacle() -> str:
     return ""
 
 
-def _ensure(arch: Arch) -> Hardware:
-    return _running if _running is not None and _running.arch == arch else start_kernels(arch)
+def _ensure_started(arch: Arch) -> Hardware:
+    return _current if _current is not None and _current.arch == arch else start_kernels(arch)

@@ -1,4 +1,4 @@
-"""Process-wide switches."""
+"""Process-wide set-up: environment variables, the garbage collector, and this process's rank under torchrun."""
 
 import atexit
 import gc
@@ -6,26 +6,27 @@ import io
 import os
 import sys
 
-TORCHRUN_MARK = "TORCHELASTIC_RUN_ID"
+TORCHRUN_VARIABLE = "TORCHELASTIC_RUN_ID"  # torchrun sets this in every process that it starts
 
 
 def prepare_environment() -> None:
-    """What torch and Quadrants read once, as they load."""
+    """Set the environment variables that torch and Quadrants read on import. Call this before importing either."""
     # torch's idle threads would otherwise spin on the cores that the kernels need.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    # Huge pages for large tensors: the grid is read at random, so it lives or dies by the TLB.
+    # Use huge pages for large tensors. The grid is read in random order, so TLB misses limit its speed.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     os.environ.setdefault("ENABLE_QUADRANTS_HEADER_PRINT", "False")
 
 
-def place_in_torchrun() -> tuple[int, int]:
-    """This process's rank, and how many there are. Cluster schedulers set RANK and WORLD_SIZE for other reasons too."""
-    return (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if TORCHRUN_MARK in os.environ else (0, 1)
+def rank_and_world_size() -> tuple[int, int]:
+    """Return this process's rank and the number of processes, which are 0 and 1 outside torchrun."""
+    # RANK and WORLD_SIZE are trusted only under torchrun, because cluster schedulers set them for other reasons too.
+    return (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if TORCHRUN_VARIABLE in os.environ else (0, 1)
 
 
-def prepare_command() -> None:
-    """What suits a process that is nerfsmith's alone, and would be rude in someone else's."""
-    # Importing torch sets off full collections, and leaving Python more. They find nothing, in most of a second.
+def prepare_cli_process() -> None:
+    """Tune the interpreter for the command line. The API does not do this, because it runs in the user's process."""
+    # Importing torch and exiting Python trigger full garbage collections, which cost most of a second and free nothing.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,4 +1,7 @@
-"""How a device did in the trial of the kernels, and the memory of the GPUs that passed."""
+"""Running the trial, a short training that tests the kernels on a device, and caching that a GPU has passed it.
+
+The trial itself is in `jobs/doctor/trial.py`.
+"""
 
 import hashlib
 import json
@@ -17,46 +20,52 @@ from .nvidia import newest_card
 from .processes import run_briefly, stderr_tail
 
 TRIAL_MODULE = "nerfsmith.backend.jobs.doctor.trial"
-PATIENCE_SECONDS = 600
-PACKAGES = ("nerfsmith", "torch", "quadrants")
+TRIAL_TIMEOUT_SECONDS = 600
+PACKAGES = ("nerfsmith", "torch", "quadrants")  # a new version of any of these makes a GPU repeat the trial
 
 
 @dataclass(frozen=True)
 class Outcome:
-    hardware: str = ""
-    fault: str = ""  # what went wrong on a device that is there
-    absent: str = ""  # why there is no such device
+    """The result of a trial. The device has passed if `fault` and `absent` are both empty."""
+
+    hardware: str = ""  # the device's description
+    fault: str = ""  # what went wrong, if the device exists and failed
+    absent: str = ""  # why there is no such device, if there is none
 
 
 def run_trial(arch: Literal["cpu", "cuda"]) -> Outcome:
-    """In a process of its own, which a bad driver may crash."""
-    ended = run_briefly([sys.executable, "-P", "-m", TRIAL_MODULE, arch], PATIENCE_SECONDS)
-    if ended.returncode:
-        outcome = Outcome(arch.upper(), fault=stderr_tail(ended))
+    """Run the trial in a subprocess, because a bad driver may crash the process that uses it."""
+    process = run_briefly([sys.executable, "-P", "-m", TRIAL_MODULE, arch], TRIAL_TIMEOUT_SECONDS)
+    if process.returncode:
+        outcome = Outcome(arch.upper(), fault=stderr_tail(process))
     else:
-        outcome = Outcome(**json.loads(ended.stdout.splitlines()[-1]))
+        outcome = Outcome(**json.loads(process.stdout.splitlines()[-1]))
     if arch == "cuda" and not outcome.absent:
-        _remember(passed=not outcome.fault)
+        _cache_gpu_result(passed=not outcome.fault)
     return outcome
 
 
 @cache
 def gpu_fault() -> str:
-    """Why the GPU must not be used, or nothing. One that has passed is tried again only after an upgrade."""
-    return "" if _pass_mark().exists() else run_trial("cuda").fault
+    """Return the reason why the GPU must not be used, or an empty string if it may be.
+
+    A GPU that has passed the trial repeats it only after a change of card, driver or package version.
+    """
+    return "" if _gpu_passed_file().exists() else run_trial("cuda").fault
 
 
-def _remember(passed: bool) -> None:
-    mark = _pass_mark()
-    with suppress(OSError):  # with no cache to write to, the trial is merely repeated
+def _cache_gpu_result(passed: bool) -> None:
+    marker = _gpu_passed_file()
+    with suppress(OSError):  # if the cache cannot be written, the only cost is that the trial is repeated
         if passed:
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            mark.touch()
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.touch()
         else:
-            mark.unlink()
+            marker.unlink()
 
 
-def _pass_mark() -> Path:
+def _gpu_passed_file() -> Path:
+    """Return the path of an empty file whose existence means that this GPU and software have passed the trial."""
     conditions = repr([newest_card(), os.getenv("CUDA_VISIBLE_DEVICES"), *map(version, PACKAGES)])
     name = f"gpu-passed-{hashlib.sha256(conditions.encode()).hexdigest()[:16]}"
     return user_cache_path("nerfsmith", appauthor=False) / name

@@ -1,30 +1,33 @@
-"""The NVIDIA card as its driver reports it, whatever torch can see. Standard library only."""
+"""Asking the NVIDIA driver about the GPU, which works whether or not torch can use it. Standard library only."""
 
 import shutil
 from dataclasses import dataclass
 
 from .processes import run_briefly
 
-TOOL = "nvidia-smi"  # comes with the driver, on the PATH
+NVIDIA_SMI = "nvidia-smi"  # the driver installs this on the PATH
 
 
 @dataclass(frozen=True)
 class Card:
     name: str
-    capability: float  # CUDA's number for the card's generation
-    driver: str
+    capability: float  # the CUDA compute capability, such as 8.6
+    driver: str  # the driver's version
 
 
 def has_driver() -> bool:
-    """Starts no process."""
-    return shutil.which(TOOL) is not None
+    """Return whether the NVIDIA driver is installed. This is quick, since it starts no process."""
+    return shutil.which(NVIDIA_SMI) is not None
 
 
 def newest_card() -> Card | None:
-    """None also for a driver that is broken, or too old to answer the question, and so too old for torch."""
-    ended = run_briefly([TOOL, "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"], 30)
+    """Return the card with the highest compute capability, or None if there is no card.
+
+    The result is also None if the driver is broken, or too old to answer the query, and therefore too old for torch.
+    """
+    process = run_briefly([NVIDIA_SMI, "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"], 30)
     try:
-        rows = [line.rsplit(", ", 2) for line in ended.stdout.strip().splitlines()]
+        rows = [line.rsplit(", ", 2) for line in process.stdout.strip().splitlines()]
         cards = [Card(name, float(capability), driver) for name, capability, driver in rows]
     except ValueError:
         return None

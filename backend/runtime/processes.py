@@ -1,4 +1,4 @@
-"""Starting and ending other programs alike on Linux, macOS and Windows. Standard library only."""
+"""Finding, starting and ending other programs, such as Blender, on Linux, macOS and Windows. Standard library only."""
 
 import os
 import re
@@ -14,11 +14,16 @@ from typing import Any
 
 Command = Sequence[str | Path]
 
-NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)  # under Blender, each child would open a console
+# Without this flag, each program that Blender starts on Windows would open a console window.
+NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+BLENDER_IN_MACOS_APP = Path("Contents", "MacOS", "Blender")
 
 
 def run_briefly(command: Command, seconds: float) -> subprocess.CompletedProcess[str]:
-    """Run a program for its output. One that cannot start or overruns has failed, and says so on stderr."""
+    """Run a program and capture its output, with a timeout of `seconds`.
+
+    If the program cannot start or times out, the result has exit code 1 and gives the reason in `stderr`.
+    """
     try:
         return subprocess.run(
             command,
@@ -35,14 +40,15 @@ def run_briefly(command: Command, seconds: float) -> subprocess.CompletedProcess
         return subprocess.CompletedProcess(command, 1, "", f"Cannot start {command[0]}: {error.strerror}")
 
 
-def stderr_tail(ended: subprocess.CompletedProcess[str]) -> str:
-    lines = ended.stderr.strip().splitlines()
-    return lines[-1].rstrip(".") if lines else f"It ended with exit code {ended.returncode}"
+def stderr_tail(process: subprocess.CompletedProcess[str]) -> str:
+    """Return the last line of a process's stderr with no full stop, or else its exit code, to quote in a message."""
+    lines = process.stderr.strip().splitlines()
+    return lines[-1].rstrip(".") if lines else f"It ended with exit code {process.returncode}"
 
 
 @contextmanager
 def process_tree(command: Command, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    """Start a program. If it still runs when the block ends, it is killed with all that it started."""
+    """Start a program. If it is still running when the block ends, kill it and all its descendants."""
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, start_new_session=True, creationflags=NO_WINDOW, **options
     ) as process:
@@ -54,56 +60,56 @@ def process_tree(command: Command, **options: Any) -> Iterator[subprocess.Popen[
 
 
 def take_stdin() -> FileIO:
-    """Unbuffered standard input for the caller alone: the rest of the process finds it empty from now on.
+    """Return a private, unbuffered handle on stdin, and redirect the process's own stdin to the null device.
 
-    On Windows, while one thread waits on the pipe, a DLL or child process that so much as looks at it hangs.
+    On Windows, while one thread waits on the stdin pipe, any DLL or child process that touches the pipe hangs.
     """
     private = os.dup(0)
-    with Path(os.devnull).open("rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
+    with Path(os.devnull).open("rb") as devnull:
+        os.dup2(devnull.fileno(), 0)
     return FileIO(private)
 
 
-def _kill_tree(leader: int) -> None:
-    if sys.platform == "win32":
-        run_briefly([Path(os.environ["SYSTEMROOT"], "System32", "taskkill.exe"), "/F", "/T", "/PID", str(leader)], 30)
-    else:
-        with suppress(ProcessLookupError, PermissionError):  # macOS raises the second for a group that just ended
-            os.killpg(leader, signal.SIGKILL)
-
-
-INSIDE_MACOS_APP = Path("Contents", "MacOS", "Blender")
-
-
 def environment_program(environment: Path, name: str) -> Path:
+    """Return the path of a program in a Python virtual environment."""
     return environment / "Scripts" / f"{name}.exe" if sys.platform == "win32" else environment / "bin" / name
 
 
 def named_blender(path: Path) -> str | None:
-    """The program that a user means by a file, a name on the PATH, Blender's folder or a macOS app."""
-    whole = path.expanduser().absolute()
-    return _first_program([whole, whole / INSIDE_MACOS_APP, whole / "blender", whole / "blender.exe", path])
+    """Find the Blender program that a user gave as a file, a name on the PATH, Blender's folder or a macOS app."""
+    absolute = path.expanduser().absolute()
+    return _first_program(
+        [absolute, absolute / BLENDER_IN_MACOS_APP, absolute / "blender", absolute / "blender.exe", path]
+    )
 
 
 def installed_blender() -> str | None:
-    """The one on the PATH, or else the newest where the system's installers put it."""
-    return _first_program([Path("blender"), *sorted(_usual_places(), key=_version_in, reverse=True)])
+    """Find the Blender on the PATH, or else the newest one in the usual install folders of Windows and macOS."""
+    return _first_program([Path("blender"), *sorted(_blender_install_paths(), key=_blender_version, reverse=True)])
 
 
-def _usual_places() -> list[Path]:
+def _kill_tree(pid: int) -> None:
+    if sys.platform == "win32":
+        run_briefly([Path(os.environ["SYSTEMROOT"], "System32", "taskkill.exe"), "/F", "/T", "/PID", str(pid)], 30)
+    else:
+        with suppress(ProcessLookupError, PermissionError):  # macOS raises PermissionError if the group just ended
+            os.killpg(pid, signal.SIGKILL)
+
+
+def _blender_install_paths() -> list[Path]:
     program_files = [Path(root) for root in map(os.getenv, ("PROGRAMFILES", "PROGRAMFILES(X86)")) if root]
     return [
         *(path for root in program_files for path in root.glob("Blender Foundation/Blender*/blender.exe")),
         *(root / "Steam/steamapps/common/Blender/blender.exe" for root in program_files),
         *(
-            app / INSIDE_MACOS_APP
+            app / BLENDER_IN_MACOS_APP
             for root in (Path("/"), Path.home())
             for app in root.glob("Applications/Blender*.app")
         ),
     ]
 
 
-def _version_in(path: Path) -> tuple[int, int]:
+def _blender_version(path: Path) -> tuple[int, int]:
     found = re.search(r"Blender ?(\d+)\.(\d+)", str(path))
     return (int(found[1]), int(found[2])) if found else (0, 0)
 

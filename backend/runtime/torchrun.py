@@ -1,4 +1,4 @@
-"""Joining the other processes that torchrun has started, each with a GPU of its own."""
+"""The process group of a job that torchrun started, built on torch.distributed. Each process uses one GPU."""
 
 import atexit
 import json
@@ -14,17 +14,19 @@ import torch
 from torch import distributed
 
 from ...datasets.errors import UserError
-from .environment import place_in_torchrun
+from .environment import rank_and_world_size
 from .process_group import SINGLE_PROCESS, ProcessGroup, ProcessGroupError
 
-PATIENCE = timedelta(days=14)  # one may wait for another's whole training. A death is noticed at once all the same
-# Whoever drops a finished exchange last frees its tensors. If that is gloo's thread while Python exits, it aborts.
-_latest: deque[Any] = deque(maxlen=4)
+# One process may have to wait for another's whole training. A process that dies is still noticed at once.
+COLLECTIVE_TIMEOUT = timedelta(days=14)
+# The thread that drops the last reference to a finished collective frees its tensors. If that is gloo's thread while
+# Python is exiting, the process aborts. Keeping the latest references here prevents that.
+_recent_collectives: deque[Any] = deque(maxlen=4)
 
 
 class TorchrunGroup(ProcessGroup):
     def _exchange(self, message: dict[str, Any]) -> list[dict[str, Any]]:
-        """As JSON, since torch's own functions for objects unpickle whatever they receive."""
+        """All-gather the messages as JSON, because torch's `all_gather_object` unpickles whatever it receives."""
         text = json.dumps(message, default=str).encode()
         sizes = self._all_gather(torch.tensor([len(text)], device="cpu"))
         padded = bytearray(text.ljust(int(sizes.max())))
@@ -32,33 +34,33 @@ class TorchrunGroup(ProcessGroup):
             json.loads(row.numpy().tobytes()) for row in self._all_gather(torch.frombuffer(padded, dtype=torch.uint8))
         ]
 
-    def _all_gather(self, own: torch.Tensor) -> torch.Tensor:
-        everyone = own.new_empty(self.size, len(own))
+    def _all_gather(self, local: torch.Tensor) -> torch.Tensor:
+        gathered = local.new_empty(self.size, len(local))
         with collective_errors():
-            _latest.append(distributed.all_gather(list(everyone), own, async_op=True))
-            _latest[-1].wait()
-        return everyone
+            _recent_collectives.append(distributed.all_gather(list(gathered), local, async_op=True))
+            _recent_collectives[-1].wait()
+        return gathered
 
 
 @cache
 def join_process_group() -> ProcessGroup:
-    """Alone, unless torchrun has started several."""
-    rank, size = place_in_torchrun()
+    """Join the other processes that torchrun started. If there are none, return a group of one."""
+    rank, size = rank_and_world_size()
     if size == 1:
         return SINGLE_PROCESS
     if gpus := torch.cuda.device_count():
-        _keep_own_gpu(gpus)
+        _hide_other_gpus(gpus)
     if not distributed.is_initialized():
         backend = "cpu:gloo,cuda:nccl" if gpus and distributed.is_nccl_available() else "gloo"
         with collective_errors():
-            distributed.init_process_group(backend, timeout=PATIENCE)
+            distributed.init_process_group(backend, timeout=COLLECTIVE_TIMEOUT)
         atexit.register(distributed.destroy_process_group)
     return TorchrunGroup(rank, size)
 
 
 @contextmanager
 def collective_errors() -> Iterator[None]:
-    """Around calls that need the other processes."""
+    """Turn the failure of a torch.distributed call in the block into a ProcessGroupError."""
     try:
         yield
     except RuntimeError as error:
@@ -66,9 +68,9 @@ def collective_errors() -> Iterator[None]:
         raise ProcessGroupError(f"Another process of this job has ended or cannot be reached ({cause}).") from error
 
 
-def _keep_own_gpu(count: int) -> None:
-    """Quadrants always takes the first GPU, so the others are hidden before CUDA starts."""
+def _hide_other_gpus(count: int) -> None:
+    """Make only this process's GPU visible, because Quadrants always uses the first. CUDA must not have started."""
     names = os.getenv("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
     os.environ["CUDA_VISIBLE_DEVICES"] = names[int(os.environ["LOCAL_RANK"]) % count]
-    if torch._C._cuda_getDeviceCount() > 1:  # the public count does not ask CUDA itself
-        raise UserError("CUDA has already started on every GPU. Call nerfsmith before torch.cuda is used at all.")
+    if torch._C._cuda_getDeviceCount() > 1:  # torch.cuda.device_count() would not ask CUDA itself
+        raise UserError("CUDA has already started on every GPU.", "Call nerfsmith before torch.cuda is used at all.")

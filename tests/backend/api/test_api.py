@@ -53,7 +53,7 @@ def test_a_views_rays_meet_the_surface_that_its_image_shows(balls, balls_dataset
     assert view["intrinsics"][0].tolist() == pytest.approx([12 / np.tan(balls.ANGLE / 2), 0, 12])
 
 
-def test_rays_are_those_of_the_views_whatever_their_lenses_sizes_and_masks(balls_dataset, tmp_path):
+def test_ray_dataset_matches_view_dataset_with_mixed_intrinsics_sizes_and_masks(balls_dataset, tmp_path):
     folder = shutil.copytree(balls_dataset, tmp_path / "data")
     content = json.loads((folder / "transforms_train.json").read_text())
     content["frames"] = frames = content["frames"][:4]
@@ -73,7 +73,7 @@ def test_rays_are_those_of_the_views_whatever_their_lenses_sizes_and_masks(balls
     np.testing.assert_allclose(seen, np.dstack(np.meshgrid(range(48), range(30))) + 0.5, atol=1e-3)
 
 
-def test_views_come_through_a_data_loaders_workers(balls_dataset):
+def test_view_dataset_works_in_data_loader_workers(balls_dataset):
     views = nerfsmith.ViewDataset(balls_dataset, "val")
     (batch,) = DataLoader(views, batch_size=2, num_workers=1, multiprocessing_context="spawn")
     torch.testing.assert_close(batch["rgb"][1], views[1]["rgb"])

@@ -1,4 +1,4 @@
-"""Faults in kernels that running them here would not show."""
+"""Static checks for faults in the kernels that running them without a GPU, or with a fresh cache, would not show."""
 
 import ast
 import re
@@ -12,9 +12,9 @@ SOURCES = {path: path.read_text("utf-8") for path in (PACKAGE / "backend").rglob
 
 
 def test_no_kernel_asks_for_more_threads_a_block_than_cuda_can_give():
-    """A software Vulkan device would let it pass."""
+    """This reads the source, because a software Vulkan device accepts block sizes that CUDA refuses."""
     sizes = [int(size) for source in SOURCES.values() for size in re.findall(r"block_dim=(\w+)", source)]
-    assert len(sizes) > 10 and max(sizes) <= 512  # of CUDA's 1024, which would leave a thread only 64 registers
+    assert len(sizes) > 10 and max(sizes) <= 512  # CUDA allows 1024, but that leaves a thread only 64 registers
 
 
 def test_the_cache_is_named_after_every_file_whose_constants_a_kernel_reads():

@@ -10,7 +10,7 @@ from nerfsmith.backend.runtime import nvidia, processes
 from nerfsmith.backend.runtime.processes import process_tree, run_briefly, stderr_tail
 
 
-def program_at(path):
+def create_program(path):
     path.parent.mkdir(parents=True)
     path.touch(0o755)
     return path
@@ -23,17 +23,17 @@ def test_leaving_a_process_tree_ends_the_grandchild_too():
         assert process.stdout.readline().strip() == b"up"
         pipe, process.stdout = process.stdout, None
     with pipe:
-        assert pipe.read() == b""  # the pipe ends only when both have gone
+        assert pipe.read() == b""  # the pipe closes only when both processes have exited
 
 
-def test_taken_stdin_is_for_its_taker_alone():
+def test_only_the_caller_of_take_stdin_can_read_it():
     code = (
         "from nerfsmith.backend.runtime.processes import *; own = take_stdin(); print([sys.stdin.read(), own.read()])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], input="hi", text=True).strip() == "['', b'hi']"
 
 
-def test_a_program_that_is_missing_or_hangs_has_failed(tmp_path):
+def test_a_missing_or_hanging_program_is_reported_as_a_failure(tmp_path):
     assert "Cannot start" in stderr_tail(run_briefly([tmp_path / "missing"], 60))
     assert "no answer" in stderr_tail(run_briefly([sys.executable, "-c", "import time; time.sleep(600)"], 0.1))
 
@@ -41,19 +41,19 @@ def test_a_program_that_is_missing_or_hangs_has_failed(tmp_path):
 def test_the_newest_installed_blender_is_found_off_the_path(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("PROGRAMFILES", str(tmp_path))
-    found = [program_at(tmp_path / f"Blender Foundation/Blender {v}/blender.exe") for v in ("9.5", "9.10", "3.6")]
+    found = [create_program(tmp_path / f"Blender Foundation/Blender {v}/blender.exe") for v in ("9.5", "9.10", "3.6")]
     assert Path(processes.installed_blender()) == found[1]
 
 
 def test_blender_may_be_named_by_its_folder(tmp_path):
-    program = program_at(tmp_path / "Blender 4.5" / "blender.exe")
+    program = create_program(tmp_path / "Blender 4.5" / "blender.exe")
     assert Path(processes.named_blender(program.parent)) == Path(processes.named_blender(program)) == program
     assert processes.named_blender(tmp_path) is None
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="where a program needs a suffix")
+@pytest.mark.skipif(sys.platform == "win32", reason="on Windows a program needs a suffix")
 def test_blender_may_be_named_by_its_app(tmp_path):
-    program = program_at(tmp_path / "Blender.app/Contents/MacOS/Blender")
+    program = create_program(tmp_path / "Blender.app/Contents/MacOS/Blender")
     assert processes.named_blender(tmp_path / "Blender.app") == str(program)
 
 

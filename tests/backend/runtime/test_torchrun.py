@@ -1,4 +1,4 @@
-"""Real torchrun, with two processes on gloo."""
+"""Jobs under a real torchrun, with two processes on gloo, give the same results as one process."""
 
 import json
 import os
@@ -11,16 +11,16 @@ import torch
 from safetensors.torch import load_file
 
 import nerfsmith
-from nerfsmith.backend.runtime import torchrun as joining
+from nerfsmith.backend.runtime import torchrun
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="torchrun has been tried only on Linux")
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
-ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}  # so that the grid that guides `nerf` is repeatable
-# With all ten octaves, a rounding in a sample's place grows 512-fold in the encoding, and would hide a small fault.
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}  # this makes the proposal grid of `nerf` repeatable
+# With all ten octaves, the encoding multiplies a position's rounding error by 512, which would hide a small fault.
 PAPER = ["--preset", "paper", "--width", "32", "--rays", "33", "--position-octaves", "3", "--density-noise", "0.5"]
 
-# The same script with torchrun and without. 33 rays and 3 views do not divide by two.
+# This script runs both with torchrun and without. Its 33 rays and 3 views cannot be split evenly between two processes.
 SCRIPT = """
 import json, os, sys
 import nerfsmith
@@ -46,7 +46,7 @@ for name, mistake in mistakes.items():
         found[name] = str(error)
 json.dump(found, open(f"{out}/{os.getenv('RANK', 0)}.json", "w"))
 """
-DYING = """
+CRASHING_SCRIPT = """
 import itertools, os, signal
 from nerfsmith.backend.cli import main
 from nerfsmith.backend.fields.nerf.parallel import Sharing
@@ -58,7 +58,8 @@ main(as_module=True)
 
 
 @pytest.fixture(scope="module")
-def both(balls, balls_dataset, balls_run, tmp_path_factory):
+def output_folders(balls, balls_dataset, balls_run, tmp_path_factory):
+    """Run SCRIPT in one process and then in two, and return the folder that each wrote."""
     root = tmp_path_factory.mktemp("torchrun")
     (root / "script.py").write_text(SCRIPT)
     balls.write(root / "other", size=(24, 24))
@@ -70,12 +71,12 @@ def both(balls, balls_dataset, balls_run, tmp_path_factory):
     return root / "one", root / "two"
 
 
-def found(folder, rank=0):
+def read_results(folder, rank=0):
     return json.loads((folder / f"{rank}.json").read_text())
 
 
 def assert_same_weights(first, second):
-    """Adam's moments too, which would show a gradient that is only a multiple of the right one."""
+    """Compare Adam's moments as well as the weights, since only the moments reveal a gradient of the wrong scale."""
     first, second = (load_file(run / "resume.safetensors") for run in (first, second))
     names = [name for name in first if name.startswith(("field.model.", "field.optimiser."))]
     assert len(names) > 40
@@ -84,38 +85,40 @@ def assert_same_weights(first, second):
 
 
 @pytest.mark.parametrize("preset", ["paper", "nerf"])
-def test_two_processes_train_as_one_does(both, preset):
-    assert found(both[1], 0)[preset] == found(both[1], 1)[preset] == found(both[0])[preset]
-    assert_same_weights(*(folder / preset for folder in both))
+def test_two_processes_train_as_one_does(output_folders, preset):
+    one, two = output_folders
+    assert read_results(two, 0)[preset] == read_results(two, 1)[preset] == read_results(one)[preset]
+    assert_same_weights(*(folder / preset for folder in output_folders))
 
 
-def test_two_processes_render_and_score_as_one_does(both):
-    one, two = both
-    assert found(two, 0)["eval"] == found(two, 1)["eval"] == found(one)["eval"]
-    assert found(two)["render"] == pytest.approx(found(one)["render"])
+def test_two_processes_render_and_score_as_one_does(output_folders):
+    one, two = output_folders
+    assert read_results(two, 0)["eval"] == read_results(two, 1)["eval"] == read_results(one)["eval"]
+    assert read_results(two)["render"] == pytest.approx(read_results(one)["render"])
     images = sorted(path.relative_to(one) for path in one.glob("*/*/*.png"))
     assert len(images) == 12
     assert all((one / name).read_bytes() == (two / name).read_bytes() for name in images)
 
 
-def test_datasets_are_shared_out_and_end_in_one_table(both):
-    alone, shared = (json.loads((folder / "suite" / "suite.json").read_text()) for folder in both)
-    assert shared == found(both[1], 1)["suite"]
-    assert [row["dataset"] for row in shared] == [row["dataset"] for row in alone]
-    assert [row["psnr"] for row in shared[:2]] == pytest.approx([row["psnr"] for row in alone[:2]])
-    assert "has no transforms_train.json" in shared[2]["error"]
+def test_a_suite_splits_its_datasets_between_processes_and_writes_one_table(output_folders):
+    single, distributed = (json.loads((folder / "suite" / "suite.json").read_text()) for folder in output_folders)
+    assert distributed == read_results(output_folders[1], 1)["suite"]
+    assert [row["dataset"] for row in distributed] == [row["dataset"] for row in single]
+    assert [row["psnr"] for row in distributed[:2]] == pytest.approx([row["psnr"] for row in single[:2]])
+    assert "has no transforms_train.json" in distributed[2]["error"]
 
 
 @pytest.mark.parametrize(("name", "cause"), [("fast", "`suite`"), ("taken", "--overwrite"), ("unlike", "different")])
-def test_a_mistake_ends_every_process_with_its_cause(both, name, cause):
-    assert cause in found(both[1], 0)[name] and found(both[1], 0)[name] == found(both[1], 1)[name]
+def test_a_mistake_ends_every_process_with_its_cause(output_folders, name, cause):
+    first, second = (read_results(output_folders[1], rank)[name] for rank in (0, 1))
+    assert cause in first and first == second
 
 
-def two_nodes(arguments, second=("-m", "nerfsmith")):
+def run_on_two_nodes(arguments, second=("-m", "nerfsmith")):
     with socket.create_server(("127.0.0.1", 0)) as free:
-        place = ["--nnodes", "2", "--master-addr", "127.0.0.1", "--master-port", str(free.getsockname()[1])]
+        rendezvous = ["--nnodes", "2", "--master-addr", "127.0.0.1", "--master-port", str(free.getsockname()[1])]
     commands = [
-        [*TORCHRUN, *place, "--node-rank", str(rank), *program, *arguments]
+        [*TORCHRUN, *rendezvous, "--node-rank", str(rank), *program, *arguments]
         for rank, program in enumerate((("-m", "nerfsmith"), second))
     ]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -128,13 +131,13 @@ def two_nodes(arguments, second=("-m", "nerfsmith")):
 
 
 def test_two_nodes_resume_after_one_is_killed_and_end_as_one_process_does(balls_dataset, tmp_path):
-    (tmp_path / "dying.py").write_text(DYING)
+    (tmp_path / "crashing.py").write_text(CRASHING_SCRIPT)
     arguments = ["train", balls_dataset, "--out", tmp_path / "shared", *PAPER, "--steps", "10", "--device", "cpu"]
-    (said, status), _ = two_nodes(arguments, [tmp_path / "dying.py"])
-    assert status != 0 and "has ended" in said and "keeps its checkpoint of step 5" in said
-    (said, status), (other_said, other_status) = two_nodes([*arguments, "--resume"])
+    (output, status), _ = run_on_two_nodes(arguments, [tmp_path / "crashing.py"])
+    assert status != 0 and "has ended" in output and "keeps its checkpoint of step 5" in output
+    (output, status), (other_output, other_status) = run_on_two_nodes([*arguments, "--resume"])
     assert (status, other_status) == (0, 0)
-    assert "paper: 10 steps" in said and "paper:" not in other_said
+    assert "paper: 10 steps" in output and "paper:" not in other_output
 
     method = nerfsmith.Method(width=32, rays=33, position_octaves=3, density_noise=0.5)
     nerfsmith.train(
@@ -149,5 +152,5 @@ def test_each_process_keeps_one_of_the_gpus_that_it_was_given(monkeypatch, visib
     monkeypatch.setattr(
         os, "environ", {"LOCAL_RANK": str(rank)} | ({"CUDA_VISIBLE_DEVICES": visible} if visible else {})
     )
-    joining._keep_own_gpu(3)
+    torchrun._hide_other_gpus(3)
     assert os.environ["CUDA_VISIBLE_DEVICES"] == own
