@@ -1,4 +1,8 @@
-"""From a field to the bytes of a mesh, a point cloud or a volume, in the scene's coordinates."""
+"""Turn a field into the bytes of a mesh, a point cloud or a volume, in the scene's coordinates.
+
+The density is sampled on a grid, and marching cubes extracts an isosurface from it. Floaters and the parts that no
+training camera sees are removed, and the rest is coloured by the field. Point clouds and volumes need this mesh too.
+"""
 
 import numpy as np
 
@@ -10,58 +14,63 @@ from ...protocol.results import Exported
 from ...render.placement import upright_in_scene
 from ...runs.run import Run
 from ...runtime.events import Job, Progress
+from .coloured_mesh import ColouredMesh
 from .density_grid import DensityGrid, sample_density_grid
-from .shapes import Shape
-from .surface import Surface, wanted_vertices
+from .mesh import Mesh, vertices_to_keep
 from .vdb import encode_vdb
 from .visibility import vertex_colours, vertex_visibility
 from .volume import volume_grids
 
 
-def extract(request: Export, run: Run, field: RayField) -> Job[tuple[bytes, Exported]]:
+def extract_geometry(request: Export, run: Run, field: RayField) -> Job[tuple[bytes, Exported]]:
+    """Return the content of the requested file, and the job's result."""
     out, suffix, settings = request.out, request.out.suffix.lower(), request.settings
     dataset, preset = run.read_cameras(), run.config.settings.preset
     cameras = [view.camera for view in dataset.splits["train"]]
-    lattice = yield from sample_density_grid(field, cameras, settings.resolution)
-    level = lattice.surface_density * settings.threshold
-    shape = yield from _seen_shape(request, field, cameras, lattice, level)
-    to_scene = dataset.dataset_to_scene @ np.linalg.inv(field.space.dataset_to_field)
+    grid = yield from sample_density_grid(field, cameras, settings.resolution)
+    iso_level = grid.default_iso_level * settings.threshold
+    coloured = yield from _visible_mesh(request, field, cameras, grid, iso_level)
+    field_to_scene = dataset.dataset_to_scene @ np.linalg.inv(field.space.dataset_to_field)
     upright = upright_in_scene(dataset).tolist()
-    result = Exported(file=out, preset=preset, upright=upright, surface_density=level / scale_of(to_scene))
+    result = Exported(file=out, preset=preset, upright=upright, surface_density=iso_level / scale_of(field_to_scene))
     yield Progress("Writing", 0.0)
     if suffix == ".vdb":
-        grids = volume_grids(lattice, level, shape, to_scene)
-        content, result["voxels"] = encode_vdb(grids, to_scene @ lattice.to_field), len(grids["density"].voxels)
+        vdb_grids = volume_grids(grid, iso_level, coloured, field_to_scene)
+        content = encode_vdb(vdb_grids, field_to_scene @ grid.index_to_field)
+        result["voxels"] = len(vdb_grids["density"].voxels)
     else:
         if settings.points:
-            shape = shape.scattered(settings.points)
-        elif settings.faces and len(shape.surface.faces) > settings.faces:
-            shape = shape.simplified(settings.faces)
-            if not 0 < len(shape.surface.faces) <= settings.faces:
-                raise UserError(f"{request.run} is too intricate for {settings.faces} faces. Allow more of them.")
-        content = shape.encoded(suffix, to_scene)
-        result["vertices"], result["faces"] = len(shape.surface.vertices), len(shape.surface.faces)
+            coloured = coloured.sample_points(settings.points)
+        elif settings.faces and len(coloured.mesh.faces) > settings.faces:
+            coloured = coloured.simplified(settings.faces)
+            if not 0 < len(coloured.mesh.faces) <= settings.faces:
+                raise UserError(f"{request.run} is too intricate for {settings.faces} faces.", "Allow more of them.")
+        content = coloured.encode(suffix, field_to_scene)
+        result["vertices"], result["faces"] = len(coloured.mesh.vertices), len(coloured.mesh.faces)
     return content, result
 
 
-def _seen_shape(
-    request: Export, field: RayField, cameras: list[Camera], lattice: DensityGrid, level: float
-) -> Job[Shape]:
+def _visible_mesh(
+    request: Export, field: RayField, cameras: list[Camera], grid: DensityGrid, iso_level: float
+) -> Job[ColouredMesh]:
+    """Extract the isosurface, keep the parts that `cameras` see, and colour their vertices."""
     yield Progress("Finding the surface", 0.0)
-    surface = Surface.of(lattice, level)
-    if len(surface.faces):
+    mesh = Mesh.isosurface(grid, iso_level)
+    if len(mesh.faces):
         yield Progress("Finding the surface", 0.5)
-        neighbours, placed = surface.neighbours(), [field.space.to_field(camera) for camera in cameras]
-        sighted = vertex_visibility(
-            surface.vertices, surface.smooth_normals(neighbours), placed, lattice.spacing, field.hardware.device
+        adjacency, field_cameras = mesh.adjacency(), [field.space.to_field(camera) for camera in cameras]
+        visibility = vertex_visibility(
+            mesh.vertices, mesh.smooth_normals(adjacency), field_cameras, grid.spacing, field.hardware.device
         )
-        surface, used = surface.part(wanted_vertices(neighbours, sighted.seen, request.settings.closed))
-    if not len(surface.faces):
+        mesh, kept = mesh.submesh(vertices_to_keep(adjacency, visibility.visible, request.settings.closed))
+    if not len(mesh.faces):
         raise UserError(
-            f"{request.run} holds nothing solid to export. Train it for longer, lower the threshold or raise the "
-            "resolution."
+            f"{request.run} holds nothing solid to export.",
+            "Train it for longer, lower the threshold or raise the resolution.",
         )
     yield Progress("Finding the surface", 1.0)
-    clear = sighted.clear[used] if sighted.clear[used].any() else sighted.seen[used]
-    colours = yield from vertex_colours(field, surface.vertices[clear], sighted.sight[used][clear], lattice.spacing)
-    return Shape.spreading(surface, clear, colours)
+    # The field's colour is unreliable at grazing angles, so such vertices take theirs from nearby ones if they can.
+    reliable = visibility.non_grazing[kept] if visibility.non_grazing[kept].any() else visibility.visible[kept]
+    viewdirs = visibility.viewdirs[kept][reliable]
+    colours = yield from vertex_colours(field, mesh.vertices[reliable], viewdirs, grid.spacing)
+    return ColouredMesh.from_partial_colours(mesh, reliable, colours)

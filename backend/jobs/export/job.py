@@ -1,10 +1,10 @@
-"""The `export` job: a coloured mesh, points or a volume from the field's density, as one file."""
+"""The `export` job: write a field's geometry to one file, as a coloured mesh, a point cloud or a volume."""
 
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from tempfile import TemporaryFile
 
-from ....datasets.errors import UserError
+from ....datasets.errors import Hint, UserError
 from ....datasets.files import atomic_write, explain_write_errors, remove_temp_files
 from ...fields.ray_field import RayField
 from ...protocol.requests import Export
@@ -16,29 +16,30 @@ from ...runtime.events import Job, Notice, Progress
 
 
 def export(request: Export, renderer: Renderer | None = None) -> Job[Exported]:
-    """`renderer` stands in for the run's saved field, as during training."""
+    """Export the run's saved field, or that of `renderer`, which may be already loaded or still training."""
     out = request.out
     if out.is_dir():
-        raise UserError(f"{out} is a folder. Give the name of a file.")
+        raise UserError(f"{out} is a folder.", "Give the name of a file.")
     if out.exists() and not request.overwrite:
-        raise UserError(f"{out} already exists. Add --overwrite to replace it.")
+        raise UserError(f"{out} already exists.", Hint("Add {overwrite} to replace it."))
     run = Run.open(request.run)
-    with explain_write_errors(out):  # so that an unwritable place is known before the work
+    with explain_write_errors(out):  # an unwritable folder is reported before the slow work starts
         out.parent.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=out.parent).close()
     if renderer is None:
         hardware = select_hardware(request.settings.device)
-        with ThreadPoolExecutor(1) as pool:  # SciPy and trimesh take as long to load as a large field does
+        # SciPy and trimesh take as long to import as a large field takes to load, so the two are done in parallel.
+        with ThreadPoolExecutor(1) as pool:
             pool.submit(import_module, ".extraction", __package__)
             renderer = Renderer.from_run(run, hardware)
         yield Notice(f"Exporting {run.config.settings.preset} on {hardware.description}")
-    from .extraction import extract
+    from .extraction import extract_geometry
 
     if not isinstance(renderer.field, RayField):
         raise UserError(f"The field of {run.folder} has no density to extract geometry from.", "Export another run.")
-    content, result = yield from extract(request, run, renderer.field)
+    content, result = yield from extract_geometry(request, run, renderer.field)
     remove_temp_files(out.parent, of={out.name})
-    with atomic_write(out) as draft:
-        draft.write_bytes(content)
+    with atomic_write(out) as temp_file:
+        temp_file.write_bytes(content)
     yield Progress("Writing", 1.0)
     return result

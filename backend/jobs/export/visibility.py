@@ -1,4 +1,4 @@
-"""Which of a surface's vertices the training cameras see, and in what colour."""
+"""Which vertices of a mesh the training cameras see, by a z-buffer test, and the colours that they see there."""
 
 import math
 from dataclasses import dataclass
@@ -13,91 +13,99 @@ from ...core.projection import project_points
 from ...core.rays import Rays
 from ...fields.ray_field import RayField
 from ...runtime.events import Job, ProgressCounter
-from .surface import Flags, Floats
+from .mesh import Bools, Floats
 
-VIEWS = 32
-LIFT = 2.0  # in lattice spacings: a vertex is seen if a point this far off the surface is in the open
-PIXEL = 1.5  # in lattice spacings: wide enough that a surface leaves a vertex in every pixel that it covers
-SEEN = 2.0  # added to the cosine of a camera that sees a vertex, so that it beats any that does not
-GRAZING = 0.25  # the cosine under which a camera sees more of the outline than of the surface
-LARGEST_IMAGE = 1024
-RAYS_AT_ONCE = 1 << 16
+MAX_CAMERAS = 32
+NORMAL_OFFSET = 2.0  # in grid spacings. A vertex is tested this far along its normal, so that it does not hide itself
+Z_BUFFER_PIXEL_SIZE = 1.5  # in grid spacings. At this size a surface has a vertex in every pixel that it covers
+MAX_Z_BUFFER_SIDE = 1024
+VISIBLE_BONUS = 2.0  # added to the score of a camera that sees a vertex, so that it beats any camera that does not
+GRAZING_COSINE = 0.25  # below this, a camera sees more of the silhouette than of the surface
+RAYS_PER_CHUNK = 1 << 16
 
 
 @dataclass(frozen=True)
 class VertexVisibility:
-    seen: Flags  # [vertices]
-    clear: Flags  # [vertices]: seen squarely enough for their colour to be trusted
-    sight: Floats  # [vertices, 3]: the unit direction in which the most nearly head-on camera looks at each
+    visible: Bools  # [vertices]
+    non_grazing: Bools  # [vertices]: whether a camera sees the vertex squarely enough for its colour to be trusted
+    viewdirs: Floats  # [vertices, 3], from the camera that sees each vertex most nearly head-on
 
 
 def vertex_visibility(
     vertices: Floats, normals: Floats, cameras: list[Camera], spacing: float, device: torch.device
 ) -> VertexVisibility:
-    """From depth maps of the vertices themselves, which costs the same for every kind of field. Cameras are placed."""
-    points, outward = (torch.from_numpy(values.T.copy()).to(device) for values in (vertices, normals))
-    lifted = points + LIFT * spacing * outward
-    chosen = _spread(cameras)
-    best, best_view = torch.full_like(points[0], -math.inf), torch.zeros_like(points[0], dtype=torch.long)
-    for number, camera in enumerate(chosen):
-        sight = _sight(camera, points)
-        facing = (sight * outward).sum(0).neg_() * sight.square().sum(0).rsqrt_()
-        score = facing + SEEN * ((facing > 0) & _in_the_open(camera, points, lifted, spacing))
-        best_view.masked_fill_(score > best, number)
-        best = best.maximum(score)
-    sight = torch.empty_like(points)
-    for number, camera in enumerate(chosen):
-        sight[:, best_view == number] = _sight(camera, points[:, best_view == number])
-    directions = torch.nn.functional.normalize(sight.T).cpu().numpy()
-    return VertexVisibility((best > SEEN).cpu().numpy(), (best > SEEN + GRAZING).cpu().numpy(), directions)
+    """Find the best camera for each vertex, and whether it sees the vertex. `cameras` are in the field's coordinates.
+
+    The z-buffers are made from the vertices and not rendered by the field, so they cost the same for any kind of field.
+    """
+    points, outward = (torch.from_numpy(values.T.copy()).to(device) for values in (vertices, normals))  # [3, vertices]
+    offset_points = points + NORMAL_OFFSET * spacing * outward
+    chosen = _spread_out_cameras(cameras)
+    best_score, best_camera = torch.full_like(points[0], -math.inf), torch.zeros_like(points[0], dtype=torch.long)
+    for index, camera in enumerate(chosen):
+        directions = _ray_directions(camera, points)
+        cosine = (directions * outward).sum(0).neg_() * directions.square().sum(0).rsqrt_()
+        score = cosine + VISIBLE_BONUS * ((cosine > 0) & _passes_depth_test(camera, points, offset_points, spacing))
+        best_camera.masked_fill_(score > best_score, index)
+        best_score = best_score.maximum(score)
+    directions = torch.empty_like(points)
+    for index, camera in enumerate(chosen):
+        directions[:, best_camera == index] = _ray_directions(camera, points[:, best_camera == index])
+    viewdirs = torch.nn.functional.normalize(directions.T).cpu().numpy()
+    visible, non_grazing = best_score > VISIBLE_BONUS, best_score > VISIBLE_BONUS + GRAZING_COSINE
+    return VertexVisibility(visible.cpu().numpy(), non_grazing.cpu().numpy(), viewdirs)
 
 
-def vertex_colours(field: RayField, vertices: Floats, sight: Floats, spacing: float) -> Job[NDArray[np.uint8]]:
-    """sRGB [vertices, 3]: what a short ray sees at each. From a direction that no camera had, it is a guess."""
-    points, directions = (torch.from_numpy(values).to(field.hardware.device) for values in (vertices, sight))
+def vertex_colours(field: RayField, vertices: Floats, viewdirs: Floats, spacing: float) -> Job[NDArray[np.uint8]]:
+    """Render a short ray through each vertex, and return the sRGB colours [vertices, 3].
+
+    `viewdirs` should come from training cameras, since the field only guesses the colour from any other direction.
+    """
+    points, directions = (torch.from_numpy(values).to(field.hardware.device) for values in (vertices, viewdirs))
     rays = Rays.between(points - 2 * spacing * directions, directions, 0.0, 10 * spacing)
-    parts, counter = [], ProgressCounter("Colouring", math.ceil(len(rays) / RAYS_AT_ONCE))
-    for start in range(0, len(rays), RAYS_AT_ONCE):
-        parts.append(field.render_rays(field.space.warp_rays(rays[start : start + RAYS_AT_ONCE])).straight_rgba())
+    chunks, counter = [], ProgressCounter("Colouring", math.ceil(len(rays) / RAYS_PER_CHUNK))
+    for start in range(0, len(rays), RAYS_PER_CHUNK):
+        chunks.append(field.render_rays(field.space.warp_rays(rays[start : start + RAYS_PER_CHUNK])).straight_rgba())
         yield counter.advance()
-    return torch.cat(parts)[:, :3].cpu().numpy()
+    return torch.cat(chunks)[:, :3].cpu().numpy()
 
 
-def _spread(cameras: list[Camera]) -> list[Camera]:
-    """Those that stand farthest apart, so that the lowest and the highest are among them."""
+def _spread_out_cameras(cameras: list[Camera]) -> list[Camera]:
+    """Choose cameras by farthest point sampling, so that extremes such as the lowest and the highest are among them."""
     positions = np.array([camera.position for camera in cameras])
     distances, chosen = np.full(len(cameras), np.inf), []
-    for _ in range(min(VIEWS, len(cameras))):
+    for _ in range(min(MAX_CAMERAS, len(cameras))):
         chosen.append(cameras[distances.argmax()])
         distances = np.minimum(distances, np.linalg.norm(positions - chosen[-1].position, axis=1))
     return chosen
 
 
-def _sight(camera: Camera, points: Tensor) -> Tensor:
+def _ray_directions(camera: Camera, points: Tensor) -> Tensor:
+    """Return the directions [3, n] of the camera's rays through `points` [3, n]. They are not normalised."""
     if camera.orthographic:
         return points.new_tensor(camera.forward)[:, None].expand_as(points)
     return points - points.new_tensor(camera.position)[:, None]
 
 
-def _in_the_open(camera: Camera, points: Tensor, lifted: Tensor, spacing: float) -> Tensor:
-    """Whether each of `lifted` [3, n] is in frame and nearer than all the `points` in its pixel."""
-    middle = float(
-        ((points[:, ::64].T - points.new_tensor(camera.position)) @ points.new_tensor(camera.forward)).median()
+def _passes_depth_test(camera: Camera, occluders: Tensor, queries: Tensor, spacing: float) -> Tensor:
+    """Return whether each of `queries` [3, n] is in the image, and nearer than all `occluders` [3, n] in its pixel."""
+    median_depth = float(
+        ((occluders[:, ::64].T - occluders.new_tensor(camera.position)) @ occluders.new_tensor(camera.forward)).median()
     )
-    footprint = (1 if camera.orthographic else max(middle, spacing)) / camera.focal_x
-    shrink = max(PIXEL * spacing / footprint, max(camera.width, camera.height) / LARGEST_IMAGE)
-    width, height = math.ceil(camera.width / shrink), math.ceil(camera.height / shrink)
+    pixel_size = (1 if camera.orthographic else max(median_depth, spacing)) / camera.focal_x
+    downscale = max(Z_BUFFER_PIXEL_SIZE * spacing / pixel_size, max(camera.width, camera.height) / MAX_Z_BUFFER_SIDE)
+    width, height = math.ceil(camera.width / downscale), math.ceil(camera.height / downscale)
 
-    def pixels_and_depths(places: Tensor) -> tuple[Tensor, Tensor]:
-        """Lens distortion is ignored: it moves a point and what hides it alike."""
-        x, y, depth = project_points(camera.pinhole, places)
-        # A border of one pixel collects all that is out of frame.
-        column = x.div_(shrink).add_(1).clamp_(0, width + 1).long()
-        row = y.div_(shrink).add_(1).clamp_(0, height + 1).long()
+    def pixels_and_depths(points: Tensor) -> tuple[Tensor, Tensor]:
+        # Lens distortion is ignored, because it moves a point and its occluders alike.
+        x, y, depth = project_points(camera.pinhole, points)
+        # Points outside the image or behind the camera fall in a border of one pixel, where the test always fails.
+        column = x.div_(downscale).add_(1).clamp_(0, width + 1).long()
+        row = y.div_(downscale).add_(1).clamp_(0, height + 1).long()
         return row.mul_(width + 2).add_(column).mul_(depth > 0), depth
 
-    nearest = points.new_full((height + 2, width + 2), -math.inf)
-    nearest[1:-1, 1:-1] = math.inf
-    nearest = nearest.view(-1).scatter_reduce_(0, *pixels_and_depths(points), "amin")
-    pixels, depths = pixels_and_depths(lifted)
-    return depths < nearest[pixels]
+    z_buffer = occluders.new_full((height + 2, width + 2), -math.inf)
+    z_buffer[1:-1, 1:-1] = math.inf
+    z_buffer = z_buffer.view(-1).scatter_reduce_(0, *pixels_and_depths(occluders), "amin")
+    pixels, depths = pixels_and_depths(queries)
+    return depths < z_buffer[pixels]

@@ -1,25 +1,32 @@
-"""The density and colour of a lattice as a volume."""
+"""The density and colour grids of an exported volume."""
 
 import numpy as np
 from scipy import ndimage
 
 from ....datasets.cameras import Array, scale_of
 from ...io.srgb import LINEAR
+from .coloured_mesh import ColouredMesh
 from .density_grid import DensityGrid
-from .shapes import Shape
-from .vdb import Grid
+from .vdb import VdbGrid
 
-FAINTEST = 0.2  # of the surface's density; anything thinner is haze
-THICKEST = 4.0  # one voxel stops 98% of the light. Denser ones would only swell when interpolated
-REACH = 3  # in voxels from the surface; what lies farther is a floater, or hidden
+MIN_DENSITY_FRACTION = 0.2  # of the isosurface level. A lower density is haze, and is left out
+MAX_OPTICAL_DEPTH = 4.0  # such a voxel stops 98% of the light, and a denser one would only swell when interpolated
+MAX_SURFACE_DISTANCE = 3  # in voxels. Density that lies farther from the mesh is a floater, or is hidden
 
 
-def volume_grids(lattice: DensityGrid, level: float, shape: Shape, to_scene: Array) -> dict[str, Grid]:
-    """`density` is per scene unit. `color` is linear, and is that of the nearest surface."""
-    near = np.zeros(lattice.density.shape, bool)
-    near[tuple(((shape.surface.vertices - lattice.low) / lattice.spacing).round().astype(int).T)] = True
-    filled = ndimage.maximum_filter(near, 2 * REACH + 1) & (lattice.density > FAINTEST * level)
-    density = np.minimum(lattice.density[filled], THICKEST / lattice.spacing) / scale_of(to_scene)
-    coloured = np.argwhere(ndimage.maximum_filter(filled, 3))  # or edges would be interpolated towards black
-    colours = shape.colours_near((lattice.low + coloured * lattice.spacing).astype(np.float32))
-    return {"density": Grid(np.argwhere(filled), density), "color": Grid(coloured, LINEAR[colours])}
+def volume_grids(
+    grid: DensityGrid, iso_level: float, coloured: ColouredMesh, field_to_scene: Array
+) -> dict[str, VdbGrid]:
+    """Return the grids `density` and `color` of the voxels near the mesh.
+
+    The density is per scene unit. The colour is linear, and comes from the nearest vertex.
+    """
+    on_surface = np.zeros(grid.density.shape, bool)
+    on_surface[tuple(((coloured.mesh.vertices - grid.low) / grid.spacing).round().astype(int).T)] = True
+    near_surface = ndimage.maximum_filter(on_surface, 2 * MAX_SURFACE_DISTANCE + 1)
+    active = near_surface & (grid.density > MIN_DENSITY_FRACTION * iso_level)
+    density = np.minimum(grid.density[active], MAX_OPTICAL_DEPTH / grid.spacing) / scale_of(field_to_scene)
+    # The colour reaches one voxel beyond the density, so that the edges are not interpolated towards black.
+    colour_voxels = np.argwhere(ndimage.maximum_filter(active, 3))
+    colours = coloured.nearest_colours((grid.low + colour_voxels * grid.spacing).astype(np.float32))
+    return {"density": VdbGrid(np.argwhere(active), density), "color": VdbGrid(colour_voxels, LINEAR[colours])}
