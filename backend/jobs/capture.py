@@ -1,4 +1,7 @@
-"""Work that needs Blender, run in a background copy of it. Imports neither torch nor bpy: the panel uses this too."""
+"""The `capture` job, and the functions that run a task in a background Blender.
+
+This module imports neither torch nor bpy, because both the add-on and the backend use it.
+"""
 
 import json
 import os
@@ -10,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, Message, UserError
 from ..config.capture import CaptureSettings, Shard
 from ..io.output_dir import folder_names
 from ..protocol.worker import TASK_ID, Worker
@@ -29,7 +32,7 @@ def capture(
     overwrite: bool = False,
     shard: str | None = None,
 ) -> Job[Path]:
-    """Render a .blend, .glb, .gltf, .obj or .fbx file to a dataset in `out`, or carry on with the one begun there."""
+    """Render a .blend, .glb, .gltf, .obj or .fbx file to a dataset in `out`, or resume the capture that is there."""
     paths = {"scene": scene.absolute(), "out": out.absolute()}
     options = {"settings": asdict(settings), "overwrite": overwrite, "shard": asdict(Shard.parse(shard))}
     yield from run_in_blender({"task": "capture", **paths, **options}, blender)
@@ -44,10 +47,11 @@ def capture_many(
     overwrite: bool = False,
     shard: str | None = None,
 ) -> Job[Path]:
-    """Each scene gets a folder in `out` and a Blender of its own, so that even a crash costs only that one."""
+    """Capture each scene to a folder in `out`. Each has its own Blender process, so a crash loses only that scene."""
     if not scenes:
-        raise UserError("No scene is given. Name at least one file to capture.")
-    Shard.parse(shard)  # mistakes that would fail every scene are reported once
+        raise UserError("No scene is given.", "Name at least one file to capture.")
+    # A bad shard or a missing Blender would fail every scene, so each is reported once, here.
+    Shard.parse(shard)
     blender_command(blender)
     names, failures = folder_names(scenes, "scenes", lambda scene: scene.stem), []
     for number, (scene, name) in enumerate(names.items(), 1):
@@ -56,7 +60,7 @@ def capture_many(
             yield from capture(scene, out / name, settings, blender, overwrite, shard)
         except UserError as error:
             failures.append(f"  {scene}: {error}")
-            yield Notice(f"Failed: {error}")
+            yield Notice(Message(f"Failed: {error.cause}", *error.hints))
     if failures:
         others = f" The others are in {out}." if len(failures) < len(names) else ""
         raise UserError("\n".join([f"{len(failures)} of {len(names)} scenes failed.{others}", *failures]))
@@ -64,7 +68,7 @@ def capture_many(
 
 
 def run_in_blender(task: dict[str, Any], blender: Path | None) -> Job[dict[str, Any]]:
-    """Closing the generator ends the worker."""
+    """Run `task` in a background Blender, and yield its events. Closing the generator kills that Blender."""
     with TemporaryDirectory(prefix="nerfsmith-") as folder:
         worker = start_blender(task, blender, Path(folder))
         try:
@@ -74,6 +78,7 @@ def run_in_blender(task: dict[str, Any], blender: Path | None) -> Job[dict[str, 
 
 
 def start_blender(task: dict[str, Any], blender: Path | None, folder: Path) -> Worker:
+    """Start a background Blender, and send it `task`. `folder` receives its events and its log."""
     # Blender's own temporary files go in `folder` too, because a stopped worker cannot clear them away.
     worker = Worker(blender_command(blender), folder, os.environ | {"TMPDIR": str(folder), "TEMP": str(folder)})
     worker.send(json.dumps(task, default=str) + "\n")
@@ -81,20 +86,25 @@ def start_blender(task: dict[str, Any], blender: Path | None, folder: Path) -> W
 
 
 def blender_command(blender: Path | None) -> list[str | Path]:
-    """Prefer the Blender that was named, then this Python's bpy module, then an installed Blender."""
+    """Return the command line that starts a worker.
+
+    It uses `blender` if that is given, or else this Python's bpy module, or else an installed Blender.
+    """
     if blender is None and find_spec("bpy") is not None:
-        return [sys.executable, "-P", WORKER_SCRIPT]  # -P keeps the script's neighbours from shadowing other modules
+        return [sys.executable, "-P", WORKER_SCRIPT]  # -P stops files beside the script from shadowing other modules
     if blender is not None:
         program = named_blender(blender)
         if program is None:
-            raise UserError(f"{blender} is not a program. Give the path of Blender's executable, 4.2 or later.")
+            raise UserError(f"{blender} is not a program.", "Give the path of Blender's executable, 4.2 or later.")
     else:
         program = installed_blender()
         if program is None:
             raise UserError(
-                "This needs Blender, but there is no `blender` on the PATH and this Python has no bpy module. "
-                "Install Blender 4.2 or later and give its executable with --blender PATH, "
-                "or use Python 3.11 or 3.13 and run `pip install bpy`."
+                "This needs Blender, but there is no `blender` on the PATH and this Python has no bpy module.",
+                Hint(
+                    "Install Blender 4.2 or later and give its executable with {blender} PATH, "
+                    "or use Python 3.11 or 3.13 and run `pip install bpy`."
+                ),
             )
     options = ["--background", "--factory-startup", "--disable-autoexec", "--python-exit-code", "1"]
     return [program, *options, "--python", WORKER_SCRIPT, "--"]

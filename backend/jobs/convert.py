@@ -1,4 +1,4 @@
-"""The `convert` job: a dataset in another format, with copies of its images, in a folder of its own."""
+"""The `convert` job: write a dataset to a new folder in another format, with copies of its images."""
 
 import os
 import re
@@ -26,102 +26,111 @@ from ..io.output_dir import OutputDir
 from ..runtime.events import Job, Notice, ProgressCounter
 
 RECORD = "convert.record"
-LONGEST_STEM = 50  # characters, which take up to 4 of a file name's 255 bytes each
-UNPORTABLE = re.compile(r'[\\/:*?"<>|\x00-\x1f\ud800-\udfff]')
+MAX_STEM_LENGTH = 50  # a file name may have 255 bytes, and each character takes up to 4
+UNPORTABLE_CHARACTERS = re.compile(r'[\\/:*?"<>|\x00-\x1f\ud800-\udfff]')
 
 
 def convert(folder: Path, to: WritableFormat, out: Path, overwrite: bool) -> Job[dict[str, Any]]:
-    # The paper's loaders need a test split. The other formats' tools hold views out themselves.
-    dataset = _adapted(read_dataset(folder, train_on_all=to != "blender"), to)
+    # Loaders of the blender format need a test split. The other formats' tools hold views out themselves.
+    dataset = _prepare_for_format(read_dataset(folder, train_on_all=to != "blender"), to)
     require_writable_as(dataset, to)
     for note in dataset.notes:
-        yield Notice(note.cause if isinstance(note, Message) else note)  # the hints name options of `train`
-    # The camera files are made apart and moved in last, so that an unfinished folder is not taken for a dataset.
+        yield Notice(note.cause if isinstance(note, Message) else note)  # hints name options that only `train` has
+    # The camera files are staged elsewhere and copied in last, so that an unfinished folder is not read as a dataset.
     with TemporaryDirectory() as temporary, lock_folder(out):
-        stage = Path(temporary)
-        staged = _placed(dataset, to, stage)
+        staging_dir = Path(temporary)
+        staged = _target_views(dataset, to, staging_dir)
         splits = {split: [staged[view] for view in views] for split, views in dataset.splits.items()}
-        camera_files = [path.relative_to(stage) for path in write_dataset(stage, replace(dataset, splits=splits), to)]
-        files = [path.relative_to(stage) for view in staged.values() for path in view.files] + camera_files
+        written = write_dataset(staging_dir, replace(dataset, splits=splits), to)
+        camera_files = [path.relative_to(staging_dir) for path in written]
+        files = [path.relative_to(staging_dir) for view in staged.values() for path in view.files] + camera_files
         inputs = [folder, *(path for view in staged for path in view.files)]
         OutputDir(out, RECORD, "converted dataset").claim([out / name for name in files], overwrite, inputs)
 
-        views, targets = with_images(dataset.views), _placed(dataset, to, out)
+        views, targets = with_images(dataset.views), _target_views(dataset, to, out)
         counter = ProgressCounter("Copying images", len(views))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for _ in pool.map(lambda view: _copy_view(view, targets[view], to), views):
                 yield counter.advance()
+        # The file by which a format is detected goes last of all.
         for name in sorted(camera_files, key=lambda name: name.stem in ("transforms", "transforms_train", "cameras")):
-            _copy(stage / name, out / name)
+            _copy(staging_dir / name, out / name)
     return {"out": out, "format": to, "splits": {split: len(views) for split, views in dataset.splits.items()}}
 
 
-def _adapted(dataset: Dataset, to: WritableFormat) -> Dataset:
-    """With the splits that the format's tools can open, in the coordinates of the dataset's own files."""
+def _prepare_for_format(dataset: Dataset, to: WritableFormat) -> Dataset:
+    """Return the dataset with the splits that the format's tools can open, in the coordinates of its own files."""
     splits = {split: dataset.splits[split] for split in SPLITS if split in dataset.splits}
-    if dataset.format == "llff":
+    if dataset.format == "llff":  # the LLFF reader recentres and rescales the poses, which is undone here
         moved = {
             view: replace(view, camera=view.camera.transformed(dataset.dataset_to_scene)) for view in dataset.views
         }
         splits = {split: [moved[view] for view in views] for split, views in splits.items()}
         dataset = replace(dataset, dataset_to_scene=np.eye(4))
-    if to == "colmap" and (bare := len(dataset.views) - len(with_images(dataset.views))):
+    if to == "colmap" and (imageless := len(dataset.views) - len(with_images(dataset.views))):
         splits = {split: kept for split, views in splits.items() if (kept := with_images(views))}
-        dataset = dataset.with_notes(f"A COLMAP model cannot hold poses without images, so {bare} are left out.")
+        dataset = dataset.with_notes(f"A COLMAP model cannot hold poses without images, so {imageless} are left out.")
     if to in ("blender", "nerfstudio") and len(splits) == 2:
-        lacking, other = ("val", "test") if "test" in splits else ("test", "val")
-        splits[lacking] = splits[other]
-        dataset = dataset.with_notes(f"Tools for the {to} format need all three splits, so {lacking} repeats {other}.")
+        absent, other = ("val", "test") if "test" in splits else ("test", "val")
+        splits[absent] = splits[other]
+        dataset = dataset.with_notes(f"Tools for the {to} format need all three splits, so {absent} repeats {other}.")
     return replace(dataset, splits=splits)
 
 
-def _placed(dataset: Dataset, to: WritableFormat, root: Path) -> dict[View, View]:
-    """Where each view's files go. Only the last part of a name is kept, so that none leads out of `root`."""
+def _target_views(dataset: Dataset, to: WritableFormat, root: Path) -> dict[View, View]:
+    """Map each view to one whose files lie in `root`, with unique and portable names.
+
+    Only the last part of a file's path is kept, so that no name can lead out of `root`.
+    """
     split_of = {view: split for split in ("val", "test", "train") for view in dataset.splits.get(split, [])}
-    stems = {view: UNPORTABLE.sub("_", view.image.stem).lstrip(".")[:LONGEST_STEM] or "view" for view in dataset.views}
+    stems = {
+        view: UNPORTABLE_CHARACTERS.sub("_", view.image.stem).lstrip(".")[:MAX_STEM_LENGTH] or "view"
+        for view in dataset.views
+    }
     if to != "blender" and len(set(map(normalise_file_name, stems.values()))) < len(stems):
         stems = {view: f"{split_of[view]}_{stem}" for view, stem in stems.items()}
     any_mask = any(view.mask for view in stems)  # nerfstudio needs a mask for every frame or for none
-    placed, taken = {}, set()
+    targets, taken = {}, set()
     for number, (view, stem) in enumerate(stems.items()):
-        place = split_of[view] if to == "blender" else "images"
-        while (place, normalise_file_name(stem)) in taken or stem.startswith(DYNAMIC_MASK_PREFIX):
+        subfolder = split_of[view] if to == "blender" else "images"
+        while (subfolder, normalise_file_name(stem)) in taken or stem.startswith(DYNAMIC_MASK_PREFIX):
             stem = f"{number}_{stem}"
-        taken.add((place, normalise_file_name(stem)))
-        image = root / place / (stem + (view.image.suffix if _is_usable_as_is(view, to) else ".png"))
+        taken.add((subfolder, normalise_file_name(stem)))
+        image = root / subfolder / (stem + (view.image.suffix if _can_copy_unchanged(view, to) else ".png"))
         mask = depth = None
         if any_mask and view.image.is_file():
-            beside = root / "masks" / (f"{place}/{image.name}" if to == "blender" else f"{image.name}.png")
-            mask = dynamic_mask_path(image) if to == "instant-ngp" else beside
+            in_masks_folder = root / "masks" / (f"{subfolder}/{image.name}" if to == "blender" else f"{image.name}.png")
+            mask = dynamic_mask_path(image) if to == "instant-ngp" else in_masks_folder
         if view.depth and view.depth.suffix.lower() in (*IMAGE_SUFFIXES, ".npy") and view.depth.is_file():
-            depth = root / "depth" / (place if to == "blender" else "") / (stem + view.depth.suffix)
-        placed[view] = View(view.camera, image, mask, depth)
-    return placed
+            depth = root / "depth" / (subfolder if to == "blender" else "") / (stem + view.depth.suffix)
+        targets[view] = View(view.camera, image, mask, depth)
+    return targets
 
 
-def _is_usable_as_is(view: View, to: WritableFormat) -> bool:
-    """Whether the format's tools read the image's file as we do. If not, it is written again as an RGBA PNG."""
+def _can_copy_unchanged(view: View, to: WritableFormat) -> bool:
+    """Return whether the format's tools read the image as nerfsmith does. If not, it must become an RGBA PNG."""
     if not view.image.is_file() or image_size(view.image) != (view.camera.width, view.camera.height):
         return False
     kind = view.image.suffix if to == "blender" else view.image.suffix.lower(), *encoding_of(view.image)
-    others = (".png", "PNG", "RGB"), (".jpg", "JPEG", "RGB"), (".jpeg", "JPEG", "RGB")
-    return kind == (".png", "PNG", "RGBA") or (to != "blender" and kind in others)
+    rgb_kinds = (".png", "PNG", "RGB"), (".jpg", "JPEG", "RGB"), (".jpeg", "JPEG", "RGB")
+    return kind == (".png", "PNG", "RGBA") or (to != "blender" and kind in rgb_kinds)
 
 
 def _copy_view(view: View, target: View, to: WritableFormat) -> None:
-    if _is_usable_as_is(view, to):
+    if _can_copy_unchanged(view, to):
         require_whole(view.image)
         _copy(view.image, target.image)
     else:
         write_png(target.image, read_view(view, 1))
     if target.mask:
-        used = read_mask(view, 1)
-        used = np.ones((view.camera.height, view.camera.width), bool) if used is None else used
-        write_png(target.mask, np.where(used != (to == "instant-ngp"), 255, 0).astype(np.uint8))
+        mask = read_mask(view, 1)
+        mask = np.ones((view.camera.height, view.camera.width), bool) if mask is None else mask
+        # instant-ngp's masks are white where pixels are left out, and the other formats' where they are used.
+        write_png(target.mask, np.where(mask != (to == "instant-ngp"), 255, 0).astype(np.uint8))
     if view.depth and target.depth:
         _copy(view.depth, target.depth)
 
 
 def _copy(source: Path, target: Path) -> None:
-    with atomic_write(target) as draft:
-        shutil.copyfile(source, draft)
+    with atomic_write(target) as temp_file:
+        shutil.copyfile(source, temp_file)

@@ -1,4 +1,7 @@
-"""The `demo` job: the whole loop on a built-in scene, sized to end within four minutes on two cores."""
+"""The `demo` job: capture a built-in scene, train on it, and render, score and export the result.
+
+Its settings are chosen so that it ends within four minutes on two cores.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +28,7 @@ CAPTURE = CaptureSettings(views="90,0,5", resolution="400", samples=12, held_out
 TRAINING = TrainSettings(seconds=40)
 ORBIT = RenderSettings(orbit=72, video=True)
 MESH = ExportSettings(resolution=192)
+CAPTION_HEIGHT, FONT_SIZE, TEXT_COLOUR = 30, 16, "#333"  # for the comparison sheet
 
 
 def demo(
@@ -41,8 +45,9 @@ def demo(
     yield from run_in_blender({"task": "demo scene", "scene": scene.absolute()}, blender)
     yield from capture(scene, dataset, CAPTURE, blender, overwrite)
 
+    # These modules load torch, which is slow, so they are imported only once the checks above have passed.
     from ..train.job import train
-    from .evaluate import evaluate  # these load torch, which a refused demo need not wait for
+    from .evaluate import evaluate
     from .export.job import export
     from .render import render
 
@@ -52,30 +57,27 @@ def demo(
     yield from render(Render(run, orbit, ORBIT, overwrite))
     yield from export(Export(run, mesh, MESH, overwrite))
 
-    verdict = f"{preset}: PSNR {scores['psnr']:.2f} dB on {scores['views']} held-out views"
-    truths, results = read_synthetic(dataset).splits["test"], read_transforms(views / TRANSFORMS)[0]
-    rows = {"Blender's render, never seen in training": truths, f"nerfsmith {verdict}": results}
-    write_sheet(sheet, {caption: [view.image for view in row] for caption, row in rows.items()})
+    summary = f"{preset}: PSNR {scores['psnr']:.2f} dB on {scores['views']} held-out views"
+    truths, renders = read_synthetic(dataset).splits["test"], read_transforms(views / TRANSFORMS)[0]
+    rows = {"Blender's render, never seen in training": truths, f"nerfsmith {summary}": renders}
+    _write_comparison_sheet(sheet, {caption: [view.image for view in row] for caption, row in rows.items()})
     paths = {"scene": scene.absolute(), "views": views.absolute(), "mesh": mesh.absolute()}
     yield from run_in_blender({"task": "demo results", "preset": preset, **paths}, blender)
 
     outputs = {"sheet": sheet, "video": orbit / VIDEO, "blend": scene, "mesh": mesh, "dataset": dataset, "run": run}
-    yield Notice("\n".join([verdict, *(f"  {name:<8} {path}" for name, path in outputs.items() if path.exists())]))
+    yield Notice("\n".join([summary, *(f"  {name:<8} {path}" for name, path in outputs.items() if path.exists())]))
     return {"preset": preset, "psnr": scores["psnr"], "ssim": scores["ssim"], "views": scores["views"], **outputs}
 
 
-CAPTION_HEIGHT, FONT_SIZE, INK = 30, 16, "#333"
-
-
-def write_sheet(path: Path, rows: dict[str, list[Path]]) -> None:
-    """Each row is a caption and its RGBA images, all of one size. They are shown on white."""
-    first = next(iter(rows.values()))
-    width, height = image_size(first[0])
-    sheet = Image.new("RGBA", (width * len(first), (height + CAPTION_HEIGHT) * len(rows)), "white")
+def _write_comparison_sheet(path: Path, rows: dict[str, list[Path]]) -> None:
+    """Write rows of images on a white background. `rows` maps each caption to its RGBA images, all of one size."""
+    first_row = next(iter(rows.values()))
+    width, height = image_size(first_row[0])
+    sheet = Image.new("RGBA", (width * len(first_row), (height + CAPTION_HEIGHT) * len(rows)), "white")
     for row, (caption, images) in enumerate(rows.items()):
         top = row * (height + CAPTION_HEIGHT)
-        ImageDraw.Draw(sheet).text((12, top + 10), caption, INK, ImageFont.load_default(FONT_SIZE))
+        ImageDraw.Draw(sheet).text((12, top + 10), caption, TEXT_COLOUR, ImageFont.load_default(FONT_SIZE))
         for column, image in enumerate(images):
             sheet.alpha_composite(Image.fromarray(read_rgba(image)), (column * width, top + CAPTION_HEIGHT))
-    with atomic_write(path) as draft:
-        sheet.convert("RGB").save(draft)
+    with atomic_write(path) as temp_file:
+        sheet.convert("RGB").save(temp_file)

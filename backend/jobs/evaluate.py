@@ -1,11 +1,11 @@
-"""The `eval` job: scores of a run's 8-bit renders against a split's images, both on the run's background."""
+"""The `eval` job: score a run's 8-bit renders against a split's images, with both on the run's background."""
 
 import statistics
 from contextlib import ExitStack
 from pathlib import Path
 
 from ...datasets.dataset import View, summarise_names
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, UserError
 from ..config.results import EvalSettings
 from ..core.lpips import SMALLEST_SIDE, Lpips
 from ..core.metrics import psnr, ssim
@@ -26,44 +26,44 @@ from ..runtime.thread_pool import frame_pool
 def evaluate(
     run: Path, settings: EvalSettings, overwrite: bool = False, group: ProcessGroup = SINGLE_PROCESS
 ) -> Job[Scores]:
-    """At the size that the run's `downscale` gives, even if `fast` trained on smaller images."""
+    """Score the run at the size that its `downscale` gives, even if the `fast` preset trained on smaller images."""
     opened = Run.open(run)
-    trained, background = opened.config.settings, opened.config.space.background
-    split, views, missing = yield from _views(opened, settings)
-    cameras = [view.camera.downscaled(trained.downscale) for view in views]
+    training, background = opened.config.settings, opened.config.space.background
+    split, views, missing = yield from _views_to_score(opened, settings)
+    cameras = [view.camera.downscaled(training.downscale) for view in views]
     if min(min(camera.width, camera.height) for camera in cameras) < SMALLEST_SIDE:
         raise UserError(f"At the size of {run}, images are under {SMALLEST_SIDE} pixels a side, too small to score.")
     renderer = Renderer.from_run(opened, select_hardware(settings.device))
     lpips = Lpips.load(renderer.hardware.device) if settings.lpips else None
-    own, scores = group.shard(range(len(views))), dict[int, ViewScores]()
+    own_indices, scores = group.shard(range(len(views))), dict[int, ViewScores]()
 
-    def score(number: int, picture: Pixels) -> None:
-        pair = Comparison.of(picture, *true_image(views[number], trained.downscale), background)
+    def score(index: int, rgba: Pixels) -> None:
+        pair = Comparison.of(rgba, *true_image(views[index], training.downscale), background)
         compared = pair.image, pair.truth, pair.mask
-        scores[number] = ViewScores(image=views[number].image.name, psnr=psnr(*compared), ssim=ssim(*compared))
+        scores[index] = ViewScores(image=views[index].image.name, psnr=psnr(*compared), ssim=ssim(*compared))
         if lpips:
-            scores[number]["lpips"] = lpips(pair.image, pair.truth)
+            scores[index]["lpips"] = lpips(pair.image, pair.truth)
         if frames:
-            write_png(frames["error"][number], pair.error_image())
+            write_png(frames["error"][index], pair.error_image())
 
     with ExitStack() as stack:
         errors = settings.errors
         frames = errors and stack.enter_context(open_frame_dir(errors, ["error"], len(views), [], overwrite, group))
-        yield Notice(f"Scoring {trained.preset} on {renderer.hardware.description}")
+        yield Notice(f"Scoring {training.preset} on {renderer.hardware.description}")
         with frame_pool(cameras) as submit:
-            counter = ProgressCounter("Scoring", len(own))
-            for number in own:
-                if lpips:  # it takes every core, and too much memory to run twice at once
-                    score(number, renderer.rgba(cameras[number]))
+            counter = ProgressCounter("Scoring", len(own_indices))
+            for index in own_indices:
+                if lpips:  # LPIPS uses every core, and too much memory to run twice at once
+                    score(index, renderer.rgba(cameras[index]))
                 else:
-                    submit(score, number, renderer.rgba(cameras[number]))
+                    submit(score, index, renderer.rgba(cameras[index]))
                 yield counter.advance()
-        per_view = group.gather_sharded([scores[number] for number in own])
+        per_view = group.gather_sharded([scores[index] for index in own_indices])
     result = Scores(
         psnr=statistics.fmean(each["psnr"] for each in per_view),
         ssim=statistics.fmean(each["ssim"] for each in per_view),
         views=len(views),
-        preset=trained.preset,
+        preset=training.preset,
         split=split,
         size=[cameras[0].width, cameras[0].height],
         background=_colour_name(background),
@@ -75,14 +75,16 @@ def evaluate(
     return result
 
 
-def _views(run: Run, settings: EvalSettings) -> Job[tuple[str, list[View], list[str]]]:
-    """The split that is scored, its views to score, and the names of the images that it lacks."""
+def _views_to_score(run: Run, settings: EvalSettings) -> Job[tuple[str, list[View], list[str]]]:
+    """Return the name of the split that is scored, the views to score, and the names of its missing images."""
     folder = settings.dataset or run.config.dataset
     if settings.dataset is None and not folder.exists():
-        raise UserError(f"The dataset of {run.folder} is no longer at {folder}. Give its new place with --dataset.")
+        raise UserError(
+            f"The dataset of {run.folder} is no longer at {folder}.", Hint("Give its new place with {dataset}.")
+        )
     dataset = dataset_of(run, folder)
     if run.config.settings.train_on_all and list(dataset.splits) == ["train"] and settings.split != "train":
-        raise UserError(f"{run.folder} was trained on every view, so none is held out. Use --split train.")
+        raise UserError(f"{run.folder} was trained on every view, so none is held out.", Hint("Use {split train}."))
     split, views = scored_views(dataset, settings.split, folder)
     if split != settings.split:
         yield Notice(f"{folder} has no {settings.split} images, so its {split} views are scored.")

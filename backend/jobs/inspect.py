@@ -1,4 +1,4 @@
-"""The `inspect` job: what a dataset holds, and what looks wrong with it. Needs no torch."""
+"""The `inspect` job: report what a dataset holds, and what looks wrong with it. It does not import torch."""
 
 import math
 import os
@@ -12,7 +12,7 @@ import numpy as np
 from ...datasets.camera_checks import find_problems
 from ...datasets.cameras import Camera
 from ...datasets.dataset import SPLITS, View, summarise_names
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, UserError
 from ...datasets.orientation import up_vector
 from ...datasets.splits import with_images
 from ..io.dataset_loader import read_dataset
@@ -21,8 +21,8 @@ from ..io.images import read_mask, write_png
 from ..runtime.events import Job, ProgressCounter
 from .camera_plot import draw_cameras
 
-ALPHA = "alpha"
-FAULTS = {
+ALPHA = "alpha"  # the flag of an image that has transparency. Every other flag is a fault
+FAULT_HEADINGS = {
     "transparent": "Images that are fully transparent",
     "flat": "Images of one flat colour",
     "masked": "Images whose masks leave no pixel",
@@ -30,23 +30,26 @@ FAULTS = {
 
 
 def inspect(folder: Path, train_on_all: bool, picture: Path | None, overwrite: bool) -> Job[dict[str, Any]]:
-    """Every image is decoded, so that what `train` or `eval` would refuse is refused here."""
+    """Describe the dataset, and plot its cameras in `picture` if that is given.
+
+    Every image is decoded, so that an image which `train` or `eval` would refuse is refused here too.
+    """
     if picture and picture.suffix.lower() != ".png":
-        raise UserError(f"{picture} is not named as a PNG file. End its name in .png.")
+        raise UserError(f"{picture} is not named as a PNG file.", "End its name in .png.")
     if picture and picture.exists() and not overwrite:
-        raise UserError(f"{picture} already exists. Choose another name, or replace it with --overwrite.")
+        raise UserError(f"{picture} already exists.", Hint("Choose another name, or replace it with {overwrite}."))
     dataset = read_dataset(folder, train_on_all)
-    views, traits = with_images(dataset.views), []
+    views, image_flags = with_images(dataset.views), []
     if picture and picture.resolve() in {path.resolve() for view in views for path in view.files}:
-        raise UserError(f"{picture} is one of the dataset's images. Choose another name.")
+        raise UserError(f"{picture} is one of the dataset's images.", "Choose another name.")
     counter = ProgressCounter("Checking images", len(views))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for found in pool.map(_traits, views):
-            traits.append(found)
+        for flags in pool.map(_image_flags, views):
+            image_flags.append(flags)
             yield counter.advance()
     problems = find_problems(dataset)
-    for fault, heading in FAULTS.items():
-        if names := [view.image.name for view, found in zip(views, traits, strict=True) if fault in found]:
+    for fault, heading in FAULT_HEADINGS.items():
+        if names := [view.image.name for view, flags in zip(views, image_flags, strict=True) if fault in flags]:
             problems.append(f"{heading} ({len(names)}): {summarise_names(names)}. Make them again, or remove them.")
     if picture:
         write_png(picture, draw_cameras(dataset))
@@ -58,10 +61,10 @@ def inspect(folder: Path, train_on_all: bool, picture: Path | None, overwrite: b
         "splits": {split: len(dataset.splits[split]) for split in SPLITS if split in dataset.splits},
         "sizes": dict(Counter(f"{camera.width}x{camera.height}" for camera in cameras).most_common()),
         "image_types": dict(Counter(encoding_of(view.image)[0] for view in views).most_common()),
-        "lenses": dict(Counter(map(_lens, cameras)).most_common()),
+        "lenses": dict(Counter(map(_camera_model, cameras)).most_common()),
         "field_of_view": [min(angles), max(angles)] if angles else None,
-        "up": (up_vector([view.camera for view in dataset.splits["train"]]) + 0).tolist(),
-        "alpha": any(ALPHA in found for found in traits),
+        "up": (up_vector([view.camera for view in dataset.splits["train"]]) + 0).tolist(),  # + 0 turns -0.0 to 0.0
+        "alpha": any(ALPHA in flags for flags in image_flags),
         "masks": sum(view.mask is not None for view in views),
         "depths": sum(view.depth is not None for view in views),
         "points": len(dataset.points.positions) if dataset.points else 0,
@@ -71,17 +74,18 @@ def inspect(folder: Path, train_on_all: bool, picture: Path | None, overwrite: b
     }
 
 
-def _traits(view: View) -> set[str]:
+def _image_flags(view: View) -> set[str]:
+    """Decode the view's image, and return the flags that apply to it: `ALPHA`, and keys of `FAULT_HEADINGS`."""
     pixels, mask = decode(view.image, 8), read_mask(view, 1)
     alpha = pixels[..., 3] if pixels.shape[2] == 4 else np.array(255)
-    found = {
+    flags = {
         ALPHA: alpha.min() < 255,
         "transparent": alpha.max() == 0,
         "flat": alpha.max() > 0 and (pixels == pixels[0]).all() and (pixels[0] == pixels[0, 0]).all(),
         "masked": mask is not None and not mask.any(),
     }
-    return {trait for trait, holds in found.items() if holds}
+    return {flag for flag, is_set in flags.items() if is_set}
 
 
-def _lens(camera: Camera) -> str:
+def _camera_model(camera: Camera) -> str:
     return "orthographic" if camera.orthographic else "distorted" if any(camera.distortion) else "pinhole"

@@ -1,4 +1,4 @@
-"""The `render` job: a folder of novel views, with their cameras."""
+"""The `render` job: write a folder of novel views, with their cameras."""
 
 import statistics
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 
 from ...datasets.cameras import Array, Camera, focus_point, scale_of
 from ...datasets.dataset import Dataset, View
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, Message, UserError
 from ...datasets.formats.transforms_file import write_transforms
 from ..config.results import (
     FRAMES_PER_SECOND,
@@ -37,7 +37,10 @@ from ..runtime.thread_pool import frame_pool
 def render(
     request: Render, renderer: Renderer | None = None, crop: Array | None = None, group: ProcessGroup = SINGLE_PROCESS
 ) -> Job[RenderedViews]:
-    """`renderer` stands in for the run's saved field, as during training. `crop` is as in its `bands`."""
+    """Render the run's saved field, or that of `renderer`, which may be already loaded or still training.
+
+    `crop` is as in `Field.render`.
+    """
     run, settings, out = Run.open(request.run), request.settings, request.out
     dataset, preset, background = run.read_cameras(), run.config.settings.preset, run.config.space.background
     path = _camera_path(run, dataset, settings)
@@ -45,43 +48,44 @@ def render(
     _require_within_limits(cameras, settings.cameras or run.folder)
     if path.doubt:
         yield Notice(path.doubt)
-    truths = (yield from _true_views(run, settings.split)) if settings.compare and settings.split else {}
+    truths = (yield from _ground_truth_views(run, settings.split)) if settings.compare and settings.split else {}
     if renderer is None:
         renderer = Renderer.from_run(run, select_hardware(settings.device))
         yield Notice(f"Rendering {preset} on {renderer.hardware.description}")
     scores: list[float] = []
 
-    def save(number: int, frame: Frame) -> None:
-        write_png(frames["rgb"][number], frame.rgba)
+    def save(index: int, frame: Frame) -> None:
+        write_png(frames["rgb"][index], frame.rgba)
         for name in settings.passes:
-            _write_pass(frames[name][number], name, frame, dataset.dataset_to_scene)
-        if number in truths:
-            truth, mask = true_image(truths[number], settings.downscale)
+            _write_pass(frames[name][index], name, frame, dataset.dataset_to_scene)
+        if index in truths:
+            truth, mask = true_image(truths[index], settings.downscale)
             pair = Comparison.of(frame.rgba, truth, mask, background)
             scores.append(psnr(pair.image, pair.truth, mask))
-            write_png(frames["truth"][number], truth)
-            write_png(frames["error"][number], pair.error_image())
+            write_png(frames["truth"][index], truth)
+            write_png(frames["error"][index], pair.error_image())
 
     passes = ["rgb", *settings.passes, *(("truth", "error") if truths else ())]
-    others = [TRANSFORMS, VIDEO] if settings.video else [TRANSFORMS]
-    training, own = [view.camera for view in dataset.splits["train"]], group.shard(list(enumerate(cameras)))
-    with open_frame_dir(out, passes, len(cameras), others, request.overwrite, group) as frames:
+    other_files = [TRANSFORMS, VIDEO] if settings.video else [TRANSFORMS]
+    train_cameras = [view.camera for view in dataset.splits["train"]]
+    own_cameras = group.shard(list(enumerate(cameras)))
+    with open_frame_dir(out, passes, len(cameras), other_files, request.overwrite, group) as frames:
         if group.is_main:
             write_transforms(out / TRANSFORMS, list(map(View, cameras, frames["rgb"])), dataset.dataset_to_scene)
         with frame_pool(cameras) as submit:
-            counter = ProgressCounter("Rendering", len(own))
-            for number, camera in own:
-                suited = renderer.with_depth_range_for(camera, training) if settings.cameras else renderer
-                submit(save, number, suited.frame(camera, normals="normal" in settings.passes, crop=crop))
+            counter = ProgressCounter("Rendering", len(own_cameras))
+            for index, camera in own_cameras:
+                view_renderer = renderer.with_depth_range_for(camera, train_cameras) if settings.cameras else renderer
+                submit(save, index, view_renderer.frame(camera, normals="normal" in settings.passes, crop=crop))
                 yield counter.advance()
-        everyones = group.gather_sharded(scores)
+        all_scores = group.gather_sharded(scores)
         if settings.video and group.is_main:
             fps = settings.fps or path.fps or FRAMES_PER_SECOND
             yield from write_video(out / VIDEO, frames["rgb"], fps, background)
-    upright, focus = upright_in_scene(dataset).tolist(), focus_point(training).tolist()
+    upright, focus = upright_in_scene(dataset).tolist(), focus_point(train_cameras).tolist()
     result = RenderedViews(folder=out, views=len(cameras), preset=preset, upright=upright, focus=focus)
-    if everyones:
-        result["psnr"] = statistics.fmean(everyones)
+    if all_scores:
+        result["psnr"] = statistics.fmean(all_scores)
     return result
 
 
@@ -96,29 +100,37 @@ def _camera_path(run: Run, dataset: Dataset, settings: RenderSettings) -> Camera
 
 def _require_within_limits(cameras: list[Camera], source: Path) -> None:
     if len(cameras) > MAX_RENDERED_VIEWS:
-        raise UserError(f"{source} has {len(cameras):,} views, and the limit is {MAX_RENDERED_VIEWS:,}. Split it up.")
+        raise UserError(
+            f"{source} has {len(cameras):,} views, and the limit is {MAX_RENDERED_VIEWS:,}.", "Split it up."
+        )
     for camera in cameras:
         if max(camera.width, camera.height) > MAX_RENDERED_SIDE or camera.width * camera.height > MAX_RENDERED_PIXELS:
             raise UserError(
                 f"{source} has a view of {camera.width}×{camera.height}. The limit is {MAX_RENDERED_SIDE} pixels a "
-                f"side and {MAX_RENDERED_PIXELS:,} in all. Use a smaller size, or --downscale."
+                f"side and {MAX_RENDERED_PIXELS:,} in all.",
+                "Use a smaller size.",
+                Hint("Or use {render.downscale}."),
             )
 
 
-def _true_views(run: Run, split: str) -> Job[dict[int, View]]:
-    """By their numbers in the split. The frames are the result, so a dataset that has gone is only reported."""
+def _ground_truth_views(run: Run, split: str) -> Job[dict[int, View]]:
+    """Return the split's views that have an image, by their index in the split.
+
+    A dataset that cannot be read gives a notice and not an error, since the frames can be rendered without it.
+    """
     try:
         views = split_views(dataset_of(run, run.config.dataset), split, run.config.dataset)
     except UserError as error:
-        yield Notice(f"The views cannot be compared with the truth: {error}")
+        yield Notice(Message(f"The views cannot be compared with the truth: {error.cause}", *error.hints))
         return {}
-    found = {number: view for number, view in enumerate(views) if view.image.is_file()}
+    found = {index: view for index, view in enumerate(views) if view.image.is_file()}
     if len(found) < len(views):
         yield Notice(f"{len(views) - len(found)} of the {split} views have no image to be compared with.")
     return found
 
 
 def _write_pass(path: Path, name: str, frame: Frame, dataset_to_scene: Array) -> None:
+    """Write a frame's normal, depth or disparity pass, in the scene's coordinates."""
     scale = scale_of(dataset_to_scene)
     if name == "normal":
         assert frame.normals is not None

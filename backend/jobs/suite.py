@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...datasets.errors import UserError
+from ...datasets.errors import Hint, Message, UserError
 from ...datasets.files import remove_temp_files, write_json
 from ..config.nerf_method import ABLATIONS, paper_scores
 from ..config.results import EvalSettings
@@ -21,36 +21,41 @@ from .evaluate import evaluate
 
 
 @dataclass(frozen=True)
-class Entry:
-    name: str  # of its run's folder
+class PlannedRun:
+    """A run to train and score, which gives one row of the results."""
+
+    name: str  # the name of the run's folder
     dataset: Path
     training: TrainSettings
-    known: Row  # what its row begins with
+    initial_columns: Row  # the columns that are known before training, such as the paper's scores
 
 
 @dataclass(frozen=True)
 class Study:
-    """Each row is an ordinary run in `out`. Rows that are there already are resumed, or only scored."""
+    """A table of results, each row of which comes from an ordinary run in `out`.
+
+    A run that is there already is resumed, or only scored if it has finished.
+    """
 
     out: Path
     training: TrainSettings
     scoring: EvalSettings
-    board: Path | None
+    tensorboard: Path | None  # the folder for TensorBoard's logs
 
     def suite(
         self, datasets: Sequence[Path], stop_requested: Callable[[], bool], group: ProcessGroup
     ) -> Job[list[Row]]:
         if not datasets:
-            raise UserError("No dataset is given. Name at least one folder.")
-        entries = [
-            Entry(name, dataset, self.training, {"dataset": name, **paper_scores(dataset)})
+            raise UserError("No dataset is given.", "Name at least one folder.")
+        planned_runs = [
+            PlannedRun(name, dataset, self.training, {"dataset": name, **paper_scores(dataset)})
             for dataset, name in folder_names(datasets, "datasets", lambda path: path.name).items()
         ]
-        return (yield from self._rows(entries, "suite.json", "suite", stop_requested, group))
+        return (yield from self._run_all(planned_runs, "suite.json", "suite", stop_requested, group))
 
     def ablate(self, dataset: Path, stop_requested: Callable[[], bool], group: ProcessGroup) -> Job[list[Row]]:
-        entries = [
-            Entry(
+        planned_runs = [
+            PlannedRun(
                 name,
                 dataset,
                 replace(self.training, ablation=name),
@@ -58,17 +63,25 @@ class Study:
             )
             for name, ablation in ABLATIONS.items()
         ]
-        rows = yield from self._rows(entries, "ablations.json", "set of ablations", stop_requested, group)
+        rows = yield from self._run_all(planned_runs, "ablations.json", "set of ablations", stop_requested, group)
         require_success(rows, "ablation")
         return rows
 
-    def _rows(
-        self, entries: list[Entry], record: str, kind: str, stop_requested: Callable[[], bool], group: ProcessGroup
+    def _run_all(
+        self,
+        planned_runs: list[PlannedRun],
+        record: str,
+        kind: str,
+        stop_requested: Callable[[], bool],
+        group: ProcessGroup,
     ) -> Job[list[Row]]:
-        """A row that fails has an `error` and no scores, and costs the others nothing."""
-        for entry in entries:  # now, and not after hours of training the others
-            if not entry.dataset.is_dir():
-                raise UserError(f"{entry.dataset} is not a folder. Check the path.")
+        """Train and score the runs, and write their rows to the file `record`.
+
+        The row of a run that fails has an `error` and no scores. The other runs carry on.
+        """
+        for planned in planned_runs:  # a mistyped path is reported first, and not after hours of training
+            if not planned.dataset.is_dir():
+                raise UserError(f"{planned.dataset} is not a folder.", "Check the path.")
         output = OutputDir(self.out, record, kind)
 
         def prepare() -> None:
@@ -78,18 +91,20 @@ class Study:
 
         with output.locked_for(group, prepare):
             rows: list[Row] = []
-            for number, entry in group.shard(list(enumerate(entries, 1))):
-                yield Notice(f"Row {number} of {len(entries)}: {entry.name}")
+            for number, planned in group.shard(list(enumerate(planned_runs, 1))):
+                yield Notice(f"Row {number} of {len(planned_runs)}: {planned.name}")
                 try:
                     with system_error_context():
-                        scores = yield from self._scores(entry, stop_requested)
+                        scores = yield from self._train_and_score(planned, stop_requested)
                 except UserError as error:
                     scores = {"error": str(error)}
-                    yield Notice(f"Failed: {error}")
+                    yield Notice(Message(f"Failed: {error.cause}", *error.hints))
                 if scores is None:
-                    yield Notice(f"A {kind} needs no --resume. The same command carries on.")
+                    yield Notice(
+                        Message(f"The same command carries on with this {kind}.", Hint("It needs no {resume}."))
+                    )
                     break
-                rows.append(entry.known | scores)
+                rows.append(planned.initial_columns | scores)
                 if group == SINGLE_PROCESS:
                     write_json(output.record, rows)
             rows = group.gather_sharded(rows)
@@ -99,12 +114,16 @@ class Study:
             raise UserError("\n".join(dict.fromkeys(row["error"] for row in rows)))
         return rows
 
-    def _scores(self, entry: Entry, stop_requested: Callable[[], bool]) -> Job[Row | None]:
-        run = self.out / entry.name
-        if (resume := Run.exists(run)) and (preset := Run.open(run).config.settings.preset) != entry.training.preset:
-            raise UserError(f"{run} was trained with --preset {preset}. Give that, or choose another folder.")
-        request = Train(entry.dataset, run, entry.training, resume)
-        trained = yield from train_with_tensorboard(request, self.board and self.board / entry.name, stop_requested)
+    def _train_and_score(self, planned: PlannedRun, stop_requested: Callable[[], bool]) -> Job[Row | None]:
+        """Return the run's scores, or None if a stop was requested."""
+        run = self.out / planned.name
+        if (resume := Run.exists(run)) and (preset := Run.open(run).config.settings.preset) != planned.training.preset:
+            raise UserError(
+                f"{run} was trained with the preset {preset}.", Hint("Give that {preset}, or choose another folder.")
+            )
+        request = Train(planned.dataset, run, planned.training, resume)
+        log_dir = self.tensorboard and self.tensorboard / planned.name
+        trained = yield from train_with_tensorboard(request, log_dir, stop_requested)
         if trained is None or stop_requested():
             return None
         scores = yield from evaluate(run, self.scoring)

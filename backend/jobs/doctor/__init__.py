@@ -1,1 +1,4 @@
-"""`nerfsmith doctor`. Only the trial imports torch, in a process of its own, so a broken torch can be reported."""
+"""The `doctor` job: check that this machine can train, render and capture.
+
+Only `trial.py` imports torch. It runs in a process of its own, so that a broken torch can be reported.
+"""

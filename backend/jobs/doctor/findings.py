@@ -1,4 +1,4 @@
-"""The doctor's findings about the software, the devices and Blender."""
+"""The checks of the installed packages, the devices and Blender. Each check gives a `Finding`."""
 
 import ctypes
 import os
@@ -19,7 +19,8 @@ from ...runtime.nvidia import newest_card
 from ...runtime.processes import run_briefly, stderr_tail
 from ..capture import OLDEST_BLENDER, blender_command
 
-# What Blender loads on Linux, with Debian's package for each. EEVEE and Workbench need the last without a screen.
+# The libraries that Blender loads on Linux, with Debian's package for each. EEVEE and Workbench need libEGL to render
+# without a screen.
 LIBRARIES = {
     "libGL.so.1": "libgl1",
     "libSM.so.6": "libsm6",
@@ -30,7 +31,7 @@ LIBRARIES = {
     "libXxf86vm.so.1": "libxxf86vm1",
     "libEGL.so.1": "libegl1",
 }
-BPY_VERSION = "import bpy, os; print('Blender', bpy.app.version_string, flush=True); os._exit(0)"
+PRINT_BPY_VERSION = "import bpy, os; print('Blender', bpy.app.version_string, flush=True); os._exit(0)"
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,14 @@ class Finding:
 
 
 def examine(device: Device, blender: Path | None) -> Job[dict[str, Any]]:
+    """Run every check. The GPU is skipped if `device` is cpu, and required if it is cuda."""
     yield Progress("Checking", 0.0)
-    packages, findings = _packages(), [_blender(blender), *_system_libraries()]
+    packages, findings = _check_packages(), [_check_blender(blender), *_check_system_libraries()]
     yield Progress("Checking", 0.1)
-    cpu = _cpu()
+    cpu = _check_cpu()
     yield Progress("Checking", 0.6)
-    findings = [_system(), packages, cpu, *([] if device == "cpu" else [_gpu(required=device == "cuda")]), *findings]
+    gpu = [] if device == "cpu" else [_check_gpu(required=device == "cuda")]
+    findings = [_describe_system(), packages, cpu, *gpu, *findings]
     yield Progress("Checking", 1.0)
     return {
         "ok": all(finding.verdict != "problem" for finding in findings),
@@ -55,27 +58,27 @@ def examine(device: Device, blender: Path | None) -> Job[dict[str, Any]]:
     }
 
 
-def _system() -> Finding:
+def _describe_system() -> Finding:
     python = f"Python {platform.python_version()} in {sys.prefix}"
     return Finding("System", f"{platform.platform(terse=True)}, {os.cpu_count()} processors, {python}")
 
 
-def _packages() -> Finding:
+def _check_packages() -> Finding:
     required = (re.split(r"[^\w.-]", line)[0] for line in metadata.requires("nerfsmith") or [] if ";" not in line)
-    versions = {name: _version(name) for name in ("nerfsmith", *required)}
+    versions = {name: _installed_version(name) for name in ("nerfsmith", *required)}
     if missing := [name for name, version in versions.items() if version is None]:
         return Finding("Packages", f"{', '.join(missing)} missing. Install nerfsmith again, or repair it.", "problem")
     return Finding("Packages", ", ".join(f"{name} {version}" for name, version in versions.items()))
 
 
-def _version(package: str) -> str | None:
+def _installed_version(package: str) -> str | None:
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return None
 
 
-def _cpu() -> Finding:
+def _check_cpu() -> Finding:
     outcome = run_trial("cpu")
     if not outcome.fault:
         return Finding("CPU", f"{outcome.hardware} trains and renders correctly")
@@ -85,7 +88,7 @@ def _cpu() -> Finding:
     return Finding("CPU", f"The trial failed: {outcome.fault}. {advice}", "problem")
 
 
-def _gpu(required: bool) -> Finding:
+def _check_gpu(required: bool) -> Finding:
     outcome, card = run_trial("cuda"), newest_card()
     driver = f" with driver {card.driver}" if card else ""
     if not outcome.absent and not outcome.fault:
@@ -96,35 +99,35 @@ def _gpu(required: bool) -> Finding:
     if card is None:
         return Finding("GPU", "No NVIDIA GPU was found, so training uses the CPU", "problem" if required else "ok")
     text = f"{card.name}{driver} is not used, as {outcome.absent}."
-    advice = "Update the driver and install a CUDA build of torch. In Blender, Repair does the second."
+    advice = "Update the driver and install a CUDA build of torch. In Blender, Repair installs that build."
     return Finding("GPU", f"{text} {advice}", "problem" if required else "warning")
 
 
-def _blender(named: Path | None) -> Finding:
+def _check_blender(blender: Path | None) -> Finding:
     try:
-        program = blender_command(named)[0]
+        program = blender_command(blender)[0]
     except UserError as error:
-        if named:
+        if blender:
             return Finding("Blender", str(error), "problem")
         return Finding("Blender", "None was found. Only the commands capture and demo need it.", "warning")
     is_module = program == sys.executable
     where = "the bpy module" if is_module else program
-    ended = run_briefly([program, "-P", "-c", BPY_VERSION] if is_module else [program, "--version"], 120)
-    found = re.search(r"^Blender ((\d+)\.(\d+).*)", ended.stdout, re.MULTILINE)
-    if found is None:
-        return Finding("Blender", f"Cannot run {where}: {stderr_tail(ended)}.", "problem")
-    if (int(found[2]), int(found[3])) < OLDEST_BLENDER:
-        return Finding("Blender", f"{found[1]}, {where}, is too old. Use 4.2 or later.", "problem")
-    return Finding("Blender", f"{found[1]}, {where}")
+    process = run_briefly([program, "-P", "-c", PRINT_BPY_VERSION] if is_module else [program, "--version"], 120)
+    match = re.search(r"^Blender ((\d+)\.(\d+).*)", process.stdout, re.MULTILINE)
+    if match is None:
+        return Finding("Blender", f"Cannot run {where}: {stderr_tail(process)}.", "problem")
+    if (int(match[2]), int(match[3])) < OLDEST_BLENDER:
+        return Finding("Blender", f"{match[1]}, {where}, is too old. Use 4.2 or later.", "problem")
+    return Finding("Blender", f"{match[1]}, {where}")
 
 
-def _system_libraries() -> Iterator[Finding]:
-    if sys.platform == "linux" and (missing := [name for name in LIBRARIES if not _loads(name)]):
+def _check_system_libraries() -> Iterator[Finding]:
+    if sys.platform == "linux" and (missing := [name for name in LIBRARIES if not _can_load(name)]):
         command = f"sudo apt-get install {' '.join(LIBRARIES[name] for name in missing)}"
         yield Finding("Libraries", f"Blender lacks {', '.join(missing)}. On Debian or Ubuntu: {command}", "warning")
 
 
-def _loads(library: str) -> bool:
+def _can_load(library: str) -> bool:
     try:
         ctypes.CDLL(library)
     except OSError:

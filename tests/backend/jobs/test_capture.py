@@ -1,4 +1,4 @@
-"""Capture's side of the pipe. What Blender renders is tested in tests/addon."""
+"""Capture's settings, and how it starts Blender. tests/addon checks what Blender renders."""
 
 import sys
 from pathlib import Path
@@ -52,7 +52,7 @@ def test_a_bad_setting_is_refused_by_name(name, value):
         CaptureSettings(**{name: value})
 
 
-def test_a_quality_gives_the_figures_that_are_not_given():
+def test_quality_supplies_the_defaults_for_views_resolution_and_samples():
     assert CaptureSettings().level == Level("100,100,200", "800", 32)
     assert CaptureSettings(quality="draft", samples=3).level == Level("60,2,4", "400", 3)
     assert CaptureSettings(layout="cameras").size is None
@@ -64,7 +64,7 @@ def test_a_bad_shard_is_refused(text):
         Shard.parse(text)
 
 
-def test_with_no_blender_at_all_it_says_how_to_get_one(monkeypatch):
+def test_the_error_for_no_blender_says_how_to_get_one(monkeypatch):
     monkeypatch.setattr(capture, "find_spec", lambda _: None)
     monkeypatch.setattr(capture, "installed_blender", lambda: None)
     with pytest.raises(UserError, match=r"--blender PATH.*pip install bpy"):
@@ -81,7 +81,7 @@ def test_a_named_blender_is_preferred_and_runs_no_scripts_of_the_file():
     assert {"--background", "--disable-autoexec"} <= set(command)
 
 
-def test_a_worker_that_dies_in_mid_line_is_reported_with_its_last_words(tmp_path):
+def test_a_worker_that_dies_in_mid_line_is_reported_with_its_stderr(tmp_path):
     lines = encode_event(1, Notice("for another request")) + encode_event(2, Notice("whole")) + '{"id": 2, "ev'
     script = f"import sys, pathlib; pathlib.Path(sys.argv[-1]).write_text({lines!r}); sys.exit('out of memory')"
     job = Worker([sys.executable, "-c", script], tmp_path).follow(2)

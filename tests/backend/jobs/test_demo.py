@@ -1,3 +1,5 @@
+"""The `demo` job, on a smaller dataset and with less training than it really uses."""
+
 from importlib.util import find_spec
 
 import pytest
@@ -14,7 +16,7 @@ needs_bpy = pytest.mark.skipif(not getattr(find_spec("bpy"), "origin", None), re
 
 
 @needs_bpy
-def test_a_small_demo_leaves_everything_that_it_promises(tmp_path, monkeypatch, capsys):
+def test_a_small_demo_writes_and_lists_all_its_outputs(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(demo, "CAPTURE", CaptureSettings(views="30,0,2", resolution="64", samples=8))
     monkeypatch.setattr(demo, "TRAINING", TrainSettings(steps=200))
     monkeypatch.setattr(demo, "ORBIT", RenderSettings(orbit=4, video=True))
@@ -22,10 +24,10 @@ def test_a_small_demo_leaves_everything_that_it_promises(tmp_path, monkeypatch, 
     result = nerfsmith.demo(tmp_path)
 
     assert result["psnr"] > 22
-    said = capsys.readouterr().err
-    assert f"fast: PSNR {result['psnr']:.2f} dB on 2 held-out views" in said
+    stderr = capsys.readouterr().err
+    assert f"fast: PSNR {result['psnr']:.2f} dB on 2 held-out views" in stderr
     for name in ("sheet", "video", "blend", "mesh"):
-        assert result[name].stat().st_size > 0 and str(result[name]) in said
+        assert result[name].stat().st_size > 0 and str(result[name]) in stderr
     assert Image.open(result["sheet"]).width == 2 * 64
     with pytest.raises(UserError, match="--overwrite"):
         nerfsmith.demo(tmp_path)

@@ -1,3 +1,5 @@
+"""The `doctor` job, and how its trial decides whether a GPU is used."""
+
 import json
 import subprocess
 import sys
@@ -15,45 +17,45 @@ from nerfsmith.backend.runtime.nvidia import Card
 
 def test_the_command_passes_the_kernels_and_exits_1_for_a_blender_that_is_not_there(tmp_path):
     command = [sys.executable, "-m", "nerfsmith", "doctor", "--json", "--device", "cpu", "--blender", tmp_path / "no"]
-    ended = subprocess.run(command, capture_output=True, text=True)
-    report = json.loads(ended.stdout)
+    process = subprocess.run(command, capture_output=True, text=True)
+    report = json.loads(process.stdout)
     verdicts = {finding["topic"]: finding["verdict"] for finding in report["findings"]}
-    assert (ended.returncode, report["ok"], report["can_train"]) == (1, False, True)
+    assert (process.returncode, report["ok"], report["can_train"]) == (1, False, True)
     assert (verdicts["CPU"], verdicts["Packages"], verdicts["Blender"]) == ("ok", "ok", "problem")
 
 
 def test_the_trial_catches_a_kernel_that_casts_wrong_rays(monkeypatch):
     rays = ray_field.image_rays
     monkeypatch.setattr(ray_field, "image_rays", lambda camera, *rest: rays(replace(camera, centre_x=10), *rest))
-    assert "did not learn" in trial.try_kernels("cpu").fault
+    assert "did not learn" in trial.train_and_check("cpu").fault
 
 
 @pytest.mark.gpu
 def test_each_gpu_passes_the_trial(hardware, monkeypatch):
     if not hardware.is_gpu:
         pytest.skip("the command's own test covers the CPU")
-    if hardware.arch == "vulkan":  # which no setting can choose
+    if hardware.arch == "vulkan":  # no setting can choose Vulkan
         monkeypatch.setattr("nerfsmith.backend.train.job.select_hardware", lambda choice: hardware)
-    assert trial.try_kernels(hardware.arch) == Outcome(hardware.description)
+    assert trial.train_and_check(hardware.arch) == Outcome(hardware.description)
 
 
 @pytest.fixture
 def gpu_trials(monkeypatch, tmp_path):
-    """Outcomes, or exit codes, for the coming trials of a GPU."""
-    coming = []
+    """A list that a test fills with the result of each coming GPU trial: an Outcome, or the exit code of a crash."""
+    queued = []
 
-    def answer(command, _):
-        given = coming.pop(0)
-        if isinstance(given, int):
-            return subprocess.CompletedProcess(command, given, "", "")
-        return subprocess.CompletedProcess(command, 0, json.dumps(asdict(given)), "")
+    def fake_run_briefly(command, _):
+        outcome = queued.pop(0)
+        if isinstance(outcome, int):
+            return subprocess.CompletedProcess(command, outcome, "", "")
+        return subprocess.CompletedProcess(command, 0, json.dumps(asdict(outcome)), "")
 
-    monkeypatch.setattr(gpu_check, "run_briefly", answer)
+    monkeypatch.setattr(gpu_check, "run_briefly", fake_run_briefly)
     monkeypatch.setattr(gpu_check, "user_cache_path", lambda *_, **__: tmp_path)
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     monkeypatch.setattr(devices, "gpu_fault", gpu_check.gpu_fault.__wrapped__)
     devices.select_hardware("cpu")
-    return coming
+    return queued
 
 
 def test_a_gpu_that_fails_or_crashes_is_not_used_and_the_user_is_told(gpu_trials):
@@ -64,7 +66,7 @@ def test_a_gpu_that_fails_or_crashes_is_not_used_and_the_user_is_told(gpu_trials
         devices.select_hardware("cuda")
 
 
-def test_a_pass_holds_until_the_driver_changes_or_a_trial_fails(gpu_trials, monkeypatch):
+def test_a_passed_trial_is_cached_until_the_driver_changes_or_a_trial_fails(gpu_trials, monkeypatch):
     gpu_trials += [Outcome("CUDA"), Outcome("CUDA", "worn"), Outcome("CUDA"), Outcome("CUDA", "bad driver")]
     assert [devices.gpu_fault(), devices.gpu_fault(), len(gpu_trials)] == ["", "", 3]
     assert gpu_check.run_trial("cuda").fault == "worn"
@@ -79,7 +81,7 @@ def test_an_unused_card_a_broken_torch_and_a_missing_library_are_each_named(monk
     monkeypatch.setattr(findings, "newest_card", lambda: Card("RTX 4090", 8.9, "581.15"))
     monkeypatch.setattr(findings, "LIBRARIES", {"libnowhere.so.1": "libnowhere1"})
     report = nerfsmith.doctor(quiet=True)
-    said = {finding["topic"]: finding["text"] for finding in report["findings"]}
-    assert not report["can_train"] and "Visual C++" in said["CPU"]
-    assert "RTX 4090 with driver 581.15 is not used" in said["GPU"]
-    assert ("apt-get install libnowhere1" in said.get("Libraries", "")) == (sys.platform == "linux")
+    texts = {finding["topic"]: finding["text"] for finding in report["findings"]}
+    assert not report["can_train"] and "Visual C++" in texts["CPU"]
+    assert "RTX 4090 with driver 581.15 is not used" in texts["GPU"]
+    assert ("apt-get install libnowhere1" in texts.get("Libraries", "")) == (sys.platform == "linux")

@@ -1,4 +1,4 @@
-"""render and eval, on one trained run."""
+"""The `render` and `eval` jobs, on one trained run."""
 
 import json
 import shutil
@@ -24,7 +24,8 @@ def test_a_moved_run_renders_what_eval_scores(balls_dataset, balls_run, tmp_path
     scores = nerfsmith.evaluate(run, dataset=balls_dataset, quiet=True)
     pairs = [(tmp_path / "out" / "rgb" / f"000{n}.png", balls_dataset / "test" / f"r_{n}.png") for n in range(3)]
     errors = [
-        np.square(on_background(read_rgba(ours)) - on_background(read_rgba(truth))).mean() for ours, truth in pairs
+        np.square(on_background(read_rgba(rendered)) - on_background(read_rgba(truth))).mean()
+        for rendered, truth in pairs
     ]
     assert scores["psnr"] == pytest.approx(np.mean(-10 * np.log10(errors)), abs=1e-3)
     assert scores["psnr"] > 32
@@ -36,11 +37,11 @@ def test_an_orbit_matches_the_scene_from_its_written_cameras_with_straight_alpha
     assert to_scene[0].tolist() == [2, 0, 0, 10]
     edge_errors = []
     for view in views:
-        ours, truth = read_rgba(view.image) / 255, balls.trace(view.camera.camera_to_world, 48, 48)[0]
-        assert np.abs(ours[..., 3] - truth[..., 3]).mean() < 0.02
-        edge = (ours[..., 3] > 0.5) & (ours[..., 3] < 0.8) & (truth[..., 3] > 0)
-        edge_errors.append((ours - truth)[edge, :3])
-    assert abs(np.concatenate(edge_errors).mean()) < 0.05  # premultiplied, these would be a third darker
+        rendered, truth = read_rgba(view.image) / 255, balls.trace(view.camera.camera_to_world, 48, 48)[0]
+        assert np.abs(rendered[..., 3] - truth[..., 3]).mean() < 0.02
+        edge = (rendered[..., 3] > 0.5) & (rendered[..., 3] < 0.8) & (truth[..., 3] > 0)
+        edge_errors.append((rendered - truth)[edge, :3])
+    assert abs(np.concatenate(edge_errors).mean()) < 0.05  # premultiplied edges would be a third darker
     assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "video.mp4")[0] == 4
 
 
@@ -85,7 +86,7 @@ def test_normals_point_out_of_the_subject(balls, balls_run, tmp_path):
 
 
 def test_a_smaller_render_has_the_same_framing(balls_run, tmp_path):
-    for downscale in (1, 5):  # which does not divide the size
+    for downscale in (1, 5):  # 5 does not divide the image's size
         nerfsmith.render(balls_run, tmp_path / str(downscale), orbit=1, downscale=downscale, quiet=True)
     full, small = (Image.open(tmp_path / name / "rgb" / "0000.png").getchannel("A") for name in "15")
     assert np.abs(np.asarray(full.resize(small.size, Image.Resampling.BOX), float) - small).mean() < 0.06 * 255
@@ -97,7 +98,7 @@ def test_without_h264_the_frames_are_kept_and_the_user_is_told(balls_run, tmp_pa
     monkeypatch.setattr(
         imageio_ffmpeg, "write_frames", lambda *args, **options: encoder(*args, **options | {"codec": "absent"})
     )
-    nerfsmith.render(balls_run, tmp_path / "out", cameras=camera_path(tmp_path, size, size), video=True)
+    nerfsmith.render(balls_run, tmp_path / "out", cameras=write_camera_path(tmp_path, size, size), video=True)
     assert "It needs H.264" in capsys.readouterr().err
     assert sorted(path.name for path in (tmp_path / "out").rglob("*.*")) == [
         "0000.png",
@@ -107,7 +108,7 @@ def test_without_h264_the_frames_are_kept_and_the_user_is_told(balls_run, tmp_pa
     ]
 
 
-def camera_path(folder, width, height, fov=40):
+def write_camera_path(folder, width, height, fov=40):
     pose = [1, 0, 0, 0, 0, 0, -1, -4, 0, 1, 0, 0, 0, 0, 0, 1]
     content = {"render_width": width, "render_height": height, "seconds": 1}
     content["camera_path"] = [{"camera_to_world": pose, "fov": fov}] * 2
@@ -115,8 +116,8 @@ def camera_path(folder, width, height, fov=40):
     return folder / "path.json"
 
 
-def test_a_camera_path_gives_the_videos_length_and_its_doubts(balls_run, tmp_path, capsys):
-    nerfsmith.render(balls_run, tmp_path / "out", cameras=camera_path(tmp_path, 32, 16, fov=0.69), video=True)
+def test_a_camera_path_sets_the_videos_length_and_warns_of_a_fov_in_radians(balls_run, tmp_path, capsys):
+    nerfsmith.render(balls_run, tmp_path / "out", cameras=write_camera_path(tmp_path, 32, 16, fov=0.69), video=True)
     assert "vertical degrees" in capsys.readouterr().err
     assert next(imageio_ffmpeg.read_frames(tmp_path / "out" / "video.mp4"))["fps"] == 2
 
@@ -125,7 +126,7 @@ def test_renders_past_the_limits_are_refused_before_anything_is_written(balls_ru
     with pytest.raises(nerfsmith.UserError, match="1 to 100,000"):
         nerfsmith.render(balls_run, tmp_path / "out", orbit=10**9)
     with pytest.raises(nerfsmith.UserError, match=r"path\.json has a view of 9000×9000"):
-        nerfsmith.render(balls_run, tmp_path / "out", cameras=camera_path(tmp_path, 9000, 9000))
+        nerfsmith.render(balls_run, tmp_path / "out", cameras=write_camera_path(tmp_path, 9000, 9000))
     assert not (tmp_path / "out").exists()
 
 

@@ -1,3 +1,5 @@
+"""The `suite` and `ablate` jobs."""
+
 import shutil
 
 import pytest
@@ -50,7 +52,7 @@ def test_a_suite_prints_its_scores_beside_the_papers_and_names_what_failed(balls
     with pytest.raises(nerfsmith.UserError, match=r"1 of 3 rows failed.\n  lego.v2: .*not valid JSON"):
         cli.suite(tuple(folders), out, settings)
     assert "Mean" not in capsys.readouterr().out and (out / "lego" / "field.safetensors").read_bytes() == trained
-    with pytest.raises(nerfsmith.UserError, match="trained with --preset fast"):
+    with pytest.raises(nerfsmith.UserError, match=r"trained with the preset fast\. Give that --preset"):
         nerfsmith.suite(folders[:1], out, preset="nerf")
 
 
