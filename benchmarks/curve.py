@@ -1,9 +1,9 @@
-"""PSNR against wall time, frame times and peak memory, for whole commands, beside any others.
+"""Plot PSNR against the wall time of whole commands, with frame times and peak memory. Other trainers can be added.
 
     python benchmarks/curve.py DATASET --out FOLDER [--seconds 15 30 60] [--beside "python other.py {dataset}"]
 
 Each point is a `nerfsmith train` of its own, timed from the start of Python to its exit, with the kernels cached.
-Writes curve.json, curve.md and curve.png.
+The results are written to curve.json, curve.md and curve.png.
 """
 
 import json
@@ -16,12 +16,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import tyro
-from measuring import NERFSMITH, PYTHON, hardware, markdown_table, measure
+from measuring import NERFSMITH, PYTHON, describe_machine, markdown_table, measure
 
 from nerfsmith.backend.config.train import Device, Preset, Split
 
 Point = dict[str, Any]
-# A heading, the key of a point, and the unit and form in which it is shown.
+# Each column has a heading, a key of Point, a unit to divide the value by, and a format.
 COLUMNS = (
     ("Budget, s", "budget", 1, "g"),
     ("Wall time, s", "seconds", 1, ".1f"),
@@ -49,22 +49,22 @@ class Benchmark:
     frames: int = 25
     """How many of them to time."""
     beside: tuple[str, ...] = ()
-    """Other commands, each in quotes. {dataset} is filled in. One with {seconds} runs once for each budget."""
+    """Other trainers' commands, each in quotes. {dataset} is filled in. One with {seconds} runs for each budget."""
     psnr_pattern: str = r"(?i)psnr\W*(\d+\.\d+)"
-    """Finds the PSNR in what those print. The last match counts."""
+    """A regular expression that finds the PSNR in those commands' output. The last match counts."""
     seconds_pattern: str | None = None
-    """Finds their own time instead of ours for them, which is fairer to a command that also scores."""
+    """A regular expression that finds the time they report, to replace wall time. That is fairer if they also score."""
 
     def run(self) -> None:
         points = []
         with TemporaryDirectory() as folder:
-            self._train(Path(folder), "--steps", 60)  # fills the caches of kernels and files
+            self._train(Path(folder), "--steps", 60)  # this warms the kernel cache and the file cache
             for budget in self.seconds:
-                points.append(self._ours(Path(folder), budget))
+                points.append(self._measure_nerfsmith(Path(folder), budget))
                 print(points[-1], file=sys.stderr)
         for command in self.beside:
             for limit in self.seconds if "{seconds}" in command else [None]:
-                points.append(self._theirs(command, limit))
+                points.append(self._measure_other(command, limit))
                 print(points[-1], file=sys.stderr)
         write_report(self.out, f"{self.dataset.resolve().name}, {self.split} views", points)
 
@@ -73,32 +73,32 @@ class Benchmark:
         trained = measure(*NERFSMITH, "train", self.dataset, "--out", run, "--overwrite", *options)
         return {"seconds": trained.seconds, "peak_bytes": trained.peak_bytes}
 
-    def _ours(self, run: Path, budget: float) -> Point:
+    def _measure_nerfsmith(self, run: Path, budget: float) -> Point:
         point = {"name": f"nerfsmith {self.preset}", "budget": budget} | self._train(run, "--seconds", budget)
         views = ("--split", self.split, "--device", self.device)
         scores = json.loads(measure(*NERFSMITH, "eval", run, *views, "--json").output)
         frames = measure(*PYTHON, Path(__file__).with_name("frames.py"), run, *views, "--frames", self.frames)
         return point | {key: scores[key] for key in ("psnr", "ssim", "views", "size")} | json.loads(frames.output)
 
-    def _theirs(self, command: str, budget: float | None) -> Point:
+    def _measure_other(self, command: str, budget: float | None) -> Point:
         words = [word.replace("{dataset}", str(self.dataset)) for word in shlex.split(command)]
-        ran = measure(*(word.replace("{seconds}", f"{budget or 0:g}") for word in words))
-        own_seconds = _last_number(self.seconds_pattern, ran.output) if self.seconds_pattern else None
+        measured = measure(*(word.replace("{seconds}", f"{budget or 0:g}") for word in words))
+        reported_seconds = _last_number(self.seconds_pattern, measured.output) if self.seconds_pattern else None
         return {
             "name": " ".join(Path(word).name for word in words[:2]),
             "command": command,
             "budget": budget,
-            "seconds": own_seconds or ran.seconds,
-            "whole_seconds": ran.seconds,
-            "peak_bytes": ran.peak_bytes,
-            "psnr": _last_number(self.psnr_pattern, ran.output),
+            "seconds": reported_seconds or measured.seconds,
+            "whole_seconds": measured.seconds,
+            "peak_bytes": measured.peak_bytes,
+            "psnr": _last_number(self.psnr_pattern, measured.output),
         }
 
 
 def write_report(folder: Path, title: str, points: list[Point]) -> None:
-    machine = hardware()
+    machine = describe_machine()
     rows = [
-        [point["name"], *(format(point[key] / unit, form) if point.get(key) else "" for _, key, unit, form in COLUMNS)]
+        [point["name"], *(format(point[key] / unit, spec) if point.get(key) else "" for _, key, unit, spec in COLUMNS)]
         for point in points
     ]
     text = f"{title}. {machine}.\n\n{markdown_table(['Command', *(column[0] for column in COLUMNS)], rows)}\n"

@@ -22,7 +22,7 @@ def frame_times(folder: Path, split: Split, frames: int, device: Device) -> dict
     run = Run.open(folder)
     renderer, times = Renderer.from_run(run, select_hardware(device)), []
     views = run.read_cameras().splits[split][:frames]
-    for view in [views[0], *views]:  # the first loads the kernels
+    for view in [views[0], *views]:  # the extra first frame loads the kernels, and is not counted
         started = time.perf_counter()
         renderer.rgba(view.camera.downscaled(run.config.settings.downscale))
         times.append(time.perf_counter() - started)

@@ -1,11 +1,11 @@
-"""How well a run's mesh and volume match the model that was captured. Needs the bpy module.
+"""Print how well a run's mesh and volume match the model that was captured, as JSON. This needs the bpy module.
 
     nerfsmith capture MODEL --out DATASET && nerfsmith train DATASET --out RUN
     python benchmarks/geometry.py MODEL RUN [--pictures DIR]
 
-The source's visible surface is where the training cameras' rays meet it. Precision is the share of the mesh's whole
-area that lies within 1% of the source's diagonal from that surface, and recall is the reverse. IoU compares Cycles'
-silhouettes of the volume with the alpha of the dataset's test images.
+The source's visible surface is where the training cameras' rays meet it. Precision is the fraction of the mesh's area
+that lies within 1% of the source's diagonal from that surface, and recall is the reverse. IoU compares Cycles'
+silhouettes of the volume and of the mesh with the alpha of the dataset's test images.
 """
 
 import json
@@ -31,11 +31,11 @@ from nerfsmith.backend.io.images import read_rgba
 from nerfsmith.backend.runs.run import Run
 from nerfsmith.datasets.cameras import Array, Camera
 
-TOLERANCE, SAMPLES, SILHOUETTES = 0.01, 200_000, 4
+TOLERANCE, SURFACE_SAMPLES, SILHOUETTE_VIEWS = 0.01, 200_000, 4
 
 
 def visible_surface(model: Path, cameras: list[Camera]) -> tuple[Array, float]:
-    """Points spread evenly over the parts of the model that some camera sees, and its diagonal."""
+    """Return uniform samples of the parts of the model that some camera sees, and the length of its diagonal."""
     load_scene(model)
     parts = []
     for instance in bpy.context.evaluated_depsgraph_get().object_instances:
@@ -44,26 +44,26 @@ def visible_surface(model: Path, cameras: list[Camera]) -> tuple[Array, float]:
             faces = [triangle.vertices[:] for triangle in item.data.loop_triangles]
             parts.append(trimesh.Trimesh([instance.matrix_world @ vertex.co for vertex in item.data.vertices], faces))
     source: Any = trimesh.util.concatenate(parts)
-    tree, points = BVHTree.FromPolygons(source.vertices.tolist(), source.faces.tolist()), source.sample(SAMPLES)
-    seen = np.zeros(len(points), bool)
+    tree, points = BVHTree.FromPolygons(source.vertices.tolist(), source.faces.tolist()), source.sample(SURFACE_SAMPLES)
+    visible = np.zeros(len(points), bool)
     for camera in cameras:
-        for number in np.flatnonzero(~seen):
-            sight = points[number] - camera.position
-            reach = np.linalg.norm(sight) - 1e-4 * source.scale
-            seen[number] = tree.ray_cast(camera.position.tolist(), sight, reach)[0] is None
-    return points[seen], source.scale
+        for index in np.flatnonzero(~visible):
+            direction = points[index] - camera.position
+            max_distance = np.linalg.norm(direction) - 1e-4 * source.scale
+            visible[index] = tree.ray_cast(camera.position.tolist(), direction, max_distance)[0] is None
+    return points[visible], source.scale
 
 
 def mesh_scores(mesh: Path, visible: Array, diagonal: float) -> dict[str, float]:
-    ours = trimesh.load_mesh(mesh).sample(SAMPLES)
+    exported = trimesh.load_mesh(mesh).sample(SURFACE_SAMPLES)
     precision, recall = (
-        float((KDTree(there).query(here)[0] < TOLERANCE * diagonal).mean())
-        for here, there in ((ours, visible), (visible, ours))
+        float((KDTree(targets).query(queries)[0] < TOLERANCE * diagonal).mean())
+        for queries, targets in ((exported, visible), (visible, exported))
     )
     return {"precision": precision, "recall": recall, "f_score": 2 * precision * recall / (precision + recall)}
 
 
-def alpha_from(scene: Any, camera: Camera, path: Path) -> Array:
+def render_alpha(scene: Any, camera: Camera, path: Path) -> Array:
     scene.camera = camera_object("Camera", camera, camera.width / camera.height)
     scene.collection.objects.link(scene.camera)
     distance = scene.camera.location.length
@@ -85,15 +85,15 @@ def main(model: Path, run: Path, /, pictures: Path | None = None) -> None:
             export(run, folder / name, overwrite=True, quiet=True)
         cameras = [view.camera.transformed(dataset.dataset_to_scene) for view in training]
         scores = mesh_scores(folder / "mesh.ply", *visible_surface(model, cameras))
-        for name, bring_in in (("volume.vdb", import_volume), ("mesh.ply", import_mesh)):
-            scene, overlaps = start_empty_scene(), []
-            bring_in(scene, folder / name, "benchmark")
-            for number, view in enumerate(testing[:: max(1, len(testing) // SILHOUETTES)]):
+        for name, import_file in (("volume.vdb", import_volume), ("mesh.ply", import_mesh)):
+            scene, ious = start_empty_scene(), []
+            import_file(scene, folder / name, "benchmark")
+            for index, view in enumerate(testing[:: max(1, len(testing) // SILHOUETTE_VIEWS)]):
                 camera = view.camera.transformed(dataset.dataset_to_scene)
-                ours = alpha_from(scene, camera, folder / f"{Path(name).stem}-{number}.png") > 0.5
+                rendered = render_alpha(scene, camera, folder / f"{Path(name).stem}-{index}.png") > 0.5
                 truth = read_rgba(view.image)[..., 3] > 127
-                overlaps.append((ours & truth).sum() / (ours | truth).sum())
-            scores[f"{Path(name).stem}_iou"] = float(np.mean(overlaps))
+                ious.append((rendered & truth).sum() / (rendered | truth).sum())
+            scores[f"{Path(name).stem}_iou"] = float(np.mean(ious))
     print(json.dumps(scores), flush=True)
 
 

@@ -1,4 +1,4 @@
-"""The same features through the command line, Python and the panel. features.py runs this, once for each column."""
+"""Time the same features through the command line, Python or the panel. features.py runs this for each column."""
 
 import json
 import sys
@@ -19,28 +19,28 @@ STEPS = {"fast": 200, "nerf": 50, "paper": 1}
 
 
 @dataclass(frozen=True)
-class Input:
+class Workload:
     dataset: str
     scene: str  # a .blend file
-    views: int  # to capture of it
-    side: int
+    views: int  # the number of views to capture of the scene
+    side: int  # their width and height in pixels
 
 
-class Verbs:
-    """What the command line and Python share: each feature is a verb, a path to read and some options."""
+class CommandInterface:
+    """The base of the command line and Python interfaces. In both, a feature is a command with a path and options."""
 
-    def __init__(self, given: Input, folder: Path) -> None:
-        self.given, self.folder, self.run = given, folder, folder / f"fast-{STEPS['fast']}"
+    def __init__(self, workload: Workload, folder: Path) -> None:
+        self.workload, self.folder, self.run = workload, folder, folder / f"fast-{STEPS['fast']}"
 
-    def call(self, verb: str, path: str | Path, **options: Any) -> None:
+    def call(self, command: str, path: str | Path, **options: Any) -> None:
         raise NotImplementedError
 
     def capture(self) -> None:
-        size = {"views": f"{self.given.views},0,0", "resolution": str(self.given.side), "samples": SAMPLES}
-        self.call("capture", self.given.scene, out=self.folder / "capture", **size)
+        size = {"views": f"{self.workload.views},0,0", "resolution": str(self.workload.side), "samples": SAMPLES}
+        self.call("capture", self.workload.scene, out=self.folder / "capture", **size)
 
     def train(self, preset: str, steps: int) -> None:
-        self.call("train", self.given.dataset, out=self.folder / f"{preset}-{steps}", preset=preset, steps=steps)
+        self.call("train", self.workload.dataset, out=self.folder / f"{preset}-{steps}", preset=preset, steps=steps)
 
     def render(self) -> None:
         self.call("render", self.run, out=self.folder / "views", orbit=ORBIT_VIEWS)
@@ -56,34 +56,35 @@ class Verbs:
 
     def import_config(self) -> None:
         (config := self.folder / "config.txt").write_text("dataset_type = blender\nwhite_bkgd = True\n")
-        self.call("import", config, out=self.folder / "imported", dataset=self.given.dataset)
+        self.call("import", config, out=self.folder / "imported", dataset=self.workload.dataset)
 
 
-class CommandLine(Verbs):
+class CommandLine(CommandInterface):
     def start(self) -> None:
         measure(*NERFSMITH, "--help")
 
-    def call(self, verb: str, path: str | Path, **options: Any) -> None:
-        measure(*NERFSMITH, verb, path, *(word for name, value in options.items() for word in (f"--{name}", value)))
+    def call(self, command: str, path: str | Path, **options: Any) -> None:
+        measure(*NERFSMITH, command, path, *(word for name, value in options.items() for word in (f"--{name}", value)))
 
 
-class Python(Verbs):
+class Python(CommandInterface):
     def start(self) -> None:
         import_module("nerfsmith.backend.api")
         import_module("nerfsmith.backend.train.job")
 
-    def call(self, verb: str, path: str | Path, **options: Any) -> None:
-        getattr(nerfsmith, {"eval": "evaluate", "import": "import_run"}.get(verb, verb))(path, quiet=True, **options)
+    def call(self, command: str, path: str | Path, **options: Any) -> None:
+        function = getattr(nerfsmith, {"eval": "evaluate", "import": "import_run"}.get(command, command))
+        function(path, quiet=True, **options)
 
 
 class Panel:
-    """From the press of a button until its result is in the scene."""
+    """The add-on's panel. A feature lasts from the press of its button until its result is in the scene."""
 
-    def __init__(self, given: Input, folder: Path) -> None:
+    def __init__(self, workload: Workload, folder: Path) -> None:
         from panel import Session
 
-        self.given, self.session = given, Session(folder)
-        self.session.bpy.ops.wm.open_mainfile(filepath=given.scene)
+        self.workload, self.session = workload, Session(folder)
+        self.session.bpy.ops.wm.open_mainfile(filepath=workload.scene)
         self.settings = self.session.bpy.context.scene.nerfsmith
         self.settings.folder, self.run = str(folder / "output"), ""
 
@@ -91,17 +92,17 @@ class Panel:
         for name, value in settings.items():
             setattr(self.settings, name, value)
         getattr(self.session.bpy.ops.nerfsmith, button)()
-        self.session.wait(lambda: not self.session.tasks.activity.busy)
+        self.session.poll_until(lambda: not self.session.activity_module.activity.busy)
 
     def start(self) -> None:
-        self.press("show_cameras", dataset=self.given.dataset)
+        self.press("show_cameras", dataset=self.workload.dataset)
 
     def capture(self) -> None:
-        views = {"train_views": self.given.views, "val_views": 0, "test_views": 0}
-        self.press("capture", size=(self.given.side,) * 2, samples=SAMPLES, **views)
+        views = {"train_views": self.workload.views, "val_views": 0, "test_views": 0}
+        self.press("capture", size=(self.workload.side,) * 2, samples=SAMPLES, **views)
 
     def train(self, preset: str, steps: int) -> None:
-        self.press("train", dataset=self.given.dataset, preset=preset, length="steps", steps=steps)
+        self.press("train", dataset=self.workload.dataset, preset=preset, length="steps", steps=steps)
         if preset == "fast":
             self.run = self.settings.run
 
@@ -118,7 +119,8 @@ class Panel:
         self.press("add_volume")
 
     def close(self) -> None:
-        self.session.bpy.ops.preferences.addon_disable(module=self.session.tasks.__name__.partition(".addon.")[0])
+        extension = self.session.activity_module.__name__.partition(".addon.")[0]
+        self.session.bpy.ops.preferences.addon_disable(module=extension)
 
 
 def features(interface: CommandLine | Python | Panel) -> Iterator[tuple[str, Callable[[], None]]]:
@@ -147,8 +149,8 @@ def time_features(interface: CommandLine | Python | Panel) -> dict[str, float]:
 INTERFACES: dict[str, Any] = {"Command": CommandLine, "Python": Python, "Panel": Panel}
 
 
-def main(name: str, given: str, folder: str) -> None:
-    interface = INTERFACES[name](Input(**json.loads(given)), Path(folder))
+def main(name: str, workload: str, folder: str) -> None:
+    interface = INTERFACES[name](Workload(**json.loads(workload)), Path(folder))
     if not isinstance(interface, Panel):
         seconds = time_features(interface)
     else:

@@ -1,4 +1,4 @@
-"""Print how near the CPU's kernels come to this machine's limits of arithmetic and memory, as JSON.
+"""Print how near the CPU's kernels come to this machine's limits of arithmetic and memory (its roofline), as JSON.
 
     python benchmarks/limits.py RUN
 
@@ -17,11 +17,12 @@ import tyro
 
 from nerfsmith.backend.runtime.environment import prepare_environment
 
-BATCHES, SORTING_BATCHES = 32, 150
-BLEND = 2 * 8 * 17  # operations to interpolate a sample's density and features
+BATCHES = 32
+WARMUP_BATCHES = 150  # these are not timed. They let the pixel sampler learn where the errors are
+FLOPS_PER_SAMPLE = 2 * 8 * 17  # to interpolate the density and 16 feature lanes from 8 vertices
 
 
-def seconds_of(work: Callable[[], object]) -> float:
+def best_time(work: Callable[[], object]) -> float:
     times = []
     for _ in range(3):
         started = time.perf_counter()
@@ -49,33 +50,38 @@ def main(folder: Path, /) -> None:
     views = read_dataset(run.config.dataset).splits["train"]
     images = follow(load_training_images(views, run.config.settings.downscale, hardware.device), quiet=True)
     sampler, batches = field.create_sampler(images, {}), []
-    for step in range(SORTING_BATCHES + BATCHES):
+    for step in range(WARMUP_BATCHES + BATCHES):
         batches.append(sampler.draw(field.batch_size(1), step, generator))
         sampler.record_errors(field.fit_batch(batches[-1], 1, generator))
     batches, max_samples = batches[-BATCHES:], field.config.max_samples
     frame = space.warp_rays(image_rays(space.to_field(views[0].camera), space.near, space.far, hardware.device))
     square, table = torch.randn(2048, 2048), field.grid.features
-    peak = 2 * 2048**3 / seconds_of(lambda: square @ square)
+    peak_flops = 2 * 2048**3 / best_time(lambda: square @ square)
 
-    def utilisation(parts: list[Rays], work: Callable[[], object], passes: int) -> dict[str, float]:
+    def utilisation(chunks: list[Rays], work: Callable[[], object], passes: int) -> dict[str, float]:
+        """Time `work`, which processes the rays of `chunks`. `passes` is 1 for forward only, and 2 with backward."""
         operations, touched = 0, torch.zeros(len(table), dtype=torch.bool)
-        for rays in parts:
+        for rays in chunks:
             buffer = SampleBuffer.empty(len(rays), max_samples, hardware.device)
             march_batch(field.grid, rays, torch.rand(len(rays)), field.march, buffer)
             touched[buffer.vertices.view(len(rays), -1, 8)[torch.arange(max_samples) < buffer.counts[:, None]]] = True
             operations += passes * int(
-                BLEND * buffer.counts.sum() + 2 * field.colour_mlp.numel() * (buffer.counts > 0).sum()
+                FLOPS_PER_SAMPLE * buffer.counts.sum() + 2 * field.colour_mlp.numel() * (buffer.counts > 0).sum()
             )
         rows = touched.nonzero()[:, 0]
-        rows, seconds = rows[torch.randperm(len(rows))], seconds_of(work)
-        gathering = seconds_of(partial(torch.index_select, table, 0, rows, out=table.new_empty(len(rows), 16)))
-        pace = sum(map(len, parts)) / seconds
-        return {"rays_per_second": pace, "of_arithmetic": operations / seconds / peak, "of_memory": gathering / seconds}
+        rows, seconds = rows[torch.randperm(len(rows))], best_time(work)
+        gather_seconds = best_time(partial(torch.index_select, table, 0, rows, out=table.new_empty(len(rows), 16)))
+        rays_per_second = sum(map(len, chunks)) / seconds
+        return {
+            "rays_per_second": rays_per_second,
+            "of_arithmetic": operations / seconds / peak_flops,
+            "of_memory": gather_seconds / seconds,
+        }
 
-    frame_parts = [frame[start : start + (1 << 14)] for start in range(0, len(frame), 1 << 14)]
+    frame_chunks = [frame[start : start + (1 << 14)] for start in range(0, len(frame), 1 << 14)]
     report = {
-        "gigaflops": peak / 1e9,
-        "drawing": utilisation(frame_parts, lambda: field.render_rays(frame), 1),
+        "gigaflops": peak_flops / 1e9,
+        "drawing": utilisation(frame_chunks, lambda: field.render_rays(frame), 1),
         "learning": utilisation(
             [b.rays for b in batches], lambda: [field.fit_batch(b, 1, generator) for b in batches], 2
         ),

@@ -1,4 +1,7 @@
-"""Timing whole commands, on Linux or macOS. Imports nothing heavy, as a child's peak memory starts at its parent's."""
+"""Measure the time and memory of whole commands, on Linux or macOS.
+
+This module imports nothing heavy, because a child process's peak memory starts at its parent's.
+"""
 
 import os
 import platform
@@ -19,15 +22,15 @@ NERFSMITH = (*PYTHON, "-m", "nerfsmith")
 
 
 @dataclass(frozen=True)
-class Measured:
+class Measurement:
     seconds: float
     cpu_seconds: float
-    peak_bytes: int  # resident, of the largest process
+    peak_bytes: int  # the peak resident memory of the largest process
     output: str
 
 
-def measure(*command: object) -> Measured:
-    """From the start of the process to its end. A failure ends the benchmark."""
+def measure(*command: object) -> Measurement:
+    """Run a command, and measure it from its start to its exit. If it fails, the benchmark exits."""
     words = [str(word) for word in command]
     with TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
         started = time.perf_counter()
@@ -39,15 +42,15 @@ def measure(*command: object) -> Measured:
         if process.returncode:
             sys.exit(f"{' '.join(words)} ended with exit code {process.returncode}:\n{errors.read()}")
         peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return Measured(seconds, usage.ru_utime + usage.ru_stime, peak, output.read())
+        return Measurement(seconds, usage.ru_utime + usage.ru_stime, peak, output.read())
 
 
-def hardware() -> str:
+def describe_machine() -> str:
     if sys.platform == "darwin":
         processor, cores = run_briefly(["sysctl", "-n", "machdep.cpu.brand_string"], 10).stdout, os.cpu_count()
     else:
-        named = re.search(r"model name\s*:(.*)", Path("/proc/cpuinfo").read_text())
-        processor, cores = named[1] if named else platform.machine(), len(os.sched_getaffinity(0))
+        match = re.search(r"model name\s*:(.*)", Path("/proc/cpuinfo").read_text())
+        processor, cores = match[1] if match else platform.machine(), len(os.sched_getaffinity(0))
     memory, card = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), newest_card()
     parts = [f"{cores} cores of {processor.strip()}", f"{memory / 2**30:.0f} GiB", card.name if card else "no GPU"]
     parts += [f"OMP_NUM_THREADS={threads}"] if (threads := os.getenv("OMP_NUM_THREADS")) else []

@@ -1,4 +1,4 @@
-"""Print what storing a `fast` field costs: its held-out PSNR as it was trained and as it is read back, as JSON.
+"""Print a `fast` field's held-out PSNR before and after it is quantised for storage, as JSON.
 
 python benchmarks/packing.py DATASET --seconds 60
 """
@@ -29,19 +29,19 @@ def main(dataset: Path, /, seconds: float = 60, split: Split = "test") -> None:
 
     fields: dict[str, Field] = {}
 
-    def keep(run: Run, field: Field) -> float:
+    def keep_trained_field(run: Run, field: Field) -> float:
         fields["psnr_as_trained"] = field
         return 0.0
 
     with TemporaryDirectory() as folder:
-        run_to_end(train(Train(dataset, Path(folder), TrainSettings(seconds=seconds)), on_step=keep))
+        run_to_end(train(Train(dataset, Path(folder), TrainSettings(seconds=seconds)), on_step=keep_trained_field))
         run, hardware = Run.open(Path(folder)), select_hardware("auto")
         fields["psnr_as_stored"] = run.read_field(hardware)
         report: dict[str, float] = {"field_bytes": (run.folder / FIELD).stat().st_size}
     views, space = scored_views(read_dataset(dataset), split, dataset)[1], run.config.space
     for name, field in fields.items():
-        pictures = ((Renderer(field).rgba(view.camera), *true_image(view, 1)) for view in views)
-        pairs = (Comparison.of(*each, space.background) for each in pictures)
+        images = ((Renderer(field).rgba(view.camera), *true_image(view, 1)) for view in views)
+        pairs = (Comparison.of(*each, space.background) for each in images)
         report[name] = statistics.fmean(psnr(pair.image, pair.truth, pair.mask) for pair in pairs)
     print(json.dumps(report))
 

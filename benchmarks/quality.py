@@ -3,7 +3,7 @@
     python benchmarks/quality.py DATASET --seconds 60 [--preset nerf] [--device cuda] [--gpu-gigabytes 7]
 
 The seconds include loading the images and saving the run. They leave out starting Python and compiling the kernels,
-which a short run before the timed one pays for. curve.py times whole commands.
+which a short warm-up run does first. curve.py times whole commands.
 """
 
 import json
@@ -32,7 +32,7 @@ def main(
         frames: How many of them to time, from camera to 8-bit RGBA in host memory.
         gpu_gigabytes: Cap torch's GPU memory, to stand in for a smaller card.
     """
-    import torch  # only after nerfsmith has set the switches that torch reads as it loads
+    import torch  # this must come after nerfsmith has set the environment variables that torch reads as it loads
 
     from nerfsmith.backend.runtime.devices import select_hardware
 

@@ -1,4 +1,4 @@
-"""Time and peak memory of a short training run against the number of views.
+"""Print the time and peak memory of a short training run against the number of views.
 
 python benchmarks/scaling.py DATASET --views 250 1000
 """
@@ -8,7 +8,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from measuring import NERFSMITH, hardware, markdown_table, measure
+from measuring import NERFSMITH, describe_machine, markdown_table, measure
 
 from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.datasets.dataset import Dataset, View
@@ -16,7 +16,7 @@ from nerfsmith.datasets.formats.nerf_synthetic import write_synthetic
 
 
 def write_repeated(views: list[View], count: int, folder: Path) -> None:
-    """A dataset of `count` views, whose images are links to those of `views`."""
+    """Write a dataset of `count` views by repeating `views`. Its images are symbolic links."""
     folder.mkdir()
     linked = []
     for number, view in enumerate(islice(cycle(views), count)):
@@ -36,11 +36,12 @@ def main() -> None:
         with TemporaryDirectory() as scratch:
             dataset, run = Path(scratch, "dataset"), Path(scratch, "run")
             write_repeated(views, count, dataset)
-            cost = measure(*NERFSMITH, "train", dataset, "--out", run, "--steps", options.steps, "--train-on-all")
+            measured = measure(*NERFSMITH, "train", dataset, "--out", run, "--steps", options.steps, "--train-on-all")
         pixel_bytes = count * views[0].camera.width * views[0].camera.height * 4
-        figures = count, pixel_bytes / 1e6, cost.peak_bytes / 1e6, cost.cpu_seconds, cost.seconds
+        figures = count, pixel_bytes / 1e6, measured.peak_bytes / 1e6, measured.cpu_seconds, measured.seconds
         rows.append([f"{figure:,.0f}" for figure in figures])
-    print(hardware(), markdown_table(["Views", "Pixels, MB", "Peak, MB", "CPU, s", "Wall, s"], rows), sep="\n\n")
+    table = markdown_table(["Views", "Pixels, MB", "Peak, MB", "CPU, s", "Wall, s"], rows)
+    print(describe_machine(), table, sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Print the training rays a second that a preset keeps up, as JSON.
+"""Print a preset's sustained training throughput in rays a second, as JSON.
 
     python benchmarks/throughput.py DATASET --preset paper --precision mixed --seconds 30
 
@@ -25,12 +25,12 @@ def main(dataset: Path, /, settings: TrainSettings) -> None:
 
     with TemporaryDirectory() as folder:
         events = list(train(Train(dataset, Path(folder), settings)))
-    late = [event for event in events if isinstance(event, Progress) and event.fraction > 0.5]
+    second_half = [event for event in events if isinstance(event, Progress) and event.fraction > 0.5]
     report = {
         "run": next(event.text for event in events if isinstance(event, Notice)),
         "precision": settings.precision,
-        "rays_per_second": statistics.median(event.rays_per_second for event in late if event.rays_per_second),
-        "training_psnr": late[-1].psnr,
+        "rays_per_second": statistics.median(event.rays_per_second for event in second_half if event.rays_per_second),
+        "training_psnr": second_half[-1].psnr,
     }
     print(json.dumps(report))
 

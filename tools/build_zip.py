@@ -10,25 +10,26 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[1]
-SHIPPED = (
+SHIPPED_PATTERNS = (
     *("blender_manifest.toml", "pyproject.toml", "constraints.txt", "README.md", "LICENSE", "py.typed", "__*__.py"),
     *(f"{package}/**/*.py" for package in ("addon", "backend", "datasets")),
 )
 
 
 def build_zip(folder: Path) -> Path:
-    import_module("bpy")  # which brings Blender's scripts within reach
-    extension = import_module("bl_pkg.cli.blender_ext").main
+    import_module("bpy")  # this puts Blender's own scripts, such as bl_pkg, on the import path
+    extension_command = import_module("bl_pkg.cli.blender_ext").main
     manifest = tomllib.loads((ROOT / "blender_manifest.toml").read_text("utf-8"))
     archive = folder / "{id}-{version}.zip".format(**manifest)
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory() as source:  # a clone may also hold its user's datasets and runs
-        for pattern in SHIPPED:
+    # The zip is built from a copy of the shipped files, since a clone may also hold its user's datasets and runs.
+    with TemporaryDirectory() as source:
+        for pattern in SHIPPED_PATTERNS:
             for path in ROOT.glob(pattern):
                 (copy := Path(source) / path.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(path.read_bytes())
-        building = ["build", "--source-dir", source, "--output-filepath", str(archive)]
-        if extension(building) or extension(["validate", str(archive)]):
+        build_arguments = ["build", "--source-dir", source, "--output-filepath", str(archive)]
+        if extension_command(build_arguments) or extension_command(["validate", str(archive)]):
             raise RuntimeError("Blender refused the extension. Its message above says why.")
     return archive
 

@@ -21,17 +21,18 @@ from build_zip import build_zip
 EXTENSION = "bl_ext.user_default.nerfsmith"
 
 
-def press(operator: Any, module: str, holder: str, cancel_at: str = "") -> Any:
-    """Run a button's task to its end. This stands in for the timer, which never fires in the bpy module.
+def run_operator(operator: Any, module: str, task_owner: str, cancel_at: str = "") -> Any:
+    """Call an operator, and poll its task to the end. The add-on's own timers never fire in the bpy module.
 
-    `module` has the timer, and its attribute `holder` has the task. A set-up is cancelled at the stage `cancel_at`.
+    `module` names the add-on's module that has the `poll` timer, and `task_owner` names the object in it that has the
+    `task`. A set-up is cancelled when it reaches the stage `cancel_at`.
     """
     import bpy
 
     started, stage, timer_module = time.monotonic(), "", import_module(f"{EXTENSION}.addon.{module}")
     print(f"\n{operator.idname_py()}")
     operator()
-    while (task := getattr(timer_module, holder).task).progress is not None:  # one button may begin several in turn
+    while (task := getattr(timer_module, task_owner).task).progress is not None:  # an operator may chain several tasks
         if task.progress.stage != stage:
             stage = task.progress.stage
             print(f"{time.monotonic() - started:6.1f} s  {stage}")
@@ -45,7 +46,7 @@ def press(operator: Any, module: str, holder: str, cancel_at: str = "") -> Any:
     return task
 
 
-def try_out(folder: Path, archive: Path | None, repair: bool) -> None:
+def run_as_new_user(folder: Path, archive: Path | None, repair: bool) -> None:
     import bpy
 
     if archive is None:
@@ -59,7 +60,7 @@ def try_out(folder: Path, archive: Path | None, repair: bool) -> None:
     if repair:
         presses += [(buttons.repair_backend, "Downloading"), (buttons.repair_backend, "")]
     for button, cancel_at in presses:
-        for finding in press(button, "setup.task", "setup", cancel_at).findings:
+        for finding in run_operator(button, "setup.task", "setup", cancel_at).findings:
             print("{verdict:<8} {topic}: {text}".format(**finding))
         print(status())
 
@@ -68,7 +69,7 @@ def try_out(folder: Path, archive: Path | None, repair: bool) -> None:
     settings.train_views, settings.val_views, settings.test_views, settings.size = 20, 0, 2, (64, 64)
     settings.length, settings.steps = "steps", 200
     for button in (buttons.everything, buttons.add_views, buttons.add_volume, buttons.add_points):
-        press(button, "activity", "activity")
+        run_operator(button, "activity", "activity")
     render = bpy.context.scene.render
     render.engine, render.resolution_percentage, render.filepath = "NERFSMITH", 20, str(folder / "render.png")
     bpy.ops.render.render(write_still=True)
@@ -89,7 +90,7 @@ def main() -> None:
     os.chdir(arguments.folder)
     code = 0
     try:
-        try_out(arguments.folder, arguments.zip, arguments.repair)
+        run_as_new_user(arguments.folder, arguments.zip, arguments.repair)
     except Exception:
         traceback.print_exc()
         code = 1

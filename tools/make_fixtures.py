@@ -1,4 +1,4 @@
-"""Store what this version writes, for later versions to open: datasets, runs and a .blend.
+"""Write the datasets, runs and .blend of this version, as fixtures that later versions must be able to open.
 
     python tools/make_fixtures.py FOLDER
 
@@ -16,11 +16,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from build_zip import build_zip
-from clean_profile import EXTENSION, press
+from clean_profile import EXTENSION, run_operator
 
 import nerfsmith
 
-TINY = nerfsmith.Method(
+TINY_METHOD = nerfsmith.Method(
     width=16,
     layers=3,
     position_octaves=3,
@@ -33,8 +33,8 @@ TINY = nerfsmith.Method(
 )
 RUNS: dict[str, dict[str, Any]] = {
     "fast": {"steps": 150},
-    "nerf": {"steps": 400, "method": TINY, "precision": "float32"},
-    "paper": {"steps": 400, "method": TINY},
+    "nerf": {"steps": 400, "method": TINY_METHOD, "precision": "float32"},
+    "paper": {"steps": 400, "method": TINY_METHOD},
 }
 
 
@@ -49,20 +49,20 @@ def write_runs(folder: Path, scene: Path) -> None:
 
 
 def write_warped_runs(folder: Path, scene: Path) -> None:
-    """A `fast` run in each space that warps the scene, with its own dataset and a view's colour and depth."""
+    """Write a `fast` run in each space that warps the scene, with its own dataset and one view's colour and depth."""
     for space, layout in (("unbounded", "hemisphere"), ("forward-facing", "forward")):
-        place = folder / space
+        space_folder = folder / space
         options: dict[str, Any] = {"views": "16,1,1", "resolution": "20", "samples": 8, "background": "opaque"}
-        dataset = nerfsmith.capture(scene, place / "dataset", layout=layout, **options)
-        nerfsmith.train(dataset, place / "fast", space=space, steps=150, device="cpu")
+        dataset = nerfsmith.capture(scene, space_folder / "dataset", layout=layout, **options)
+        nerfsmith.train(dataset, space_folder / "fast", space=space, steps=150, device="cpu")
         with TemporaryDirectory() as views:
-            nerfsmith.render(place / "fast", views, split="val", passes=("depth",), device="cpu")
-            shutil.copyfile(Path(views, "rgb", "0000.png"), place / "fast.png")
-            shutil.copyfile(Path(views, "depth", "0000.tiff"), place / "fast.tiff")
+            nerfsmith.render(space_folder / "fast", views, split="val", passes=("depth",), device="cpu")
+            shutil.copyfile(Path(views, "rgb", "0000.png"), space_folder / "fast.png")
+            shutil.copyfile(Path(views, "depth", "0000.tiff"), space_folder / "fast.tiff")
 
 
 def save_scene(bpy: Any, path: Path) -> Any:
-    """A red cube, which is returned, under a sky of blurred colours."""
+    """Save a scene of a red cube under a sky of blurred colours, and return the cube."""
     cube, sky = bpy.data.objects["Cube"], bpy.context.scene.world.node_tree
     cube.location = (3, 0, 1)
     cube.active_material.node_tree.nodes["Principled BSDF"].inputs["Base Color"].default_value = (0.6, 0.05, 0.02, 1)
@@ -71,22 +71,25 @@ def save_scene(bpy: Any, path: Path) -> Any:
     return cube
 
 
-def change_everything(settings: Any) -> dict[str, Any]:
-    """Move each plain setting off its default, which a file would not store. Returns the values and the menus."""
-    stored = [each for each in settings.bl_rna.properties if each.is_runtime and not each.is_hidden]
-    plain = [each for each in stored if each.type in ("BOOLEAN", "INT", "FLOAT", "ENUM")]
-    for each in plain:
-        now = getattr(settings, each.identifier)
-        if each.type == "ENUM":
-            other = [item.identifier for item in each.enum_items if item.identifier != now][-1]
-            setattr(settings, each.identifier, {other} if each.is_enum_flag else other)
-        elif each.is_array:
-            setattr(settings, each.identifier, [type(part)(part * 0.75) for part in now])
+def change_all_properties(settings: Any) -> dict[str, Any]:
+    """Change each boolean, number and enum property, because a .blend does not store one that is left at its default.
+
+    Returns the new values, and the number of each item of each enum.
+    """
+    stored = [prop for prop in settings.bl_rna.properties if prop.is_runtime and not prop.is_hidden]
+    simple = [prop for prop in stored if prop.type in ("BOOLEAN", "INT", "FLOAT", "ENUM")]
+    for prop in simple:
+        value = getattr(settings, prop.identifier)
+        if prop.type == "ENUM":
+            other = [item.identifier for item in prop.enum_items if item.identifier != value][-1]
+            setattr(settings, prop.identifier, {other} if prop.is_enum_flag else other)
+        elif prop.is_array:
+            setattr(settings, prop.identifier, [type(part)(part * 0.75) for part in value])
         else:
-            setattr(settings, each.identifier, not now if each.type == "BOOLEAN" else now + 1)
-    menus = {each.identifier: each.enum_items.items() for each in plain if each.type == "ENUM"}
+            setattr(settings, prop.identifier, not value if prop.type == "BOOLEAN" else value + 1)
+    menus = {prop.identifier: prop.enum_items.items() for prop in simple if prop.type == "ENUM"}
     return {
-        "values": {each.identifier: getattr(settings, each.identifier) for each in plain},
+        "values": {prop.identifier: getattr(settings, prop.identifier) for prop in simple},
         "menus": {name: {key: item.value for key, item in items} for name, items in menus.items()},
     }
 
@@ -103,9 +106,9 @@ def main(folder: Path, scratch: Path) -> None:
     bpy.context.preferences.addons[EXTENSION].preferences.environment = sys.prefix
     settings = bpy.context.scene.nerfsmith
     settings.dataset, settings.run, settings.subject_object = str(folder / "dataset"), str(folder / "fast"), cube
-    press(bpy.ops.nerfsmith.add_field, "activity", "activity")
+    run_operator(bpy.ops.nerfsmith.add_field, "activity", "activity")
     field = bpy.data.objects["NeRF fast field"].data.nerfsmith_field
-    stored = {"scene": change_everything(settings), "field": change_everything(field)}
+    stored = {"scene": change_all_properties(settings), "field": change_all_properties(field)}
     (folder / "project.json").write_text(json.dumps(stored, default=list, indent=1), "utf-8")
     bpy.ops.wm.save_as_mainfile(filepath=str(folder / "project.blend"), compress=True)
     bpy.ops.preferences.addon_disable(module=EXTENSION)

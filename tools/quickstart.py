@@ -5,7 +5,7 @@
     python tools/quickstart.py demo [options of `nerfsmith demo`]
     python tools/quickstart.py test [options of pytest]
 
-Everything is installed in .venv inside the clone. This file must start on any Python 3, to say which one is needed.
+Everything is installed in .venv inside the clone. This script starts on any Python 3, to say which one is needed.
 """
 
 import argparse
@@ -19,35 +19,36 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-INSTALLED = ENVIRONMENT / "installed.txt"
+INSTALL_STAMP = ENVIRONMENT / "installed.txt"  # the Python version and the requirements of the last install
 
 BACKEND_PYTHONS, BPY_PYTHONS = ("3.11", "3.12", "3.13"), ("3.11", "3.13")
-OTHER_PYTHON = "Run this again with Python 3.11 or 3.13, from python.org or your package manager"
+PYTHON_ADVICE = "Run this again with Python 3.11 or 3.13, from python.org or your package manager"
 BPY_LIBRARIES = "libgl1 libegl1 libsm6 libxfixes3 libxi6 libxkbcommon0 libxrender1 libxxf86vm1"
 
 
 def obstacle(version: str, needs_blender: bool) -> str:
-    """Why this Python cannot do the job, or nothing."""
+    """Return why this version of Python cannot be used, or an empty string if it can."""
     if version not in BACKEND_PYTHONS:
-        return f"nerfsmith does not run on Python {version}. {OTHER_PYTHON}."
+        return f"nerfsmith does not run on Python {version}. {PYTHON_ADVICE}."
     if needs_blender and version not in BPY_PYTHONS:
         return (
-            f"Blender publishes no bpy module for Python {version}, and the demo needs Blender. {OTHER_PYTHON}, "
+            f"Blender publishes no bpy module for Python {version}, and the demo needs Blender. {PYTHON_ADVICE}, "
             "or install Blender 4.2 or later from blender.org and add --blender PATH_TO_BLENDER."
         )
     return ""
 
 
 def install(version: str, extras: str) -> None:
-    if not INSTALLED.exists() or INSTALLED.read_text("utf-8").split()[0] != version:
-        venv.create(ENVIRONMENT, with_pip=True, clear=INSTALLED.exists(), symlinks=os.name != "nt")
-    recipe = "\n".join([version, *((ROOT / name).read_text("utf-8") for name in ("pyproject.toml", "constraints.txt"))])
-    done = INSTALLED.read_text("utf-8") if INSTALLED.exists() else ""
-    if done not in (f"{recipe}{extras}", f"{recipe}blender,dev"):
+    """Create .venv and install the clone with `extras`, unless the last install already covers that."""
+    if not INSTALL_STAMP.exists() or INSTALL_STAMP.read_text("utf-8").split()[0] != version:
+        venv.create(ENVIRONMENT, with_pip=True, clear=INSTALL_STAMP.exists(), symlinks=os.name != "nt")
+    stamp = "\n".join([version, *((ROOT / name).read_text("utf-8") for name in ("pyproject.toml", "constraints.txt"))])
+    previous_stamp = INSTALL_STAMP.read_text("utf-8") if INSTALL_STAMP.exists() else ""
+    if previous_stamp not in (f"{stamp}{extras}", f"{stamp}blender,dev"):
         pip = [str(PYTHON), "-m", "pip", "install", "--constraint", "constraints.txt", "--editable", f".[{extras}]"]
         if subprocess.call(pip, cwd=ROOT):
             sys.exit("The install failed. pip's message above says why.")
-        INSTALLED.write_text(f"{recipe}{extras}", "utf-8")
+        INSTALL_STAMP.write_text(f"{stamp}{extras}", "utf-8")
 
 
 def main() -> int:
@@ -56,17 +57,17 @@ def main() -> int:
     parser.add_argument("options", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
     version = "{}.{}".format(*sys.version_info)
-    names_blender = any(option.startswith("--blender") for option in arguments.options)
-    problem = obstacle(version, arguments.command == "demo" and not names_blender and not shutil.which("blender"))
+    blender_is_given = any(option.startswith("--blender") for option in arguments.options)
+    problem = obstacle(version, arguments.command == "demo" and not blender_is_given and not shutil.which("blender"))
     if arguments.command == "zip" and version not in BPY_PYTHONS:
-        problem = f"Blender builds the zip, and publishes no bpy module for Python {version}. {OTHER_PYTHON}."
+        problem = f"Blender builds the zip, and publishes no bpy module for Python {version}. {PYTHON_ADVICE}."
     if problem:
         sys.exit(problem)
     install(version, "blender,dev" if arguments.command == "test" else "blender")
     if arguments.command == "install":
         print(f"Installed. The command is {PYTHON.with_name('nerfsmith')}, and the add-on's backend is {ENVIRONMENT}")
         return 0
-    if version in BPY_PYTHONS and not names_blender and subprocess.call([str(PYTHON), "-c", "import bpy"]):
+    if version in BPY_PYTHONS and not blender_is_given and subprocess.call([str(PYTHON), "-c", "import bpy"]):
         sys.exit(f"Blender's bpy module does not load. On Debian or Ubuntu: sudo apt-get install {BPY_LIBRARIES}")
     if arguments.command == "zip":
         return subprocess.call([str(PYTHON), str(ROOT / "tools" / "build_zip.py")])
