@@ -1,4 +1,4 @@
-"""A run's renders beside the true images of its dataset."""
+"""A run's renders paired with its dataset's ground-truth images, for metrics and error images."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +14,17 @@ from ..io.dataset_loader import read_as_trained
 from ..io.images import Pixels, on_background, read_mask, read_view
 from ..runs.run import Run
 
-ERROR_GAIN = 4
+ERROR_GAIN = 4  # an error image shows the absolute error multiplied by this
 
 
 @dataclass(frozen=True)
 class Comparison:
-    image: Image  # takes the truth's colour where the mask leaves a pixel out, so that no window of a metric sees it
+    """A render and its ground truth, composited over the same background.
+
+    Pixels that the mask leaves out are copied from `truth` to `image`, so that no metric's window sees an error there.
+    """
+
+    image: Image
     truth: Image
     mask: Mask
 
@@ -33,14 +38,15 @@ class Comparison:
 
 
 def true_image(view: View, downscale: int) -> tuple[Pixels, Mask]:
+    """Read a view's ground-truth image, and its mask if it has one."""
     mask = read_mask(view, downscale)
     if mask is not None and not mask.any():
-        raise UserError(f"{view.mask} is all black, which leaves nothing of {view.image} to score. Repair the mask.")
+        raise UserError(f"{view.mask} is all black, which leaves nothing of {view.image} to score.", "Repair the mask.")
     return read_view(view, downscale), mask
 
 
 def dataset_of(run: Run, folder: Path) -> Dataset:
-    """With the splits that the run was trained with."""
+    """Read the dataset in `folder` with the splits that the run was trained with, and check that it is the run's."""
     dataset = read_as_trained(folder, len(run.read_cameras().splits["train"]))
     run.require_same_dataset(dataset, folder)
     return dataset

@@ -1,6 +1,7 @@
 """`nerfsmith serve`: answer the requests on stdin, and append their events to a file.
 
-Jobs run in order. A viewport's frames are rendered between their steps, and so are other jobs during training.
+Jobs run in order on the main thread. Viewport frames are rendered between a job's steps. Between training steps, other
+jobs may run too.
 """
 
 import ctypes
@@ -34,8 +35,8 @@ from ..runs.run import Run
 from ..runtime.errors import system_error_context
 from ..runtime.events import Event, Failed, Finished, Job, encode_event, run_to_end
 from .field_cache import FieldCache
-from .live_training import LiveTraining, resumed
-from .request_queue import JOB_RANK, QueuedRequest, RequestQueue
+from .live_training import LiveTraining, resume_request
+from .request_queue import JOB_COST, QueuedRequest, RequestQueue
 
 
 class Server:
@@ -43,19 +44,20 @@ class Server:
         self.events, self.queue, self.field_cache = events, RequestQueue(), FieldCache()
 
     def serve(self, lines: Iterable[bytes]) -> None:
-        """Returns once the lines have ended and any training is saved."""
-        threading.Thread(target=self.queue.listen, args=(lines,), daemon=True).start()
+        """Answer requests until `lines` ends and any training has been saved."""
+        threading.Thread(target=self.queue.read_requests, args=(lines,), daemon=True).start()
         self.events.parent.mkdir(parents=True, exist_ok=True)
         while queued := self.queue.take(wait=None):
             self._answer(queued)
             if not isinstance(queued.request, RenderViewport):
-                _give_memory_back()
+                _release_memory()
 
     def _answer(self, queued: QueuedRequest) -> None:
+        """Run a request, and emit the one `Finished` or `Failed` event that ends it."""
         try:
             with system_error_context():
-                ending = Finished(stopped=True) if self.queue.should_stop(queued) else self._run(queued)
-            self._emit(queued, ending)
+                last_event = Finished(stopped=True) if self.queue.should_stop(queued) else self._run(queued)
+            self._emit(queued, last_event)
         except UserError as error:
             self._emit(queued, Failed(error.message))
         except Exception as error:  # one broken request must not end the ones after it
@@ -63,7 +65,7 @@ class Server:
             message = f"The backend failed with {type(error).__name__}: {error}. Its log has the details."
             self._emit(queued, Failed(message))
         finally:
-            self.queue.done(queued)
+            self.queue.mark_done(queued)
 
     def _run(self, queued: QueuedRequest) -> Finished | Failed:
         match request := queued.request:
@@ -75,50 +77,53 @@ class Server:
                 return Finished(describe_cameras(request.dataset))
             case DescribeField():
                 run = Run.open(request.run)
-                frame = FieldTransform.of(run.config.space, run.read_cameras())
-                return Finished(frame.description(run.config.settings.preset))
+                transform = FieldTransform.from_space(run.config.space, run.read_cameras())
+                return Finished(transform.description(run.config.settings.preset))
             case Train() | TrainFurther():
-                return self._train(queued, request if isinstance(request, Train) else resumed(request))
+                return self._train(queued, request if isinstance(request, Train) else resume_request(request))
             case RenderViewport():
-                viewer = self.field_cache.of(request.run, request.device)
-                return self._follow(queued, viewer, viewer.look(request))
+                viewport = self.field_cache.get(request.run, request.device)
+                return self._run_job(queued, viewport, viewport.render_request(request))
             case Render():
-                viewer = self.field_cache.of(request.run, request.settings.device)
-                return self._follow(queued, viewer, render(request, viewer.renderer, viewer.cube_of(request.crop)))
+                viewport = self.field_cache.get(request.run, request.settings.device)
+                crop = viewport.crop_matrix(request.crop)
+                return self._run_job(queued, viewport, render(request, viewport.renderer, crop))
         assert isinstance(request, Export)
-        viewer = self.field_cache.of(request.run, request.settings.device)
-        return self._follow(queued, viewer, export(request, viewer.renderer))
+        viewport = self.field_cache.get(request.run, request.settings.device)
+        return self._run_job(queued, viewport, export(request, viewport.renderer))
 
     def _train(self, queued: QueuedRequest, request: Train) -> Finished:
-        announce = partial(self._emit, queued)
-        live = LiveTraining(queued, self.queue, self.field_cache, self._answer, announce, self.events.parent)
-        result = dict(run_to_end(live.train(request), announce) or {})  # training stops itself, to save first
+        emit = partial(self._emit, queued)
+        live = LiveTraining(queued, self.queue, self.field_cache, self._answer, emit, self.events.parent)
+        # Training checks for a stop itself, unlike the jobs in `_run_job`, because it must save before it ends.
+        result = dict(run_to_end(live.train(request), emit) or {})
         return Finished(result, stopped=not result.get("finished"))
 
-    def _follow(self, queued: QueuedRequest, viewer: ViewportRenderer, job: Job[Mapping[str, Any]]) -> Finished:
-        """Run a job to its end or until it is stopped, with the viewport's quicker frames between its steps."""
-        pinned, self.field_cache.pinned = self.field_cache.pinned, viewer.renderer.hardware
+    def _run_job(self, queued: QueuedRequest, viewport: ViewportRenderer, job: Job[Mapping[str, Any]]) -> Finished:
+        """Run a job until it ends or is stopped, and render quicker viewport frames between its steps."""
+        previous_hardware = self.field_cache.pinned_hardware
+        self.field_cache.pinned_hardware = viewport.renderer.hardware
         try:
             with closing(job):
                 while not self.queue.should_stop(queued):
                     event = next(job)
-                    if queued.rank >= JOB_RANK:
+                    if queued.cost >= JOB_COST:  # a quick frame reports no progress
                         self._emit(queued, event)
-                    while not queued.stopped and (quicker := self.queue.take(up_to=min(queued.rank, JOB_RANK) / 2)):
+                    while not queued.stopped and (quicker := self.queue.take(max_cost=min(queued.cost, JOB_COST) / 2)):
                         self._answer(quicker)
             return Finished(stopped=True)
         except StopIteration as done:
             return Finished(done.value)
         finally:
-            self.field_cache.pinned = pinned
+            self.field_cache.pinned_hardware = previous_hardware
 
     def _emit(self, queued: QueuedRequest, event: Event) -> None:
-        # A Blender that quits takes the file's folder with it, and training must still save.
+        # Blender deletes this file's folder when it quits. Training must still save, so a failed write is ignored.
         with suppress(OSError), self.events.open("a", encoding="utf-8") as file:
             file.write(encode_event(queued.id, event))
 
 
-def _give_memory_back() -> None:
-    torch.cuda.empty_cache()  # Cycles may want the card while this process waits
+def _release_memory() -> None:
+    torch.cuda.empty_cache()  # Cycles may need the GPU's memory while this process is idle
     if sys.platform == "linux":
-        ctypes.CDLL(None).malloc_trim(0)  # glibc would keep the holes that each run leaves in its heap
+        ctypes.CDLL(None).malloc_trim(0)  # glibc would otherwise keep the heap memory that each job has freed
