@@ -1,4 +1,4 @@
-"""A guide for networks that were trained without one, from their own density."""
+"""Baking the MLPs' own density into a proposal grid, for networks that were trained without one."""
 
 import numpy as np
 import torch
@@ -10,34 +10,37 @@ from ..grid.occupancy import OccupancyGrid
 from ..grid.voxel_grid import VoxelGrid, subdivided
 from .model import CoarseAndFine
 
-SEARCH_CELLS = 128  # along the box's longest side
-FAINTEST = 0.1  # density that counts as empty
-FLOOR = 2.0  # the least that the guide has in an occupied cell, so that it never drops a step there
-POINTS_AT_ONCE = 1 << 14
+COARSE_RESOLUTION = 128  # voxels along the bounding box's longest side
+OCCUPANCY_THRESHOLD = 0.1  # a density up to this counts as empty
+MIN_OCCUPIED_DENSITY = 2.0  # the baked density is at least this, so marching drops no step in an occupied voxel
+CHUNK_POINTS = 1 << 14
 
 
 @torch.no_grad()
 def bake_proposal_grid(model: CoarseAndFine, space: SceneSpace, device: torch.device) -> Job[VoxelGrid]:
-    """Find the occupied cells on a coarse lattice, then sample those and their neighbours twice as finely."""
+    """Find the occupied voxels of a coarse grid, then sample those and their neighbours at twice the resolution."""
     low, high = np.array(space.low), np.array(space.high)
-    voxel_size = float((high - low).max()) / SEARCH_CELLS
-    rough = yield from _bake(
+    voxel_size = float((high - low).max()) / COARSE_RESOLUTION
+    coarse = yield from _bake(
         model, OccupancyGrid.from_mask(VoxelMask.full(low, high, voxel_size, device)), "Finding the surface"
     )
-    if not rough.occupancy.voxels.any():
-        return rough
-    return (yield from _bake(model, subdivided(rough.occupancy, voxel_size / 2), "Refining the surface"))
+    if not coarse.occupancy.voxels.any():
+        return coarse
+    return (yield from _bake(model, subdivided(coarse.occupancy, voxel_size / 2), "Refining the surface"))
 
 
 def _bake(model: CoarseAndFine, occupancy: OccupancyGrid, stage: str) -> Job[VoxelGrid]:
+    """Store the model's density at each active vertex, and prune the voxels that are not near an occupied one."""
     grid = VoxelGrid.empty(occupancy, with_features=False)
-    dense = torch.zeros_like(grid.log_density, dtype=torch.bool)
-    used = occupancy.active_vertices()
-    parts, points = used.split(POINTS_AT_ONCE), occupancy.vertex_positions(used).split(POINTS_AT_ONCE)
-    counter = ProgressCounter(stage, len(parts))
-    for vertices, some in zip(parts, points, strict=True):
-        density = model.density(some)
-        grid.log_density[vertices], dense[vertices] = density.clamp_min(FLOOR).log(), density > FAINTEST
+    is_occupied = torch.zeros_like(grid.log_density, dtype=torch.bool)
+    active = occupancy.active_vertices()
+    vertex_chunks = active.split(CHUNK_POINTS)
+    position_chunks = occupancy.vertex_positions(active).split(CHUNK_POINTS)
+    counter = ProgressCounter(stage, len(vertex_chunks))
+    for vertices, positions in zip(vertex_chunks, position_chunks, strict=True):
+        density = model.density(positions)
+        grid.log_density[vertices] = density.clamp_min(MIN_OCCUPIED_DENSITY).log()
+        is_occupied[vertices] = density > OCCUPANCY_THRESHOLD
         yield counter.advance()
-    occupancy.prune(dense, dilate=True)
+    occupancy.prune(is_occupied, dilate=True)
     return grid

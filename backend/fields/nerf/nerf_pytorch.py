@@ -9,12 +9,13 @@ from typing import Any, Self
 
 import torch
 
-from ....datasets.errors import UserError
+from ....datasets.errors import Hint, UserError
 from ...config.nerf_method import Method
 from ...core.state import State, prefixed
 from ...io.checkpoint_files import first_non_finite
 
-STEPS = 200_000  # fixed in its training script
+STEPS = 200_000  # nerf-pytorch's training script fixes this
+# These are nerf-pytorch's defaults for the options that are read. Each default also gives its option's type.
 DEFAULTS: dict[str, Any] = {
     **{"expname": "", "basedir": "./logs", "datadir": "./data/llff/fern", "ft_path": "", "dataset_type": "llff"},
     **{"netdepth": 8, "netwidth": 256, "netdepth_fine": 8, "netwidth_fine": 256, "use_viewdirs": False},
@@ -23,8 +24,9 @@ DEFAULTS: dict[str, Any] = {
     **{"lrate": 5e-4, "lrate_decay": 250, "white_bkgd": False, "half_res": False, "shape": "greek"},
     **{"factor": 8, "no_ndc": False, "lindisp": False, "spherify": False, "llffhold": 8},
 }
+# These two tables map nerf-pytorch's names to nerfsmith's.
 FAMILIES = {"blender": "synthetic", "llff": "llff", "deepvoxels": "deepvoxels"}
-LAYERS = {
+LAYER_NAMES = {
     "pts_linears": "trunk",
     "alpha_linear": "density",
     "feature_linear": "feature",
@@ -34,7 +36,7 @@ LAYERS = {
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """A file of `key = value` lines, such as a config or the args.txt of a log folder, over the defaults."""
+    """Read a file of `key = value` lines, such as a config or a log folder's args.txt, and fill in the defaults."""
     parser = configparser.ConfigParser(
         allow_no_value=True, inline_comment_prefixes="#", interpolation=None, strict=False
     )
@@ -43,13 +45,13 @@ def read_config(path: Path) -> dict[str, Any]:
         parser.read_string("\n".join(["[config]", *map(str.strip, path.read_text("utf-8-sig").splitlines())]))
         for key, default in DEFAULTS.items():
             text = parser["config"].get(key, "None")
-            if text is None:  # a flag that stands alone
+            if text is None:  # a key with no value is a flag
                 config[key] = True
             elif text != "None":
                 config[key] = parser["config"].getboolean(key) if isinstance(default, bool) else type(default)(text)
     except (configparser.Error, ValueError) as error:
         raise UserError(
-            f"{path} is not a config of nerf-pytorch: {error}. Give a file of key = value lines."
+            f"{path} is not a config of nerf-pytorch: {error}.", "Give a file of key = value lines."
         ) from error
     unsupported = {
         f"dataset_type {config['dataset_type']}": config["dataset_type"] not in FAMILIES,
@@ -61,11 +63,14 @@ def read_config(path: Path) -> dict[str, Any]:
         and any(config[key] != config[f"{key}_fine"] for key in ("netdepth", "netwidth")),
     }
     if found := [name for name, present in unsupported.items() if present]:
-        raise UserError(f"{path} has {' and '.join(found)}, which nerfsmith does not support. Keep it in nerf-pytorch.")
+        raise UserError(
+            f"{path} has {' and '.join(found)}, which nerfsmith does not support.", "Keep it in nerf-pytorch."
+        )
     return config
 
 
 def method_of(config: dict[str, Any]) -> Method:
+    """Translate a config into the equivalent changes to the `paper` recipe."""
     encoded, ndc = config["i_embed"] != -1, config["dataset_type"] == "llff" and not config["no_ndc"]
     return Method(
         position_octaves=config["multires"] * encoded,
@@ -88,7 +93,7 @@ def method_of(config: dict[str, Any]) -> Method:
 
 
 def latest_checkpoint(config_path: Path, config: dict[str, Any]) -> Path | None:
-    """Beside the config if that is in a log folder, else where the config's own paths lead."""
+    """Return the config's `ft_path`, or else the latest checkpoint beside the config or in its `basedir/expname`."""
     if config["ft_path"]:
         return Path(config["ft_path"])
     for folder in (config_path.parent, Path(config["basedir"]) / config["expname"]):
@@ -99,9 +104,11 @@ def latest_checkpoint(config_path: Path, config: dict[str, Any]) -> Path | None:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint of nerf-pytorch, with its tensors renamed for nerfsmith."""
+
     step: int
-    weights: State  # under the names of CoarseAndFine
-    adam: State  # under those of NetworkOptimiser; empty if the file has none
+    weights: State  # the keys are those of `CoarseAndFine.state_dict`
+    adam: State  # the keys are those of `NetworkOptimiser.state`; this is empty if the file has no optimiser state
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -110,18 +117,20 @@ class Checkpoint:
             moments = (content.get("optimizer_state_dict") or {}).get("state", {})
             weights: State = {}
             adam: State = {}
-            number = 0  # its optimiser counts the parameters of both networks in turn
+            parameter_index = 0  # the file's optimiser numbers the coarse network's parameters, then the fine one's
             for network, key in (("coarse", "network_fn_state_dict"), ("fine", "network_fine_state_dict")):
-                theirs = content.get(key) or {}
-                for name, tensor in theirs.items():
-                    for ours, rows in _our_names(name, "output_linear.weight" in theirs):
-                        weights[f"{network}.{ours}"] = tensor[rows]
-                        if found := moments.get(number):
+                state_dict = content.get(key) or {}
+                for name, tensor in state_dict.items():
+                    for new_name, rows in _translate_name(name, "output_linear.weight" in state_dict):
+                        weights[f"{network}.{new_name}"] = tensor[rows]
+                        if found := moments.get(parameter_index):
                             state = {kind: found[kind][rows] for kind in ("exp_avg", "exp_avg_sq")}
-                            adam |= prefixed(f"{network}.{ours}", state | {"step": torch.as_tensor(found["step"])})
-                    number += 1
+                            adam |= prefixed(f"{network}.{new_name}", state | {"step": torch.as_tensor(found["step"])})
+                    parameter_index += 1
             if name := first_non_finite(weights | adam):
-                raise UserError(f"{path} has diverged: {name} is not finite. Give an earlier one with --checkpoint.")
+                raise UserError(
+                    f"{path} has diverged: {name} is not finite.", Hint("Give an earlier one with {checkpoint}.")
+                )
             return cls(max(int(content["global_step"]), 0), weights, adam)
         except pickle.UnpicklingError as error:
             raise UserError(
@@ -130,15 +139,19 @@ class Checkpoint:
         except (AttributeError, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
             cause = str(error).partition(". ")[0] or "it ends early"
             raise UserError(
-                f"{path} cannot be read as a checkpoint of nerf-pytorch ({cause}). Give a whole NNNNNN.tar file."
+                f"{path} cannot be read as a checkpoint of nerf-pytorch ({cause}).", "Give a whole NNNNNN.tar file."
             ) from error
 
 
-def _our_names(name: str, without_directions: bool) -> list[tuple[str, slice]]:
-    """Without directions it has one output layer, of colour then density, and a view layer that it never uses."""
+def _translate_name(name: str, without_viewdirs: bool) -> list[tuple[str, slice]]:
+    """Return nerfsmith's names for a parameter of nerf-pytorch, each with the rows of the tensor that it takes.
+
+    Without viewdirs, nerf-pytorch has one output layer for colour and then density, which is split in two here. It also
+    has a view layer that it never uses, which is dropped.
+    """
     layer, kind = name.rsplit(".", 1)
     if layer == "output_linear":
         return [(f"colour.{kind}", slice(3)), (f"density.{kind}", slice(3, 4))]
-    if without_directions and layer.startswith("views_linears"):
+    if without_viewdirs and layer.startswith("views_linears"):
         return []
-    return [(re.sub("|".join(LAYERS), lambda match: LAYERS[match[0]], name), slice(None))]
+    return [(re.sub("|".join(LAYER_NAMES), lambda match: LAYER_NAMES[match[0]], name), slice(None))]

@@ -1,4 +1,4 @@
-"""What sets `paper` and `nerf` apart, and each dataset family from the others. The networks and code are the same."""
+"""The hyperparameters of `paper`, for each dataset family, and of `nerf`. Both presets run the same code."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,10 @@ from ...config.nerf_method import Encoding, RaySource, Strata
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the released recipe for Realistic Synthetic. `Method` describes those that a user may change."""
+    """The hyperparameters of the MLPs and their training. The defaults are the released code's for Realistic Synthetic.
+
+    A user may change the first group, which `Method` describes. The names are stored in runs as JSON keys.
+    """
 
     encoding: Encoding = "released"
     position_octaves: int = 10
@@ -26,33 +29,34 @@ class Recipe:
     rate: float = 5e-4
     final_rate: float = 5e-5
 
-    white_background: bool = True  # else black, and the picture is opaque
-    max_coordinate: float = (
-        1.0  # how far from the origin any sample lies, which the paper's form of the encoding divides by
-    )
-    has_proposal_grid: bool = False  # a grid tells where to sample
-    proposal_fraction: float = 0.0  # of the run, spent on training that grid
-    exponential_density: bool = False
-    warm_up: float = 0.0  # in progress
-    alpha_weight: float = 0.0
-    beta2: float = 0.999
+    white_background: bool = True  # otherwise the background is black, and rendered frames are opaque
+    # No training sample lies farther than this from the origin along any axis. The paper's encoding divides by it.
+    max_coordinate: float = 1.0
+    has_proposal_grid: bool = False  # whether a voxel grid chooses where the MLPs are sampled
+    proposal_fraction: float = 0.0  # the fraction of the run that is spent on training that grid
+    exponential_density: bool = False  # whether the density's activation is exp instead of ReLU
+    warm_up: float = 0.0  # the fraction of the MLPs' training over which the learning rate ramps up
+    alpha_weight: float = 0.0  # the weight of the loss between a ray's opacity and its pixel's alpha
+    beta2: float = 0.999  # this and epsilon are Adam's
     epsilon: float = 1e-7
-    muon: bool = False  # for the hidden layers, in place of Adam
+    muon: bool = False  # whether Muon updates the hidden layers' matrices, in place of Adam
 
     @property
     def samples(self) -> int:
         return self.coarse_samples + self.fine_samples
 
     def lr_at(self, progress: float) -> float:
-        own = max(progress - self.proposal_fraction, 0) / (1 - self.proposal_fraction)
-        ramp = min(1, 0.01 + own / self.warm_up) if self.warm_up else 1
-        return ramp * self.rate * (self.final_rate / self.rate) ** own
+        """Return the learning rate, which decays exponentially from `rate` to `final_rate`, with a linear warm-up."""
+        mlp_progress = max(progress - self.proposal_fraction, 0) / (1 - self.proposal_fraction)
+        warmup_scale = min(1, 0.01 + mlp_progress / self.warm_up) if self.warm_up else 1
+        return warmup_scale * self.rate * (self.final_rate / self.rate) ** mlp_progress
 
 
+# `paper` uses the released code's recipe for the dataset's family.
 RELEASED = {
     "synthetic": Recipe(),
     "deepvoxels": Recipe(rays=4096, crop_steps=0),
-    # Tenfold decay over 250,000 steps, of which 200,000 are run.
+    # The learning rate decays tenfold over 250,000 steps, of which 200,000 are run.
     "llff": Recipe(
         rays=4096,
         rays_from="all-images",
@@ -62,6 +66,7 @@ RELEASED = {
         final_rate=5e-4 * 0.1**0.8,
     ),
 }
+# `nerf` uses one of these two recipes, according to the device.
 PROPOSAL_CPU = Recipe(
     coarse_samples=6,
     fine_samples=6,

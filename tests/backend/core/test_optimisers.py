@@ -3,10 +3,10 @@ import copy
 import pytest
 import torch
 
-from nerfsmith.backend.core.optimisers import NetworkOptimiser
+from nerfsmith.backend.core.optimisers import NetworkOptimiser, orthogonalised
 
 
-def test_steps_match_plain_adam_when_replayed_with_new_inputs_rates_and_shapes(hardware):
+def test_steps_match_plain_adam_when_replayed_with_new_inputs_lrs_and_shapes(hardware):
     torch.manual_seed(0)
     reference = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Tanh(), torch.nn.Linear(8, 1))
     network = copy.deepcopy(reference).to(hardware.device)
@@ -26,3 +26,12 @@ def test_steps_match_plain_adam_when_replayed_with_new_inputs_rates_and_shapes(h
         (loss,) = optimiser.step(backward, 0.05 / (step + 1), inputs.to(hardware.device))
         assert loss.item() == pytest.approx(expected.item(), rel=1e-3)
     assert (optimiser.graph_runner.graph is not None) == (hardware.arch == "cuda")
+
+
+def test_muon_keeps_singular_vectors_and_evens_out_the_values():
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(2, 8, 12), full_matrices=False)
+    core = left.mT @ orthogonalised(left * torch.logspace(0, -2, 8) @ right) @ right.mT
+    values = core.diagonal(dim1=1, dim2=2)
+    assert values.min() > 0.6 and values.max() < 1.3
+    torch.testing.assert_close(core, torch.diag_embed(values), atol=1e-3, rtol=0)

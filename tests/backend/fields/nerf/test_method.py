@@ -1,4 +1,4 @@
-"""The paper's mathematics against closed forms and a plain statement of the network."""
+"""The paper's mathematics, checked against closed forms and a plain implementation of the network."""
 
 import math
 
@@ -25,17 +25,17 @@ def test_the_network_is_the_papers_despite_its_folding_and_padding():
     for parameter in network.parameters():
         parameter.data += 0.03 * torch.randn_like(parameter)
     points = torch.randn(5, 7, 3).double()
-    directions = torch.nn.functional.normalize(torch.randn(5, 3).double())
+    viewdirs = torch.nn.functional.normalize(torch.randn(5, 3).double())
 
     hidden = position = encode(points, 10)
     for number, layer in enumerate(network.trunk):
         hidden = layer(hidden).relu()
         if number == 4:
             hidden = torch.cat([position, hidden], -1)
-    joined = torch.cat([network.feature(hidden), encode(directions, 4)[:, None].expand(5, 7, 27)], -1)
+    joined = torch.cat([network.feature(hidden), encode(viewdirs, 4)[:, None].expand(5, 7, 27)], -1)
     expected = network.density(hidden)[..., 0], network.colour(network.view(joined).relu()).sigmoid()
 
-    actual = network(points, directions)
+    actual = network(points, viewdirs)
     torch.testing.assert_close(actual, expected)
     torch.testing.assert_close(network.raw_density(points[0]), expected[0][0])
     torch.testing.assert_close(
@@ -91,8 +91,8 @@ def test_fine_samples_follow_the_inner_coarse_weights_without_gradient():
     weights = torch.tensor([[9.0, 0.1, 0.0, 0.6, 0.3, 9.0]], requires_grad=True)
     samples = hierarchical_samples(torch.arange(6.0)[None], weights, 100_000, torch.rand(1, 100_000))
     assert not samples.requires_grad
-    shares = torch.histc(samples, 8, 0.5, 4.5) / 100_000
-    assert shares.tolist() == pytest.approx([0.05, 0.05, 0, 0, 0.3, 0.3, 0.15, 0.15], abs=0.005)
+    fractions = torch.histc(samples, 8, 0.5, 4.5) / 100_000
+    assert fractions.tolist() == pytest.approx([0.05, 0.05, 0, 0, 0.3, 0.3, 0.15, 0.15], abs=0.005)
 
 
 def test_an_empty_ray_is_sampled_evenly():
@@ -100,6 +100,6 @@ def test_an_empty_ray_is_sampled_evenly():
     assert samples[0].tolist() == pytest.approx([0.5, 1.5, 2.5, 3.5, 4.5], abs=1e-5)
 
 
-def test_spans_leave_out_the_gaps_between_their_pieces():
+def test_t_at_skips_the_gaps_between_intervals():
     intervals = RayIntervals(torch.tensor([[2.0, 2.5, 7.0, 0.0]]), torch.tensor([[0.5]]), torch.tensor([[3.0]]))
     assert intervals.t_at(torch.tensor([[0.0, 1.5, 2.0, 3.0]])).tolist() == [[2.0, 2.75, 7.0, 7.5]]

@@ -12,7 +12,7 @@ def test_skipping_empty_and_hidden_samples_changes_neither_colour_nor_gradient(n
     generator = torch.Generator().manual_seed(0)
     model = CoarseAndFine(Recipe(width=32, density_noise=noise), False, generator).double()
     rays = Rays.between(*torch.randn(2, 16, 3, generator=generator).double(), 2, 6)
-    draws, evaluated = [values.double() for values in model.random_inputs(16, generator)], []
+    random_inputs, evaluated = [values.double() for values in model.random_inputs(16, generator)], []
     points = rays.at(torch.linspace(2, 6, 50).expand(16, 50))
     for network in model.networks:  # half of space is empty, and the rest dense enough to end most rays
         network.density.weight.data *= 3000
@@ -20,11 +20,12 @@ def test_skipping_empty_and_hidden_samples_changes_neither_colour_nor_gradient(n
         network.register_forward_hook(lambda _, inputs, outputs: evaluated.append(outputs[0].numel()))
     results = []
     for model.skips_samples in (False, True):
-        colours = [result.colour for result in model(rays, RayIntervals.whole(rays), *draws)]
+        colours = [result.colour for result in model(rays, RayIntervals.whole(rays), *random_inputs)]
         gradients = torch.autograd.grad(sum(colour.square().sum() for colour in colours), list(model.parameters()))
         results.append([*colours, torch.cat([gradient.flatten() for gradient in gradients])])
     assert sum(evaluated[2:]) < 0.7 * sum(evaluated[:2])
-    for plain, skipped in zip(*results, strict=True):  # in float64, so what differs is too small for float32 to hold
+    # The model runs in float64, to show that skipping changes less than float32 could represent.
+    for plain, skipped in zip(*results, strict=True):
         assert (plain - skipped).norm() <= torch.finfo(torch.float32).eps * plain.norm()
 
 
