@@ -80,7 +80,7 @@ class Activity:
     ) -> None:
         """Send a request to the backend, and track it as a task."""
         backend = self.ensure_backend(program)
-        self.add_task(Task(step, backend, backend.ask(request), scene.session_uid, on_result, next_step))
+        self.add_task(Task(step, backend, backend.send_request(request), scene.session_uid, on_result, next_step))
 
     def add_task(self, task: Task) -> None:
         """Start polling a task, and forget the tasks that have ended."""
@@ -95,13 +95,13 @@ class Activity:
 
     def dismiss_backend(self) -> None:
         if self.backend is not None:
-            self.backend.dismiss()
+            self.backend.request_exit()
         self.backend = None
 
     def close(self) -> None:
         """Dismiss every worker and stop the timer. Each worker saves what it can and exits."""
         for task in self.tasks:
-            task.worker.dismiss()
+            task.worker.request_exit()
         self.tasks = []
         self.dismiss_backend()
         if bpy.app.timers.is_registered(poll):

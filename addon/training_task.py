@@ -56,7 +56,7 @@ class TrainingTask(Task):
         if isinstance(event, Preview):
             first = self.preview is None
             with suppress(OSError):  # a lost preview is soon followed by another
-                self.preview, self.preview_is_held_out = Frame.take(Path(event.frame)), event.held_out
+                self.preview, self.preview_is_held_out = Frame.read_and_delete(Path(event.frame)), event.held_out
             if first and self.preview is not None and (scene := self.scene):
                 with self._undo_step():
                     self.notices += self.on_first_preview(scene, event.description).splitlines()

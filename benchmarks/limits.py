@@ -41,14 +41,14 @@ def main(folder: Path, /) -> None:
     from nerfsmith.backend.fields.grid.marching import SampleBuffer, march_batch
     from nerfsmith.backend.io.dataset_loader import read_dataset
     from nerfsmith.backend.runs.run import Run
-    from nerfsmith.backend.runtime.console import follow
+    from nerfsmith.backend.runtime.console import run_in_terminal
     from nerfsmith.backend.runtime.devices import select_hardware
 
     run, hardware, generator = Run.open(folder), select_hardware("cpu"), torch.Generator()
     (field, _), space = run.read_training(hardware), run.config.space
     assert isinstance(field, GridField)
     views = read_dataset(run.config.dataset).splits["train"]
-    images = follow(load_training_images(views, run.config.settings.downscale, hardware.device), quiet=True)
+    images = run_in_terminal(load_training_images(views, run.config.settings.downscale, hardware.device), quiet=True)
     sampler, batches = field.create_sampler(images, {}), []
     for step in range(WARMUP_BATCHES + BATCHES):
         batches.append(sampler.draw(field.batch_size(1), step, generator))

@@ -14,8 +14,8 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from nerfsmith.backend.runtime.nvidia import newest_card
-from nerfsmith.backend.runtime.processes import run_briefly
+from nerfsmith.backend.runtime.nvidia import newest_gpu
+from nerfsmith.backend.runtime.processes import run_with_timeout
 
 PYTHON = (sys.executable, "-P")
 NERFSMITH = (*PYTHON, "-m", "nerfsmith")
@@ -47,11 +47,11 @@ def measure(*command: object) -> Measurement:
 
 def describe_machine() -> str:
     if sys.platform == "darwin":
-        processor, cores = run_briefly(["sysctl", "-n", "machdep.cpu.brand_string"], 10).stdout, os.cpu_count()
+        processor, cores = run_with_timeout(["sysctl", "-n", "machdep.cpu.brand_string"], 10).stdout, os.cpu_count()
     else:
         match = re.search(r"model name\s*:(.*)", Path("/proc/cpuinfo").read_text())
         processor, cores = match[1] if match else platform.machine(), len(os.sched_getaffinity(0))
-    memory, card = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), newest_card()
+    memory, card = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), newest_gpu()
     parts = [f"{cores} cores of {processor.strip()}", f"{memory / 2**30:.0f} GiB", card.name if card else "no GPU"]
     parts += [f"OMP_NUM_THREADS={threads}"] if (threads := os.getenv("OMP_NUM_THREADS")) else []
     parts += [platform.system(), f"Python {platform.python_version()}", f"torch {version('torch')}"]

@@ -21,7 +21,7 @@ def main(dataset: Path, /, seconds: float = 60, split: Split = "test") -> None:
     from nerfsmith.backend.core.metrics import psnr
     from nerfsmith.backend.fields.base import Field
     from nerfsmith.backend.io.dataset_loader import read_dataset, scored_views
-    from nerfsmith.backend.render.comparison import Comparison, true_image
+    from nerfsmith.backend.render.comparison import Comparison, read_ground_truth
     from nerfsmith.backend.render.renderer import Renderer
     from nerfsmith.backend.runs.run import FIELD, Run
     from nerfsmith.backend.runtime.devices import select_hardware
@@ -40,8 +40,8 @@ def main(dataset: Path, /, seconds: float = 60, split: Split = "test") -> None:
         report: dict[str, float] = {"field_bytes": (run.folder / FIELD).stat().st_size}
     views, space = scored_views(read_dataset(dataset), split, dataset)[1], run.config.space
     for name, field in fields.items():
-        images = ((Renderer(field).rgba(view.camera), *true_image(view, 1)) for view in views)
-        pairs = (Comparison.of(*each, space.background) for each in images)
+        images = ((Renderer(field).rgba(view.camera), *read_ground_truth(view, 1)) for view in views)
+        pairs = (Comparison.from_pixels(*each, space.background) for each in images)
         report[name] = statistics.fmean(psnr(pair.image, pair.truth, pair.mask) for pair in pairs)
     print(json.dumps(report))
 

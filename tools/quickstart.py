@@ -26,7 +26,7 @@ PYTHON_ADVICE = "Run this again with Python 3.11 or 3.13, from python.org or you
 BPY_LIBRARIES = "libgl1 libegl1 libsm6 libxfixes3 libxi6 libxkbcommon0 libxrender1 libxxf86vm1"
 
 
-def obstacle(version: str, needs_blender: bool) -> str:
+def python_version_problem(version: str, needs_blender: bool) -> str:
     """Return why this version of Python cannot be used, or an empty string if it can."""
     if version not in BACKEND_PYTHONS:
         return f"nerfsmith does not run on Python {version}. {PYTHON_ADVICE}."
@@ -58,7 +58,9 @@ def main() -> int:
     arguments = parser.parse_args()
     version = "{}.{}".format(*sys.version_info)
     blender_is_given = any(option.startswith("--blender") for option in arguments.options)
-    problem = obstacle(version, arguments.command == "demo" and not blender_is_given and not shutil.which("blender"))
+    problem = python_version_problem(
+        version, arguments.command == "demo" and not blender_is_given and not shutil.which("blender")
+    )
     if arguments.command == "zip" and version not in BPY_PYTHONS:
         problem = f"Blender builds the zip, and publishes no bpy module for Python {version}. {PYTHON_ADVICE}."
     if problem:

@@ -53,7 +53,7 @@ def capture_file(
             colour=colour_management(prepared.scene),
         )
         claim_folder(out, record, shard, overwrite)
-        views = outputs.views[shard.share]
+        views = outputs.views[shard.view_slice]
         remove_temp_files_of(path for view in views for path in view.files)
         speed = yield from _render_images(prepared, outputs, views, settings)
         prepare_passes(prepared.scene, prepared.contents)

@@ -6,7 +6,7 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from ...backend.config.capture import OWN_CAMERAS, CaptureSettings
+from ...backend.config.capture import SCENE_CAMERA_LAYOUTS, CaptureSettings
 from ...backend.runtime.events import Job, Notice
 from ...datasets.cameras import Array, Camera, scale_of
 from ...datasets.dataset import SPLITS, summarise_names
@@ -92,7 +92,7 @@ def _freeze_scene(scene: bpy.types.Scene, settings: CaptureSettings, snapshot: S
     go_to_frame(scene, settings.frame)
     if snapshot:
         snapshot.restore()
-    return path or (static_cameras(scene, settings) if settings.layout in OWN_CAMERAS else [])
+    return path or (static_cameras(scene, settings) if settings.layout in SCENE_CAMERA_LAYOUTS else [])
 
 
 def _disable_scripts(scene: bpy.types.Scene, from_panel: bool) -> Job[None]:

@@ -8,7 +8,7 @@ import bpy
 import numpy as np
 from mathutils import Matrix, Vector
 
-from ...backend.config.capture import OWN_CAMERAS, CaptureSettings
+from ...backend.config.capture import SCENE_CAMERA_LAYOUTS, CaptureSettings
 from ...datasets.cameras import Array, Camera, scale_of
 from ...datasets.framing import fit_subject, fit_subject_to_cameras
 from ...datasets.rigs import RIG_DISTANCE
@@ -44,7 +44,7 @@ def rig_preview(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph, settings
     # Objects that the add-on itself hid, in order to show a result, need no warning.
     hidden_in_viewport = sorted(item.name for item in hidden if item.get(HIDDEN_KEY) is None)
     points = subject_points(contents)
-    if settings.layout not in OWN_CAMERAS:
+    if settings.layout not in SCENE_CAMERA_LAYOUTS:
         to_scene = fit_subject(points, width, height)
         lines = _rig_lines(settings, width, height)
         return Preview(
@@ -64,7 +64,7 @@ def rig_preview(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph, settings
 
 def planned_counts(scene: bpy.types.Scene, settings: CaptureSettings) -> dict[str, int]:
     """Return the expected number of views in each split, without evaluating any camera."""
-    if settings.layout not in OWN_CAMERAS:
+    if settings.layout not in SCENE_CAMERA_LAYOUTS:
         return settings.counts
     available = path_frames(scene, settings) if settings.layout == "path" else chosen_cameras(scene, settings)
     return split_sizes(len(available), len(available), settings.counts)

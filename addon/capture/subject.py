@@ -3,7 +3,7 @@
 import bpy
 import numpy as np
 
-from ...backend.config.capture import OWN_CAMERAS, CaptureSettings
+from ...backend.config.capture import SCENE_CAMERA_LAYOUTS, CaptureSettings
 from ...datasets.cameras import Array
 from ...datasets.errors import UserError
 from ..results.placing import is_result
@@ -19,7 +19,7 @@ def subject_objects(scene: bpy.types.Scene, settings: CaptureSettings) -> set[bp
     named = {scene.objects[name] for name in settings.subject if name in scene.objects}
     if settings.selection:
         named |= set(bpy.context.view_layer.objects.selected)
-    chosen = _with_children(scene, named) if settings.names_subject else set(scene.objects)
+    chosen = _with_children(scene, named) if settings.has_chosen_subject else set(scene.objects)
     for name in [*(name for name in settings.subject if name not in scene.objects), *settings.collection]:
         if name not in collections:
             kind = "collection" if name in settings.collection else "object or collection"
@@ -39,7 +39,7 @@ def exclude_floors(contents: SceneContents, settings: CaptureSettings) -> list[s
     A floor is a wide, flat object under the rest. Framing it would leave the rest only a few pixels, and it would block
     the views from below. Nothing is moved if a subject is named or the scene's own cameras are used.
     """
-    if settings.names_subject or settings.layout in OWN_CAMERAS:
+    if settings.has_chosen_subject or settings.layout in SCENE_CAMERA_LAYOUTS:
         return []
     boxes = {owner: np.array([points.min(0), points.max(0)]) for owner, points in contents.points.items()}
     widths = {owner: (high - low)[:2].min() for owner, (low, high) in boxes.items()}

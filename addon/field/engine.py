@@ -82,7 +82,7 @@ class Engine(bpy.types.RenderEngine):
     def _request_frame(self, request: RenderViewport) -> Frame | None:
         """Have the backend render a frame and wait for it. Return None if the user cancels."""
         backend = activity.ensure_backend(require_backend())
-        request_id = backend.ask(replace(request, out=backend.folder / request.out))
+        request_id = backend.send_request(replace(request, out=backend.folder / request.out))
         self.update_stats("", "Rendering the field")
         while not self.test_break():
             for event in backend.poll(request_id):
@@ -94,7 +94,7 @@ class Engine(bpy.types.RenderEngine):
                     case Finished(stopped=True):
                         raise UserError("The backend was closed before it had rendered the field.", "Render again.")
                     case Finished(result):
-                        return Frame.take(Path(result["frame"]))
+                        return Frame.read_and_delete(Path(result["frame"]))
             time.sleep(POLL_SECONDS)
         backend.abandon(request_id)
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...backend.io.srgb import LINEAR
+from ...backend.io.srgb import SRGB_TO_LINEAR
 from ...backend.protocol.frame import Frame
 from ...datasets.cameras import Array
 
@@ -23,7 +23,7 @@ class Layer:
     def colour(self) -> NDArray[np.float32]:
         """Linear RGBA with premultiplied alpha."""
         alpha = self.frame.rgba[..., 3:] / np.float32(255)
-        return np.concatenate([LINEAR[self.frame.rgba[..., :3]] * alpha, alpha], 2)
+        return np.concatenate([SRGB_TO_LINEAR[self.frame.rgba[..., :3]] * alpha, alpha], 2)
 
     @property
     def depth(self) -> NDArray[np.float32]:

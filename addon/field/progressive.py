@@ -102,7 +102,7 @@ class ProgressiveRender:
             case [*_, Finished(result)]:
                 self.pending = None
                 fresh_until = time.monotonic() + max(1.0, result["seconds"] / REFRESH_TIME_FRACTION)
-                self.latest = ReceivedFrame(pending, Frame.take(Path(result["frame"])), fresh_until)
+                self.latest = ReceivedFrame(pending, Frame.read_and_delete(Path(result["frame"])), fresh_until)
                 return True
         return False
 
@@ -123,7 +123,7 @@ class ProgressiveRender:
             self.latest, self.failure = None, Failure(for_the_panel(error.message), revision)
             return
         request = replace(self.request, out=backend.folder / self.request.out, seconds=seconds)
-        self.pending = SentRequest(self.request, seconds, revision, backend, backend.ask(request))
+        self.pending = SentRequest(self.request, seconds, revision, backend, backend.send_request(request))
 
     def cancel(self) -> None:
         if self.pending is not None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from ...backend.io.srgb import LINEAR
+from ...backend.io.srgb import SRGB_TO_LINEAR
 from ...datasets.errors import UserError
 
 COLOUR_ATTRIBUTE = "Col"
@@ -36,7 +36,7 @@ def read_mesh(path: Path) -> bpy.types.Mesh:
         mesh.attributes[".corner_vert"].data.foreach_set("value", corners)
         mesh.polygons.foreach_set("loop_start", np.arange(0, len(corners), 3, dtype=np.int32))
     colours = mesh.color_attributes.new(COLOUR_ATTRIBUTE, "FLOAT_COLOR", "POINT")
-    colours.data.foreach_set("color", LINEAR[vertices["colour"]].ravel())
+    colours.data.foreach_set("color", SRGB_TO_LINEAR[vertices["colour"]].ravel())
     mesh.color_attributes.active_color = colours
     mesh.update(calc_edges=True)
     return mesh

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ...backend.runtime.events import Job, Notice
-from ...backend.runtime.nvidia import newest_card
-from ...backend.runtime.processes import Command, environment_program
+from ...backend.runtime.nvidia import newest_gpu
+from ...backend.runtime.processes import Command, venv_program
 from ...datasets.errors import UserError
 from ...datasets.files import lock_folder
 from .folders import bytes_of_wheels, remove_folder, replacing_folder, unpack_wheel
@@ -43,7 +43,7 @@ def set_up(environment: Path, gpu: bool, afresh: bool, blender: str) -> Job[dict
                 yield from installer.link_python()
             replace(wanted, source="").save(environment)  # an interruption from here on needs no new download
             yield from installer.install_backend()
-            report = yield from run_doctor(environment_program(environment, "nerfsmith"), scratch, blender, CHECKING)
+            report = yield from run_doctor(venv_program(environment, "nerfsmith"), scratch, blender, CHECKING)
             if report["can_train"]:
                 wanted.save(environment)
             return report
@@ -70,7 +70,7 @@ class Installer:
 
     def install_libraries(self, recipe: Recipe, gpu: bool) -> Job[None]:
         yield PREPARING.at(0)
-        card = newest_card() if gpu else None
+        card = newest_gpu() if gpu else None
         build = torch_build(sys.platform, card)
         if gpu and not build.cuda:
             yield Notice("The NVIDIA card or its driver is too old or does not answer, so training will use the CPU.")
@@ -137,7 +137,7 @@ class Installer:
 
     @property
     def _python(self) -> Path:
-        return environment_program(self.environment, "python")
+        return venv_program(self.environment, "python")
 
     @property
     def _site_packages(self) -> Path:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 
-from ...backend.runtime.nvidia import Card
+from ...backend.runtime.nvidia import GpuInfo
 
 TORCH_INDEX = "https://download.pytorch.org/whl"
 # The platforms for which both torch and Quadrants publish wheels.
@@ -88,7 +88,7 @@ def this_machine() -> Machine:
     return Machine(sys.platform, processor, numbers, sys.version_info[:2], has_venv)
 
 
-def torch_build(system: str, card: Card | None) -> TorchBuild:
+def torch_build(system: str, card: GpuInfo | None) -> TorchBuild:
     """Choose the build of torch for a platform and an NVIDIA card.
 
     pip's default is the CUDA 13 build on Linux, which takes several gigabytes, and a CPU build on Windows and macOS.

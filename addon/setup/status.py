@@ -10,7 +10,7 @@ from typing import Any, Literal
 import bpy
 
 from ...backend.runtime import nvidia
-from ...backend.runtime.processes import environment_program
+from ...backend.runtime.processes import venv_program
 from .machine import InstallSizes, this_machine
 from .recipe import Recipe
 from .task import setup
@@ -39,7 +39,7 @@ def backend_status() -> Status:
     if reason := this_machine().unsupported_reason():
         return Status("unsupported", f"{reason} {CAPTURE_STILL_WORKS}")
     environment = own_environment()
-    installed, program = Recipe.installed(environment), environment_program(environment, "nerfsmith")
+    installed, program = Recipe.installed(environment), venv_program(environment, "nerfsmith")
     if not environment.exists():
         return Status("absent", "Training needs the backend, which is set up once. Capture works without it.")
     if installed is None or not installed.source or not program.is_file():
@@ -90,6 +90,6 @@ def _existing_environment_status(choice: str) -> Status:
     if not folder.is_absolute() or choice.startswith("//"):
         return Status("not found", f"{choice} is a relative path. Give the environment's full path.")
     for root in (folder, folder / ".venv"):
-        if (program := environment_program(root, "nerfsmith")).is_file():
+        if (program := venv_program(root, "nerfsmith")).is_file():
             return Status("ready", f"Using the environment {root}.", program)
     return Status("not found", f"nerfsmith is not installed in {choice}. Choose another environment, or none.")

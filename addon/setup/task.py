@@ -44,7 +44,7 @@ class Setup:
     def cancel(self) -> None:
         """Ask the worker to stop. The task keeps running until the worker has killed pip and cleaned up."""
         self.task.stopping = True
-        self.task.worker.dismiss()
+        self.task.worker.request_exit()
 
     def close(self) -> None:
         if self.busy:
@@ -73,7 +73,7 @@ def poll() -> float | None:
         _redraw()
     if setup.busy:
         return POLL_SECONDS
-    setup.task.worker.dismiss()
+    setup.task.worker.request_exit()
     return None
 
 

@@ -62,7 +62,7 @@ def _start_training(
         return "\n".join([f"{outcome} {run.name}: {result['steps']:,} steps in {result['seconds']:.0f} s.", *lines])
 
     backend = activity.ensure_backend(require_backend())
-    request_id, uid = backend.ask(request), scene.session_uid
+    request_id, uid = backend.send_request(request), scene.session_uid
     task = TrainingTask("train", backend, request_id, uid, on_result, next_step, run=run, on_first_preview=on_preview)
     activity.add_task(task)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..config.capture import CaptureSettings
 from ..config.train import Preset
-from ..runtime.console import follow
+from ..runtime.console import run_in_terminal
 from .running import PathLike, merge_settings, optional_path
 
 
@@ -22,7 +22,7 @@ def demo(
     """Build a scene, capture it, train on it, and save a video, a comparison sheet and a .blend in `out`."""
     from ..jobs.demo import demo as job
 
-    return follow(job(Path(out), preset, optional_path(blender), overwrite), quiet)
+    return run_in_terminal(job(Path(out), preset, optional_path(blender), overwrite), quiet)
 
 
 def capture(
@@ -46,5 +46,5 @@ def capture(
 
     options = Path(out), merge_settings(CaptureSettings, settings, changes), optional_path(blender), overwrite, shard
     if isinstance(scene, str | os.PathLike):
-        return follow(capture_one(Path(scene), *options), quiet)
-    return follow(capture_many([Path(path) for path in scene], *options), quiet)
+        return run_in_terminal(capture_one(Path(scene), *options), quiet)
+    return run_in_terminal(capture_many([Path(path) for path in scene], *options), quiet)

@@ -4,13 +4,13 @@ from typing import Any
 
 from ..config.train import Device
 from ..config.validation import require_choice
-from ..runtime.console import follow
+from ..runtime.console import run_in_terminal
 from .running import PathLike, optional_path
 
 
 def doctor(*, device: Device = "auto", blender: PathLike | None = None, quiet: bool = False) -> dict[str, Any]:
     """Check the installation. Returns `ok`, `can_train` and `findings`, each with its topic, text and verdict."""
     require_choice("device", device, Device)
-    from ..jobs.doctor.findings import examine
+    from ..jobs.doctor.findings import run_diagnostics
 
-    return follow(examine(device, optional_path(blender)), quiet)
+    return run_in_terminal(run_diagnostics(device, optional_path(blender)), quiet)

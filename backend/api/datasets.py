@@ -5,7 +5,7 @@ from typing import Any
 
 from ...datasets.format_names import WritableFormat
 from ..config.validation import require_choice
-from ..runtime.console import follow
+from ..runtime.console import run_in_terminal
 from .running import PathLike, optional_path
 
 
@@ -20,7 +20,7 @@ def inspect(
     """Describe a dataset as `train` would read it. `picture` is a PNG file to draw its cameras in."""
     from ..jobs.inspect import inspect as job
 
-    return follow(job(Path(dataset), train_on_all, optional_path(picture), overwrite), quiet)
+    return run_in_terminal(job(Path(dataset), train_on_all, optional_path(picture), overwrite), quiet)
 
 
 def convert(
@@ -30,4 +30,4 @@ def convert(
     require_choice("to", to, WritableFormat)
     from ..jobs.convert import convert as job
 
-    return follow(job(Path(dataset), to, Path(out), overwrite), quiet)
+    return run_in_terminal(job(Path(dataset), to, Path(out), overwrite), quiet)

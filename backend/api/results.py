@@ -6,7 +6,7 @@ from typing import Any
 from ..config.results import EvalSettings, ExportSettings, RenderSettings
 from ..protocol.requests import Export, Render
 from ..protocol.results import Exported, RenderedViews, Scores
-from ..runtime.console import follow
+from ..runtime.console import run_in_terminal
 from .running import PathLike, merge_settings, run_in_group
 
 
@@ -56,4 +56,4 @@ def export(
     request = Export(Path(run), Path(out), merge_settings(ExportSettings, settings, changes), overwrite)
     from ..jobs.export.job import export as job
 
-    return follow(job(request), quiet)
+    return run_in_terminal(job(request), quiet)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
-from ..runtime.console import follow
+from ..runtime.console import run_in_terminal
 from ..runtime.events import Job, Result
 from ..runtime.process_group import SINGLE_PROCESS, ProcessGroup
 
@@ -32,7 +32,7 @@ def run_in_group(job: Callable[[ProcessGroup], Job[Result]], request: object, to
     from ..runtime.torchrun import join_process_group
 
     group = join_process_group() if torchrun else SINGLE_PROCESS
-    return follow(group.run_together(request, job(group)), quiet or not group.is_main)
+    return run_in_terminal(group.run_together(request, job(group)), quiet or not group.is_main)
 
 
 def _to_builtin(value: Any) -> Any:

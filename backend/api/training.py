@@ -11,11 +11,11 @@ from ..config.results import EvalSettings
 from ..config.train import PAPER, ImportSettings, Split, TrainSettings
 from ..protocol.requests import Train
 from ..protocol.results import Row, Trained
-from ..runtime.console import deferred_interrupt, follow
+from ..runtime.console import deferred_interrupt, run_in_terminal
 from .running import PathLike, merge_settings, optional_path, run_in_group
 
 if TYPE_CHECKING:
-    from ..jobs.suite import Study
+    from ..jobs.suite import Experiment
 
 
 def train(
@@ -64,9 +64,9 @@ def suite(
 ) -> list[Row]:
     """Train and score each dataset in a subfolder of `out`. Returns a row for each, with scores or an `error`."""
     folders = [Path(datasets)] if isinstance(datasets, PathLike) else list(map(Path, datasets))
-    study = _create_study(out, merge_settings(TrainSettings, settings, changes), split, every, lpips, tensorboard)
+    experiment = _create_study(out, merge_settings(TrainSettings, settings, changes), split, every, lpips, tensorboard)
     with deferred_interrupt() as interrupted:
-        return run_in_group(partial(study.suite, folders, interrupted), (study, folders), torchrun, quiet)
+        return run_in_group(partial(experiment.suite, folders, interrupted), (experiment, folders), torchrun, quiet)
 
 
 def ablate(
@@ -83,9 +83,11 @@ def ablate(
     **changes: Any,
 ) -> list[Row]:
     """Train and score the paper's nine ablations in `out`. Any failure is raised after the rest are done."""
-    study = _create_study(out, merge_settings(TrainSettings, settings, changes), split, every, lpips, tensorboard)
+    experiment = _create_study(out, merge_settings(TrainSettings, settings, changes), split, every, lpips, tensorboard)
     with deferred_interrupt() as interrupted:
-        return run_in_group(partial(study.ablate, Path(dataset), interrupted), (study, dataset), torchrun, quiet)
+        return run_in_group(
+            partial(experiment.ablate, Path(dataset), interrupted), (experiment, dataset), torchrun, quiet
+        )
 
 
 def import_run(
@@ -101,13 +103,13 @@ def import_run(
     import_settings = merge_settings(ImportSettings, settings, changes)
     from ..jobs.import_run import import_run as job
 
-    return follow(job(Path(config), Path(out), import_settings, overwrite), quiet)
+    return run_in_terminal(job(Path(config), Path(out), import_settings, overwrite), quiet)
 
 
 def _create_study(
     out: PathLike, training: TrainSettings, split: Split, every: int, lpips: bool, tensorboard: PathLike | None
-) -> "Study":
+) -> "Experiment":
     scoring = EvalSettings(split, every, lpips=lpips, device=training.device)
-    from ..jobs.suite import Study
+    from ..jobs.suite import Experiment
 
-    return Study(Path(out), training, scoring, optional_path(tensorboard))
+    return Experiment(Path(out), training, scoring, optional_path(tensorboard))

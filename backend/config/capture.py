@@ -22,11 +22,11 @@ MIN_SIDE, MAX_SIDE = 4, 16_384  # in pixels
 MAX_SAMPLES = 2**24  # Cycles' own limit
 MAX_FRAME = 1_048_574  # Blender's own limit
 SCENE_SIZE = "scene"  # the value of `resolution` that means the scene's own render size
-OWN_CAMERAS = ("cameras", "path")  # the layouts that use the scene's cameras instead of a generated rig
+SCENE_CAMERA_LAYOUTS = ("cameras", "path")  # the layouts that use the scene's cameras instead of a generated rig
 
 
 @dataclass(frozen=True)
-class Level:
+class QualityLevel:
     """The values that a `quality` gives to the three settings of these names."""
 
     views: str
@@ -34,12 +34,12 @@ class Level:
     samples: int
 
 
-LEVELS = {
-    "draft": Level("60,2,4", "400", 8),
-    "standard": Level("100,8,24", "800", 16),
-    "paper": Level("100,100,200", "800", 128),
+QUALITY_LEVELS = {
+    "draft": QualityLevel("60,2,4", "400", 8),
+    "standard": QualityLevel("100,8,24", "800", 16),
+    "paper": QualityLevel("100,100,200", "800", 128),
 }
-DEFAULT_LEVEL = replace(LEVELS["paper"], samples=32)  # used when no quality is given
+DEFAULT_LEVEL = replace(QUALITY_LEVELS["paper"], samples=32)  # used when no quality is given
 
 
 @dataclass(frozen=True)
@@ -101,12 +101,12 @@ class CaptureSettings:
         self._check_rig()
 
     @property
-    def level(self) -> Level:
+    def level(self) -> QualityLevel:
         """The views, resolution and samples in effect. Each is the setting's value if given, or else the quality's."""
-        level = LEVELS[self.quality] if self.quality else DEFAULT_LEVEL
-        if self.quality is None and self.layout in OWN_CAMERAS:
+        level = QUALITY_LEVELS[self.quality] if self.quality else DEFAULT_LEVEL
+        if self.quality is None and self.layout in SCENE_CAMERA_LAYOUTS:
             level = replace(level, resolution=SCENE_SIZE)
-        return Level(
+        return QualityLevel(
             level.views if self.views is None else str(self.views),
             level.resolution if self.resolution is None else str(self.resolution),
             level.samples if self.samples is None else self.samples,
@@ -125,7 +125,7 @@ class CaptureSettings:
         return (int(sides[0]), int(sides[-1])) if sides else None
 
     @property
-    def names_subject(self) -> bool:
+    def has_chosen_subject(self) -> bool:
         """Whether the user chose which objects to capture."""
         return bool(self.subject or self.collection or self.selection)
 
@@ -178,7 +178,7 @@ class CaptureSettings:
         if self.layout == "path" and len(self.cameras) > 1:
             raise UserError(f"cameras is {self.cameras}, but a path follows one camera.", "Name only that one.")
         layouts_using = {
-            "cameras": OWN_CAMERAS,
+            "cameras": SCENE_CAMERA_LAYOUTS,
             "frame_step": ("path",),
             "elevation": ("hemisphere", "sphere", "spiral"),
         }
@@ -206,7 +206,7 @@ class Shard:
         return cls(int(match[1]) or int(match[2]), int(match[2]))
 
     @property
-    def share(self) -> slice:
+    def view_slice(self) -> slice:
         """The slice that selects this shard from a list of all the views."""
         return slice(self.number - 1, None, self.count)
 

@@ -12,12 +12,12 @@ Pass = Literal["depth", "disparity", "normal"]
 
 MAX_RENDERED_VIEWS, MAX_RENDERED_SIDE, MAX_RENDERED_PIXELS = 100_000, 16384, 8192 * 8192
 # Each of these is the lowest and highest value of a setting.
-RESOLUTIONS = (16, 768)
-FACES = (100, 100_000_000)
-POINTS = (1, 10_000_000)
-FRAME_RATES = (0.1, 1000)
+RESOLUTION_RANGE = (16, 768)
+FACE_COUNT_RANGE = (100, 100_000_000)
+POINT_COUNT_RANGE = (1, 10_000_000)
+FPS_RANGE = (0.1, 1000)
 
-FRAMES_PER_SECOND = 24  # for a video, if neither the settings nor the camera path give a frame rate
+DEFAULT_FPS = 24  # for a video, if neither the settings nor the camera path give a frame rate
 EXPORT_SUFFIXES = (".ply", ".glb", ".obj", ".vdb")
 
 
@@ -55,7 +55,7 @@ class RenderSettings:
         for name in self.passes:
             require_choice("a pass", name, Pass)
         require_range("orbit", self.orbit, 1, MAX_RENDERED_VIEWS)
-        require_range("fps", self.fps, *FRAME_RATES)
+        require_range("fps", self.fps, *FPS_RANGE)
         require_positive("downscale", self.downscale)
 
 
@@ -98,9 +98,9 @@ class ExportSettings:
     def __post_init__(self) -> None:
         require_choice("device", self.device, Device)
         require_positive("threshold", self.threshold)
-        require_range("resolution", self.resolution, *RESOLUTIONS)
-        require_range("faces", self.faces, *FACES)
-        require_range("points", self.points, *POINTS)
+        require_range("resolution", self.resolution, *RESOLUTION_RANGE)
+        require_range("faces", self.faces, *FACE_COUNT_RANGE)
+        require_range("points", self.points, *POINT_COUNT_RANGE)
         if self.faces and self.points:
             raise UserError("A point cloud has no faces.", Hint("Give {faces} or {points}, not both."))
 

@@ -21,7 +21,7 @@ BACKBONE = "timm/vgg16.tv_in1k"  # a repository on huggingface.co
 # These are the indices of the convolutions in VGG-16's `features`. A max pooling separates each stage from the next.
 VGG_STAGES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-SMALLEST_SIDE = 16  # the four poolings would leave nothing of a smaller image
+MIN_SCORED_SIDE = 16  # the four poolings would leave nothing of a smaller image
 
 
 class Lpips:

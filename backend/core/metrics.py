@@ -18,14 +18,14 @@ SSIM_C1, SSIM_C2 = 0.01**2, 0.03**2  # the standard stabilising constants
 CHUNK_ROWS = 64  # SSIM takes this many rows at a time, so that the work stays in a CPU's cache
 
 
-def psnr_of_error(mean_squared_error: float) -> float:
+def psnr_from_mse(mean_squared_error: float) -> float:
     """Convert a mean squared error to PSNR. The result is capped at 100 dB, so that equal images give a finite one."""
     return -10 * math.log10(max(mean_squared_error, 1e-10))
 
 
 def psnr(image: Image, truth: Image, mask: Mask = None) -> float:
     errors = np.square(image - truth)
-    return psnr_of_error(float((errors if mask is None else errors[mask]).mean(dtype=np.float64)))
+    return psnr_from_mse(float((errors if mask is None else errors[mask]).mean(dtype=np.float64)))
 
 
 def ssim(image: Image, truth: Image, mask: Mask = None) -> float:

@@ -10,7 +10,7 @@ from ...datasets.formats.detect import read_any_format
 from ...datasets.formats.transforms_file import SizeLookup
 from ...datasets.limits import MAX_DATASET_VIEWS, require_count
 from ...datasets.splits import with_duplicates_merged, with_held_out, with_images, without_missing
-from .image_decode import image_size, require_whole
+from .image_decode import image_size, require_not_truncated
 from .images import oriented_size, size_mismatch_error
 
 
@@ -39,7 +39,7 @@ def read_dataset(folder: Path, train_on_all: bool = False) -> Dataset:
         ) from error
     dataset = dataset if train_on_all else with_held_out(dataset)
     for view in with_images(dataset.splits.get("val", []) + dataset.splits.get("test", [])):
-        require_whole(view.image)  # otherwise a truncated file would be found only after training
+        require_not_truncated(view.image)  # otherwise a truncated file would be found only after training
     return dataset
 
 

@@ -46,7 +46,7 @@ def image_size(path: Path) -> tuple[int, int]:
         return image.size
 
 
-def encoding_of(path: Path) -> tuple[str, str]:
+def image_format_and_mode(path: Path) -> tuple[str, str]:
     """Return the file's format and its Pillow mode, such as ("PNG", "RGBA")."""
     if _is_exr(path):
         return "EXR", "F"
@@ -62,7 +62,7 @@ def exif_quarter_turn(path: Path) -> Image.Transpose | None:
         return EXIF_QUARTER_TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
 
 
-def require_whole(path: Path) -> None:
+def require_not_truncated(path: Path) -> None:
     """Raise an error for a truncated file. A PNG or JPEG that has its end marker passes without being decoded."""
     with _error_context(path), path.open("rb") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - 8, 0))

@@ -12,4 +12,4 @@ def linear_to_srgb(linear: np.ndarray) -> np.ndarray:
 
 
 # A lookup table from each byte of sRGB to its linear value in [0, 1].
-LINEAR = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
+SRGB_TO_LINEAR = srgb_to_linear(np.arange(256) / 255).astype(np.float32)

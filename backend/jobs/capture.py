@@ -18,7 +18,7 @@ from ..config.capture import CaptureSettings, Shard
 from ..io.output_dir import folder_names
 from ..protocol.worker import TASK_ID, Worker
 from ..runtime.events import Job, Notice
-from ..runtime.processes import installed_blender, named_blender
+from ..runtime.processes import find_installed_blender, resolve_blender_path
 
 WORKER_SCRIPT = Path(__file__).parents[2] / "addon" / "worker_script.py"
 OLDEST_BLENDER = (4, 2)
@@ -93,11 +93,11 @@ def blender_command(blender: Path | None) -> list[str | Path]:
     if blender is None and find_spec("bpy") is not None:
         return [sys.executable, "-P", WORKER_SCRIPT]  # -P stops files beside the script from shadowing other modules
     if blender is not None:
-        program = named_blender(blender)
+        program = resolve_blender_path(blender)
         if program is None:
             raise UserError(f"{blender} is not a program.", "Give the path of Blender's executable, 4.2 or later.")
     else:
-        program = installed_blender()
+        program = find_installed_blender()
         if program is None:
             raise UserError(
                 "This needs Blender, but there is no `blender` on the PATH and this Python has no bpy module.",

@@ -20,7 +20,7 @@ from ...datasets.formats.instant_ngp import DYNAMIC_MASK_PREFIX, dynamic_mask_pa
 from ...datasets.formats.write import require_writable_as, write_dataset
 from ...datasets.splits import with_images
 from ..io.dataset_loader import read_dataset
-from ..io.image_decode import encoding_of, image_size, require_whole
+from ..io.image_decode import image_format_and_mode, image_size, require_not_truncated
 from ..io.images import read_mask, read_view, write_png
 from ..io.output_dir import OutputDir
 from ..runtime.events import Job, Notice, ProgressCounter
@@ -111,14 +111,14 @@ def _can_copy_unchanged(view: View, to: WritableFormat) -> bool:
     """Return whether the format's tools read the image as nerfsmith does. If not, it must become an RGBA PNG."""
     if not view.image.is_file() or image_size(view.image) != (view.camera.width, view.camera.height):
         return False
-    kind = view.image.suffix if to == "blender" else view.image.suffix.lower(), *encoding_of(view.image)
+    kind = view.image.suffix if to == "blender" else view.image.suffix.lower(), *image_format_and_mode(view.image)
     rgb_kinds = (".png", "PNG", "RGB"), (".jpg", "JPEG", "RGB"), (".jpeg", "JPEG", "RGB")
     return kind == (".png", "PNG", "RGBA") or (to != "blender" and kind in rgb_kinds)
 
 
 def _copy_view(view: View, target: View, to: WritableFormat) -> None:
     if _can_copy_unchanged(view, to):
-        require_whole(view.image)
+        require_not_truncated(view.image)
         _copy(view.image, target.image)
     else:
         write_png(target.image, read_view(view, 1))

@@ -7,14 +7,14 @@ from pathlib import Path
 from ...datasets.dataset import View, summarise_names
 from ...datasets.errors import Hint, UserError
 from ..config.results import EvalSettings
-from ..core.lpips import SMALLEST_SIDE, Lpips
+from ..core.lpips import MIN_SCORED_SIDE, Lpips
 from ..core.metrics import psnr, ssim
 from ..core.scene_space import Vector
 from ..io.dataset_loader import scored_views
 from ..io.frame_dir import open_frame_dir
 from ..io.images import Pixels, write_png
 from ..protocol.results import Scores, ViewScores
-from ..render.comparison import Comparison, dataset_of, true_image
+from ..render.comparison import Comparison, read_ground_truth, read_run_dataset
 from ..render.renderer import Renderer
 from ..runs.run import Run
 from ..runtime.devices import select_hardware
@@ -31,14 +31,14 @@ def evaluate(
     training, background = opened.config.settings, opened.config.space.background
     split, views, missing = yield from _views_to_score(opened, settings)
     cameras = [view.camera.downscaled(training.downscale) for view in views]
-    if min(min(camera.width, camera.height) for camera in cameras) < SMALLEST_SIDE:
-        raise UserError(f"At the size of {run}, images are under {SMALLEST_SIDE} pixels a side, too small to score.")
+    if min(min(camera.width, camera.height) for camera in cameras) < MIN_SCORED_SIDE:
+        raise UserError(f"At the size of {run}, images are under {MIN_SCORED_SIDE} pixels a side, too small to score.")
     renderer = Renderer.from_run(opened, select_hardware(settings.device))
     lpips = Lpips.load(renderer.hardware.device) if settings.lpips else None
     own_indices, scores = group.shard(range(len(views))), dict[int, ViewScores]()
 
     def score(index: int, rgba: Pixels) -> None:
-        pair = Comparison.of(rgba, *true_image(views[index], training.downscale), background)
+        pair = Comparison.from_pixels(rgba, *read_ground_truth(views[index], training.downscale), background)
         compared = pair.image, pair.truth, pair.mask
         scores[index] = ViewScores(image=views[index].image.name, psnr=psnr(*compared), ssim=ssim(*compared))
         if lpips:
@@ -82,7 +82,7 @@ def _views_to_score(run: Run, settings: EvalSettings) -> Job[tuple[str, list[Vie
         raise UserError(
             f"The dataset of {run.folder} is no longer at {folder}.", Hint("Give its new place with {dataset}.")
         )
-    dataset = dataset_of(run, folder)
+    dataset = read_run_dataset(run, folder)
     if run.config.settings.train_on_all and list(dataset.splits) == ["train"] and settings.split != "train":
         raise UserError(f"{run.folder} was trained on every view, so none is held out.", Hint("Use {split train}."))
     split, views = scored_views(dataset, settings.split, folder)

@@ -45,7 +45,7 @@ def _import_into_locked_folder(config_path: Path, out: Path, settings: ImportSet
         )
 
     hardware = select_hardware(settings.device)
-    method, downscale = nerf_pytorch.method_of(config), _downscale_from_config(config, dataset, folder)
+    method, downscale = nerf_pytorch.method_from_config(config), _downscale_from_config(config, dataset, folder)
     training = TrainSettings("paper", steps=nerf_pytorch.STEPS, downscale=downscale, method=method)
     # nerf-pytorch uses torch's default epsilon for Adam, and casts rays through integer pixel coordinates.
     recipe = replace(recipe_for(training, dataset, hardware), white_background=config["white_bkgd"], epsilon=1e-8)

@@ -16,7 +16,7 @@ from ...datasets.errors import Hint, UserError
 from ...datasets.orientation import up_vector
 from ...datasets.splits import with_images
 from ..io.dataset_loader import read_dataset
-from ..io.image_decode import decode, encoding_of
+from ..io.image_decode import decode, image_format_and_mode
 from ..io.images import read_mask, write_png
 from ..runtime.events import Job, ProgressCounter
 from .camera_plot import draw_cameras
@@ -60,7 +60,7 @@ def inspect(folder: Path, train_on_all: bool, picture: Path | None, overwrite: b
         "format": dataset.format,
         "splits": {split: len(dataset.splits[split]) for split in SPLITS if split in dataset.splits},
         "sizes": dict(Counter(f"{camera.width}x{camera.height}" for camera in cameras).most_common()),
-        "image_types": dict(Counter(encoding_of(view.image)[0] for view in views).most_common()),
+        "image_types": dict(Counter(image_format_and_mode(view.image)[0] for view in views).most_common()),
         "lenses": dict(Counter(map(_camera_model, cameras)).most_common()),
         "field_of_view": [min(angles), max(angles)] if angles else None,
         "up": (up_vector([view.camera for view in dataset.splits["train"]]) + 0).tolist(),  # + 0 turns -0.0 to 0.0

@@ -10,7 +10,7 @@ from ...datasets.dataset import Dataset, View
 from ...datasets.errors import Hint, Message, UserError
 from ...datasets.formats.transforms_file import write_transforms
 from ..config.results import (
-    FRAMES_PER_SECOND,
+    DEFAULT_FPS,
     MAX_RENDERED_PIXELS,
     MAX_RENDERED_SIDE,
     MAX_RENDERED_VIEWS,
@@ -24,7 +24,7 @@ from ..io.video import write_video
 from ..protocol.requests import Render
 from ..protocol.results import RenderedViews
 from ..render.camera_paths import CameraPath, orbit_cameras, read_camera_path
-from ..render.comparison import Comparison, dataset_of, true_image
+from ..render.comparison import Comparison, read_ground_truth, read_run_dataset
 from ..render.placement import upright_in_scene
 from ..render.renderer import Frame, Renderer
 from ..runs.run import Run
@@ -46,8 +46,8 @@ def render(
     path = _camera_path(run, dataset, settings)
     cameras = [camera.downscaled(settings.downscale) for camera in path.cameras]
     _require_within_limits(cameras, settings.cameras or run.folder)
-    if path.doubt:
-        yield Notice(path.doubt)
+    if path.fov_warning:
+        yield Notice(path.fov_warning)
     truths = (yield from _ground_truth_views(run, settings.split)) if settings.compare and settings.split else {}
     if renderer is None:
         renderer = Renderer.from_run(run, select_hardware(settings.device))
@@ -59,8 +59,8 @@ def render(
         for name in settings.passes:
             _write_pass(frames[name][index], name, frame, dataset.dataset_to_scene)
         if index in truths:
-            truth, mask = true_image(truths[index], settings.downscale)
-            pair = Comparison.of(frame.rgba, truth, mask, background)
+            truth, mask = read_ground_truth(truths[index], settings.downscale)
+            pair = Comparison.from_pixels(frame.rgba, truth, mask, background)
             scores.append(psnr(pair.image, pair.truth, mask))
             write_png(frames["truth"][index], truth)
             write_png(frames["error"][index], pair.error_image())
@@ -80,7 +80,7 @@ def render(
                 yield counter.advance()
         all_scores = group.gather_sharded(scores)
         if settings.video and group.is_main:
-            fps = settings.fps or path.fps or FRAMES_PER_SECOND
+            fps = settings.fps or path.fps or DEFAULT_FPS
             yield from write_video(out / VIDEO, frames["rgb"], fps, background)
     upright, focus = upright_in_scene(dataset).tolist(), focus_point(train_cameras).tolist()
     result = RenderedViews(folder=out, views=len(cameras), preset=preset, upright=upright, focus=focus)
@@ -119,7 +119,7 @@ def _ground_truth_views(run: Run, split: str) -> Job[dict[int, View]]:
     A dataset that cannot be read gives a notice and not an error, since the frames can be rendered without it.
     """
     try:
-        views = split_views(dataset_of(run, run.config.dataset), split, run.config.dataset)
+        views = split_views(read_run_dataset(run, run.config.dataset), split, run.config.dataset)
     except UserError as error:
         yield Notice(Message(f"The views cannot be compared with the truth: {error.cause}", *error.hints))
         return {}

@@ -31,7 +31,7 @@ class PlannedRun:
 
 
 @dataclass(frozen=True)
-class Study:
+class Experiment:
     """A table of results, each row of which comes from an ordinary run in `out`.
 
     A run that is there already is resumed, or only scored if it has finished.

@@ -20,7 +20,7 @@ class Client(Worker):
     def __init__(self, program: Path, folder: Path, env: Mapping[str, str]) -> None:
         super().__init__([program, "serve"], folder, env)
         self.folder = folder
-        self.last_heard = time.monotonic()
+        self.last_event_time = time.monotonic()
         self._lock = RLock()
         self._request_ids = count(HELLO_ID + 1)
         self._unpolled_events: dict[int, list[Event]] = {}  # this has the id of every open request as a key
@@ -38,17 +38,17 @@ class Client(Worker):
     @property
     def seems_stuck(self) -> bool:
         """Whether the server has been silent for a long time, although a request that is not paused is open."""
-        return self._awaiting_answer and self.usable and time.monotonic() - self.last_heard > STUCK_AFTER_SECONDS
+        return self._awaiting_answer and self.usable and time.monotonic() - self.last_event_time > STUCK_AFTER_SECONDS
 
     @property
     def _awaiting_answer(self) -> bool:
         return bool(self._unpolled_events.keys() - {self._paused_id})
 
-    def ask(self, request: Request) -> int:
+    def send_request(self, request: Request) -> int:
         """Send a request and return its id for `poll`. It is open until it is abandoned or its last event is polled."""
         with self._lock:
             if not self._awaiting_answer:
-                self.last_heard = time.monotonic()  # an idle server's silence does not count as being stuck
+                self.last_event_time = time.monotonic()  # an idle server's silence does not count as being stuck
             request_id = next(self._request_ids)
             self._unpolled_events[request_id] = []
             self.send(encode_request(request_id, request))
@@ -61,7 +61,7 @@ class Client(Worker):
             self.send(encode_request(request_id, Stop(request_id)))
 
     def pause(self, request_id: int, paused: bool) -> None:
-        self._paused_id, self.last_heard = request_id if paused else None, time.monotonic()
+        self._paused_id, self.last_event_time = request_id if paused else None, time.monotonic()
         self.send(encode_request(request_id, Pause(request_id, paused)))
 
     def kill(self) -> None:
@@ -86,7 +86,7 @@ class Client(Worker):
 
     def _take_events(self, request_id: int) -> list[Event]:
         for event_request_id, event in self._read_new_events():
-            self.last_heard = time.monotonic()
+            self.last_event_time = time.monotonic()
             if event_request_id == HELLO_ID:
                 self._finish_handshake(event)
             elif event_request_id in self._unpolled_events:
@@ -99,7 +99,7 @@ class Client(Worker):
     def _finish_handshake(self, answer: Event) -> None:
         if isinstance(answer, Failed):
             self._fatal_error = answer
-            self.dismiss()
+            self.request_exit()
         else:
             lines, self._unsent_lines = self._unsent_lines or [], None
             self.send("".join(lines))

@@ -15,7 +15,7 @@ class Frame:
     normals: NDArray[np.float32] | None = None  # [height, width, 3]: unit vectors, and 0 where a ray hit nothing
 
     @classmethod
-    def stacked(cls, bands: list[Self]) -> Self:
+    def from_bands(cls, bands: list[Self]) -> Self:
         """Join horizontal bands, from top to bottom, into one frame with no normals."""
         return cls(np.concatenate([band.rgba for band in bands]), np.concatenate([band.depth for band in bands]))
 
@@ -26,7 +26,7 @@ class Frame:
                     np.save(file, image)
 
     @classmethod
-    def take(cls, path: Path) -> Self:
+    def read_and_delete(cls, path: Path) -> Self:
         """Read a frame from a file that `write` wrote, and delete the file."""
         with path.open("rb") as file:
             frame = cls(np.load(file), np.load(file), np.load(file) if file.peek(1) else None)

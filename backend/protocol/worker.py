@@ -78,14 +78,14 @@ class Worker:
                     yield event
             time.sleep(POLL_SECONDS)
 
-    def dismiss(self) -> None:
+    def request_exit(self) -> None:
         """Close the worker's stdin, which asks it to save and exit. This does not wait for it."""
         assert self.process.stdin is not None
         with suppress(OSError):
             self.process.stdin.close()
 
     def kill(self) -> None:
-        self.dismiss()
+        self.request_exit()
         self.process.kill()
         self.process.wait()
 

@@ -15,7 +15,7 @@ from ...datasets.files import read_json
 from ...datasets.formats.transforms_file import read_transforms
 from ...datasets.orientation import up_vector, upright_rotation
 from ...datasets.validation import parse_rigid_pose, validate_camera
-from ..config.results import FRAME_RATES
+from ..config.results import FPS_RANGE
 
 # An orbit's elevation is this, clamped to the interquartile range of the training cameras' elevations.
 ORBIT_ELEVATION = math.radians(30)
@@ -25,7 +25,7 @@ ORBIT_ELEVATION = math.radians(30)
 class CameraPath:
     cameras: list[Camera]
     fps: float | None = None
-    doubt: str = ""  # a warning for the user, if the file's fov looks like radians
+    fov_warning: str = ""  # a warning for the user, if the file's fov looks like radians
 
 
 def orbit_cameras(dataset: Dataset, count: int) -> list[Camera]:
@@ -78,7 +78,7 @@ def _parse_nerfstudio_path(path: Path, content: dict[str, Any]) -> CameraPath:
             f"{path} has a fov of {fovs[0]:.3g}, which is read as vertical degrees. "
             f"If it is a camera_angle_x in radians, write {vertical_degrees:.2f} in its place."
         )
-    return CameraPath(cameras, fps if FRAME_RATES[0] <= fps <= FRAME_RATES[1] else None, warning)
+    return CameraPath(cameras, fps if FPS_RANGE[0] <= fps <= FPS_RANGE[1] else None, warning)
 
 
 def _circle_poses(training: list[Camera], angles: Array) -> list[Array]:

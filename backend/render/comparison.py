@@ -29,7 +29,7 @@ class Comparison:
     mask: Mask
 
     @classmethod
-    def of(cls, rendered: Pixels, true: Pixels, mask: Mask, background: Vector) -> Self:
+    def from_pixels(cls, rendered: Pixels, true: Pixels, mask: Mask, background: Vector) -> Self:
         image, truth = on_background(rendered, background), on_background(true, background)
         return cls(image if mask is None else np.where(mask[..., None], image, truth), truth, mask)
 
@@ -37,7 +37,7 @@ class Comparison:
         return (np.abs(self.image - self.truth) * (ERROR_GAIN * 255)).round().clip(max=255).astype(np.uint8)
 
 
-def true_image(view: View, downscale: int) -> tuple[Pixels, Mask]:
+def read_ground_truth(view: View, downscale: int) -> tuple[Pixels, Mask]:
     """Read a view's ground-truth image, and its mask if it has one."""
     mask = read_mask(view, downscale)
     if mask is not None and not mask.any():
@@ -45,7 +45,7 @@ def true_image(view: View, downscale: int) -> tuple[Pixels, Mask]:
     return read_view(view, downscale), mask
 
 
-def dataset_of(run: Run, folder: Path) -> Dataset:
+def read_run_dataset(run: Run, folder: Path) -> Dataset:
     """Read the dataset in `folder` with the splits that the run was trained with, and check that it is the run's."""
     dataset = read_as_trained(folder, len(run.read_cameras().splits["train"]))
     run.require_same_dataset(dataset, folder)

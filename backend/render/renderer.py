@@ -54,7 +54,7 @@ class Renderer:
         return self.frame(camera).rgba
 
     def frame(self, camera: Camera, normals: bool = False, crop: Array | None = None) -> Frame:
-        frame = Frame.stacked(list(self.bands(camera, crop)))
+        frame = Frame.from_bands(list(self.bands(camera, crop)))
         return replace(frame, normals=self.normals(camera, frame)) if normals else frame
 
     def bands(self, camera: Camera, crop: Array | None = None, max_pixels: int = MAX_BAND_PIXELS) -> Iterator[Frame]:

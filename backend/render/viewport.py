@@ -88,7 +88,7 @@ class ViewportRenderer:
                 yield Progress("Rendering", rows / camera.height)
             started = time.perf_counter()  # other requests may have run during the yield
         self.rays_per_second = camera.width * camera.height / spent
-        return Frame.stacked(bands)
+        return Frame.from_bands(bands)
 
     @cached_property
     def _rotation_to_dataset(self) -> Array:

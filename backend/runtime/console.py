@@ -13,7 +13,7 @@ BAR_FORMAT = "{desc:<19} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 LOG_INTERVAL_SECONDS = 10  # the time between a bar's updates when stderr is not a terminal
 
 
-def follow(job: Job[Result], quiet: bool = False) -> Result:
+def run_in_terminal(job: Job[Result], quiet: bool = False) -> Result:
     """Run a job to its end and return its result. Unless `quiet`, show its progress and notices on stderr."""
     from tqdm import tqdm  # importing it at the top would slow `--help`
 

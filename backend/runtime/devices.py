@@ -87,7 +87,7 @@ def select_hardware(choice: Device) -> Hardware:
         # Run the trial's subprocess before opening the GPU here. Some clusters let only one process at a time hold it.
         if torch.cuda.is_available() and (fault := gpu_fault()):
             raise RuntimeError(f"the GPU failed the trial of `nerfsmith doctor` ({fault})")
-        if reason := cuda_obstacle():
+        if reason := why_cuda_is_unusable():
             raise RuntimeError(reason)
         return start_kernels("cuda")
     except RuntimeError as error:
@@ -97,7 +97,7 @@ def select_hardware(choice: Device) -> Hardware:
         return Hardware("cpu", f"{_ensure_started('cpu').description}, as {cause}")
 
 
-def cuda_obstacle() -> str:
+def why_cuda_is_unusable() -> str:
     """Return the reason why torch cannot compute on a GPU, or an empty string if it can."""
     if not torch.cuda.is_available():
         if not has_driver():

@@ -16,8 +16,8 @@ from typing import Literal
 
 from platformdirs import user_cache_path
 
-from .nvidia import newest_card
-from .processes import run_briefly, stderr_tail
+from .nvidia import newest_gpu
+from .processes import run_with_timeout, stderr_tail
 
 TRIAL_MODULE = "nerfsmith.backend.jobs.doctor.trial"
 TRIAL_TIMEOUT_SECONDS = 600
@@ -25,7 +25,7 @@ PACKAGES = ("nerfsmith", "torch", "quadrants")  # a new version of any of these 
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
     """The result of a trial. The device has passed if `fault` and `absent` are both empty."""
 
     hardware: str = ""  # the device's description
@@ -33,13 +33,13 @@ class Outcome:
     absent: str = ""  # why there is no such device, if there is none
 
 
-def run_trial(arch: Literal["cpu", "cuda"]) -> Outcome:
+def run_trial(arch: Literal["cpu", "cuda"]) -> TrialResult:
     """Run the trial in a subprocess, because a bad driver may crash the process that uses it."""
-    process = run_briefly([sys.executable, "-P", "-m", TRIAL_MODULE, arch], TRIAL_TIMEOUT_SECONDS)
+    process = run_with_timeout([sys.executable, "-P", "-m", TRIAL_MODULE, arch], TRIAL_TIMEOUT_SECONDS)
     if process.returncode:
-        outcome = Outcome(arch.upper(), fault=stderr_tail(process))
+        outcome = TrialResult(arch.upper(), fault=stderr_tail(process))
     else:
-        outcome = Outcome(**json.loads(process.stdout.splitlines()[-1]))
+        outcome = TrialResult(**json.loads(process.stdout.splitlines()[-1]))
     if arch == "cuda" and not outcome.absent:
         _cache_gpu_result(passed=not outcome.fault)
     return outcome
@@ -66,6 +66,6 @@ def _cache_gpu_result(passed: bool) -> None:
 
 def _gpu_passed_file() -> Path:
     """Return the path of an empty file whose existence means that this GPU and software have passed the trial."""
-    conditions = repr([newest_card(), os.getenv("CUDA_VISIBLE_DEVICES"), *map(version, PACKAGES)])
+    conditions = repr([newest_gpu(), os.getenv("CUDA_VISIBLE_DEVICES"), *map(version, PACKAGES)])
     name = f"gpu-passed-{hashlib.sha256(conditions.encode()).hexdigest()[:16]}"
     return user_cache_path("nerfsmith", appauthor=False) / name

@@ -3,13 +3,13 @@
 import shutil
 from dataclasses import dataclass
 
-from .processes import run_briefly
+from .processes import run_with_timeout
 
 NVIDIA_SMI = "nvidia-smi"  # the driver installs this on the PATH
 
 
 @dataclass(frozen=True)
-class Card:
+class GpuInfo:
     name: str
     capability: float  # the CUDA compute capability, such as 8.6
     driver: str  # the driver's version
@@ -20,15 +20,15 @@ def has_driver() -> bool:
     return shutil.which(NVIDIA_SMI) is not None
 
 
-def newest_card() -> Card | None:
+def newest_gpu() -> GpuInfo | None:
     """Return the card with the highest compute capability, or None if there is no card.
 
     The result is also None if the driver is broken, or too old to answer the query, and therefore too old for torch.
     """
-    process = run_briefly([NVIDIA_SMI, "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"], 30)
+    process = run_with_timeout([NVIDIA_SMI, "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"], 30)
     try:
         rows = [line.rsplit(", ", 2) for line in process.stdout.strip().splitlines()]
-        cards = [Card(name, float(capability), driver) for name, capability, driver in rows]
+        cards = [GpuInfo(name, float(capability), driver) for name, capability, driver in rows]
     except ValueError:
         return None
     return max(cards, key=lambda card: card.capability, default=None)

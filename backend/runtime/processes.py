@@ -19,7 +19,7 @@ NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 BLENDER_IN_MACOS_APP = Path("Contents", "MacOS", "Blender")
 
 
-def run_briefly(command: Command, seconds: float) -> subprocess.CompletedProcess[str]:
+def run_with_timeout(command: Command, seconds: float) -> subprocess.CompletedProcess[str]:
     """Run a program and capture its output, with a timeout of `seconds`.
 
     If the program cannot start or times out, the result has exit code 1 and gives the reason in `stderr`.
@@ -70,12 +70,12 @@ def take_stdin() -> FileIO:
     return FileIO(private)
 
 
-def environment_program(environment: Path, name: str) -> Path:
+def venv_program(environment: Path, name: str) -> Path:
     """Return the path of a program in a Python virtual environment."""
     return environment / "Scripts" / f"{name}.exe" if sys.platform == "win32" else environment / "bin" / name
 
 
-def named_blender(path: Path) -> str | None:
+def resolve_blender_path(path: Path) -> str | None:
     """Find the Blender program that a user gave as a file, a name on the PATH, Blender's folder or a macOS app."""
     absolute = path.expanduser().absolute()
     return _first_program(
@@ -83,14 +83,14 @@ def named_blender(path: Path) -> str | None:
     )
 
 
-def installed_blender() -> str | None:
+def find_installed_blender() -> str | None:
     """Find the Blender on the PATH, or else the newest one in the usual install folders of Windows and macOS."""
     return _first_program([Path("blender"), *sorted(_blender_install_paths(), key=_blender_version, reverse=True)])
 
 
 def _kill_tree(pid: int) -> None:
     if sys.platform == "win32":
-        run_briefly([Path(os.environ["SYSTEMROOT"], "System32", "taskkill.exe"), "/F", "/T", "/PID", str(pid)], 30)
+        run_with_timeout([Path(os.environ["SYSTEMROOT"], "System32", "taskkill.exe"), "/F", "/T", "/PID", str(pid)], 30)
     else:
         with suppress(ProcessLookupError, PermissionError):  # macOS raises PermissionError if the group just ended
             os.killpg(pid, signal.SIGKILL)

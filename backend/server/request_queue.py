@@ -127,5 +127,5 @@ def _decode(line: bytes) -> tuple[int, Request | Failed]:
         return request_id, REQUEST_PARSERS[envelope["request"]].validate_python(envelope["arguments"])
     except UserError as error:
         return request_id, Failed(error.message)
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
         return request_id, Failed(f"The request was not understood ({type(error).__name__}: {error}).")

@@ -12,7 +12,7 @@ from torch import Tensor
 from ...datasets.cameras import Camera
 from ...datasets.dataset import Dataset
 from ...datasets.splits import with_images
-from ..core.metrics import psnr_of_error
+from ..core.metrics import psnr_from_mse
 from ..core.scene_space import Vector
 from ..core.state import State
 from ..fields.base import Field, StepResult
@@ -59,7 +59,7 @@ class CollapseMonitor:
         error, *empty_errors = ((torch.stack([errors, *empties]) * weights).sum(1) / weights.sum()).tolist()
         if not math.isfinite(error):
             raise FloatingPointError("the loss")
-        empty_error, psnr = min(empty_errors), psnr_of_error(error)
+        empty_error, psnr = min(empty_errors), psnr_from_mse(error)
         self.psnr = round(psnr if self.psnr is None else 0.7 * self.psnr + 0.3 * psnr, 3)
         self.fits = empty_error < MIN_EMPTY_ERROR or error < FITS_RATIO * empty_error
         self.was_good |= empty_error >= MIN_EMPTY_ERROR and error < GOOD_RATIO * empty_error
@@ -104,4 +104,4 @@ class HeldOutPixels:
     def psnr(self, field: Field) -> float:
         rendered = (field.render_pixels(camera, *each) for camera, each in zip(self.cameras, self.pixels, strict=True))
         colours = torch.cat([each.over(field.space.background) for each in rendered]).clamp(0, 1)
-        return round(psnr_of_error(float((colours - self.true_colours).square().mean())), 2)
+        return round(psnr_from_mse(float((colours - self.true_colours).square().mean())), 2)

@@ -30,7 +30,7 @@ class Reserve:
         size = max(size, 1)
         self.bytes_per_second, self._timed_size, self.growth = size / max(seconds, 1e-3), size, 1.0
 
-    def expect(self, size: int, step_seconds: float) -> None:
+    def update_estimate(self, size: int, step_seconds: float) -> None:
         """Update the reserve for a checkpoint of `size` bytes and the latest time per step."""
         save_seconds = SAVE_MARGIN * size / (self.bytes_per_second or ASSUMED_BYTES_PER_SECOND)
         # A step that refines the grid is far slower than the rest, so the lesser of the last two step times is used.

@@ -93,7 +93,7 @@ class Trainer:
                 continue
             self._measure(finished=False)
             elapsed = budget.seconds - last_report
-            budget.reserve.expect(self.field.checkpoint_bytes(), elapsed / steps)
+            budget.reserve.update_estimate(self.field.checkpoint_bytes(), elapsed / steps)
             if budget.seconds >= self._next_score_time:
                 self._score_held_out()
             yield self._progress_event(progress, budget.seconds_left(), rays / elapsed)

@@ -10,7 +10,7 @@ from nerfsmith.addon.setup.folders import extended_length, replacing_folder, unp
 from nerfsmith.addon.setup.machine import Machine, this_machine, torch_build
 from nerfsmith.addon.setup.recipe import Recipe
 from nerfsmith.addon.setup.tools import ToolError
-from nerfsmith.backend.runtime.nvidia import Card
+from nerfsmith.backend.runtime.nvidia import GpuInfo
 
 LINUX = Machine("linux", "x86_64", (2, 28), (3, 11), has_venv=True)
 MAC = Machine("darwin", "arm64", (14, 0), (3, 13), has_venv=True)
@@ -23,12 +23,12 @@ WINDOWS = Machine("win32", "amd64", (), (3, 11), has_venv=True)
         ("linux", None, "torch==2+cpu", False),
         ("win32", None, "torch==2", False),
         ("darwin", None, "torch==2", False),
-        ("linux", Card("RTX 4090", 8.9, "580.65.06"), "torch==2", True),
-        ("win32", Card("RTX 5090", 12.0, "581.15"), "torch==2+cu130", True),
-        ("win32", Card("RTX 3060", 8.6, "560.94"), "torch==2+cu126", True),
-        ("linux", Card("GTX 1080", 6.1, "580.65.06"), "torch==2+cu126", True),
-        ("win32", Card("RTX 5090", 12.0, "572.16"), "torch==2", False),
-        ("linux", Card("RTX 2080", 7.5, "515.43"), "torch==2+cpu", False),
+        ("linux", GpuInfo("RTX 4090", 8.9, "580.65.06"), "torch==2", True),
+        ("win32", GpuInfo("RTX 5090", 12.0, "581.15"), "torch==2+cu130", True),
+        ("win32", GpuInfo("RTX 3060", 8.6, "560.94"), "torch==2+cu126", True),
+        ("linux", GpuInfo("GTX 1080", 6.1, "580.65.06"), "torch==2+cu126", True),
+        ("win32", GpuInfo("RTX 5090", 12.0, "572.16"), "torch==2", False),
+        ("linux", GpuInfo("RTX 2080", 7.5, "515.43"), "torch==2+cpu", False),
     ],
 )
 def test_each_machine_gets_a_torch_that_runs_on_it(system, card, requirement, cuda):

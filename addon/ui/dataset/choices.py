@@ -1,6 +1,6 @@
 """The items of the Dataset step's enum properties. A .blend file stores an item by its index, so add new ones last."""
 
-from ....backend.config.capture import LEVELS
+from ....backend.config.capture import QUALITY_LEVELS
 
 SUBJECTS = [
     ("scene", "Everything", "Every object that renders, except for a large floor"),
@@ -21,7 +21,7 @@ LAYOUTS = [
 QUALITIES = [
     *(
         (name, name.title(), f"{level.views} views of {level.resolution} pixels at {level.samples} samples")
-        for name, level in LEVELS.items()
+        for name, level in QUALITY_LEVELS.items()
     ),
     ("custom", "Custom", "Your own figures, under Views"),
 ]

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from ....backend.config.capture import OWN_CAMERAS
+from ....backend.config.capture import SCENE_CAMERA_LAYOUTS
 from ....datasets.dataset import summarise_names
 from ....datasets.errors import UserError
 from ...activity import activity
@@ -78,7 +78,7 @@ def _draw_views(layout: Any, settings: Any) -> None:
     counts = layout.column(align=True)
     for name in ("train_views", "val_views", "test_views"):
         counts.prop(settings, name)
-    uses_scene_cameras = settings.layout in OWN_CAMERAS
+    uses_scene_cameras = settings.layout in SCENE_CAMERA_LAYOUTS
     if uses_scene_cameras:
         layout.prop(settings, "use_scene_size")
     if not (uses_scene_cameras and settings.use_scene_size):

@@ -14,13 +14,13 @@ from bpy.props import (
 )
 
 from ....backend.config.capture import (
-    LEVELS,
     MAX_FRAME,
     MAX_SAMPLES,
     MAX_SIDE,
     MAX_VIEWS,
     MIN_SIDE,
-    OWN_CAMERAS,
+    QUALITY_LEVELS,
+    SCENE_CAMERA_LAYOUTS,
     SCENE_SIZE,
     CaptureSettings,
 )
@@ -46,7 +46,7 @@ def _quality_values(level: str) -> dict[str, Any]:
     return {**counts, "size": settings.size, "samples": settings.level.samples}
 
 
-QUALITY_VALUES = [_quality_values(level) for level in LEVELS]
+QUALITY_VALUES = [_quality_values(level) for level in QUALITY_LEVELS]
 
 
 def _get_quality(settings: Any) -> int:
@@ -172,7 +172,7 @@ class DatasetProperties:
 
     def to_capture_settings(self) -> CaptureSettings:
         low, high = sorted(round(math.degrees(angle), 3) for angle in self.elevation)
-        scene_sized = self.layout in OWN_CAMERAS and self.use_scene_size
+        scene_sized = self.layout in SCENE_CAMERA_LAYOUTS and self.use_scene_size
         return CaptureSettings(
             views=f"{self.train_views},{self.val_views},{self.test_views}",
             resolution=SCENE_SIZE if scene_sized else "{}x{}".format(*self.size),

@@ -6,7 +6,14 @@ from typing import Any
 import bpy
 from bpy.props import EnumProperty, FloatProperty, PointerProperty
 
-from ....backend.config.results import FACES, MAX_RENDERED_VIEWS, POINTS, RESOLUTIONS, ExportSettings, RenderSettings
+from ....backend.config.results import (
+    FACE_COUNT_RANGE,
+    MAX_RENDERED_VIEWS,
+    POINT_COUNT_RANGE,
+    RESOLUTION_RANGE,
+    ExportSettings,
+    RenderSettings,
+)
 from ....datasets.errors import UserError
 from ...capture.contents import estimate_scene_contents
 from ...capture.subject import exclude_floors, subject_objects
@@ -88,7 +95,9 @@ class ResultsProperties:
         update=_update_image_kind,
     )
 
-    mesh_resolution: int_property("Detail", "Density samples along the longest side", DEFAULTS.resolution, *RESOLUTIONS)
+    mesh_resolution: int_property(
+        "Detail", "Density samples along the longest side", DEFAULTS.resolution, *RESOLUTION_RANGE
+    )
     mesh_threshold: FloatProperty(
         name="Threshold",
         description="The density of the surface, as a multiple of the one found automatically. "
@@ -104,8 +113,8 @@ class ResultsProperties:
         "Unseen Sides", "Keep the sides that no training camera saw, so that the mesh is watertight"
     )
     limit_faces: bool_property("Face Budget", "Simplify the mesh")
-    mesh_faces: int_property("Faces", "The most triangles that the mesh may have", 50_000, *FACES)
-    point_count: int_property("Points", "How many points the point cloud has", 200_000, *POINTS)
+    mesh_faces: int_property("Faces", "The most triangles that the mesh may have", 50_000, *FACE_COUNT_RANGE)
+    point_count: int_property("Points", "How many points the point cloud has", 200_000, *POINT_COUNT_RANGE)
 
     def to_render_settings(self, cameras: Path | None) -> RenderSettings:
         """Build the settings for rendering views. `cameras` is a file of the scene's cameras, if those are chosen."""

@@ -69,7 +69,7 @@ def read_config(path: Path) -> dict[str, Any]:
     return config
 
 
-def method_of(config: dict[str, Any]) -> Method:
+def method_from_config(config: dict[str, Any]) -> Method:
     """Translate a config into the equivalent changes to the `paper` recipe."""
     encoded, ndc = config["i_embed"] != -1, config["dataset_type"] == "llff" and not config["no_ndc"]
     return Method(

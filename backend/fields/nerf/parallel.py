@@ -34,7 +34,7 @@ def distribute_steps(field: Field, group: ProcessGroup) -> None:
     group.gather(
         {"recipe": asdict(field.recipe), "mixed": field.model.mixed_precision, "device": field.hardware.device.type}
     )
-    field.distributed_step = Sharing(field, group).main_step
+    field.distributed_step = DataParallelStep(field, group).main_step
 
 
 def serve_steps(group: ProcessGroup) -> None:
@@ -42,12 +42,12 @@ def serve_steps(group: ProcessGroup) -> None:
     if setup := group.gather()[0]:
         hardware = select_hardware(setup["device"])
         model = CoarseAndFine(Recipe(**setup["recipe"]), setup["mixed"], torch.Generator(hardware.device))
-        parallel = Sharing(NerfField(SceneSpace(), hardware, model, None), group)
+        parallel = DataParallelStep(NerfField(SceneSpace(), hardware, model, None), group)
         while widths := group.gather()[0]:
-            parallel.summed(widths)
+            parallel.sum_gradients(widths)
 
 
-class Sharing:
+class DataParallelStep:
     """One process's part in data-parallel steps."""
 
     def __init__(self, field: NerfField, group: ProcessGroup) -> None:
@@ -63,9 +63,9 @@ class Sharing:
         shards = list(padded.view(self.shard_rows, size, -1).transpose(0, 1).contiguous())
         widths = [tensor.shape[1] for tensor in inputs]
         self.group.gather(widths)
-        return self.field.optimiser.step(self._assign_gradients, lr, self.summed(widths, shards))[0]
+        return self.field.optimiser.step(self._assign_gradients, lr, self.sum_gradients(widths, shards))[0]
 
-    def summed(self, widths: list[int], shards: list[Tensor] | None = None) -> Tensor:
+    def sum_gradients(self, widths: list[int], shards: list[Tensor] | None = None) -> Tensor:
         """Broadcast the weights, scatter the rays, and sum the gradients. All processes must call this together.
 
         A shard holds the inputs side by side, and `widths` gives each input's number of columns. Only the main process

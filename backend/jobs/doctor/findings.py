@@ -15,8 +15,8 @@ from ....datasets.errors import UserError
 from ...config.train import Device
 from ...runtime.events import Job, Progress
 from ...runtime.gpu_check import run_trial
-from ...runtime.nvidia import newest_card
-from ...runtime.processes import run_briefly, stderr_tail
+from ...runtime.nvidia import newest_gpu
+from ...runtime.processes import run_with_timeout, stderr_tail
 from ..capture import OLDEST_BLENDER, blender_command
 
 # The libraries that Blender loads on Linux, with Debian's package for each. EEVEE and Workbench need libEGL to render
@@ -41,7 +41,7 @@ class Finding:
     verdict: Literal["ok", "warning", "problem"] = "ok"  # a warning limits what can be done, and a problem is a fault
 
 
-def examine(device: Device, blender: Path | None) -> Job[dict[str, Any]]:
+def run_diagnostics(device: Device, blender: Path | None) -> Job[dict[str, Any]]:
     """Run every check. The GPU is skipped if `device` is cpu, and required if it is cuda."""
     yield Progress("Checking", 0.0)
     packages, findings = _check_packages(), [_check_blender(blender), *_check_system_libraries()]
@@ -89,7 +89,7 @@ def _check_cpu() -> Finding:
 
 
 def _check_gpu(required: bool) -> Finding:
-    outcome, card = run_trial("cuda"), newest_card()
+    outcome, card = run_trial("cuda"), newest_gpu()
     driver = f" with driver {card.driver}" if card else ""
     if not outcome.absent and not outcome.fault:
         return Finding("GPU", f"{outcome.hardware}{driver} trains correctly, and renders as the CPU does")
@@ -112,7 +112,7 @@ def _check_blender(blender: Path | None) -> Finding:
         return Finding("Blender", "None was found. Only the commands capture and demo need it.", "warning")
     is_module = program == sys.executable
     where = "the bpy module" if is_module else program
-    process = run_briefly([program, "-P", "-c", PRINT_BPY_VERSION] if is_module else [program, "--version"], 120)
+    process = run_with_timeout([program, "-P", "-c", PRINT_BPY_VERSION] if is_module else [program, "--version"], 120)
     match = re.search(r"^Blender ((\d+)\.(\d+).*)", process.stdout, re.MULTILINE)
     if match is None:
         return Finding("Blender", f"Cannot run {where}: {stderr_tail(process)}.", "problem")

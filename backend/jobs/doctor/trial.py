@@ -20,9 +20,9 @@ from ...io.images import Pixels
 from ...protocol.requests import Train
 from ...render.renderer import Renderer
 from ...runs.run import Run
-from ...runtime.console import follow
-from ...runtime.devices import Arch, cuda_obstacle, start_kernels
-from ...runtime.gpu_check import Outcome
+from ...runtime.console import run_in_terminal
+from ...runtime.devices import Arch, start_kernels, why_cuda_is_unusable
+from ...runtime.gpu_check import TrialResult
 from ...train.job import train
 
 IMAGE_SIDE, STEPS = 32, 200
@@ -32,24 +32,24 @@ LEARNING_TOLERANCE = 15.0  # against the true image. The error is about 25 befor
 AGREEMENT_TOLERANCE = 2.0  # between a GPU's render and the CPU's
 
 
-def train_and_check(arch: Arch) -> Outcome:
+def train_and_check(arch: Arch) -> TrialResult:
     """Train on `arch`, and compare a held-out render with the true image. A GPU must also agree with the CPU."""
-    if arch == "cuda" and (reason := cuda_obstacle()):
-        return Outcome(absent=reason)
+    if arch == "cuda" and (reason := why_cuda_is_unusable()):
+        return TrialResult(absent=reason)
     hardware = start_kernels(arch)
     with TemporaryDirectory(prefix="nerfsmith-") as temporary:
         dataset, folder = Path(temporary, "dataset"), Path(temporary, "run")
         camera = _write_ball_dataset(dataset)
         settings = TrainSettings(steps=STEPS, device="cuda" if arch == "cuda" else "cpu")
-        follow(train(Train(dataset, folder, settings)), quiet=True)
+        run_in_terminal(train(Train(dataset, folder, settings)), quiet=True)
         rendered = Renderer.from_run(Run.open(folder), hardware).rgba(camera)
         if (error := _mean_error(rendered, _trace_ball(camera))) > LEARNING_TOLERANCE:
-            return Outcome(hardware.description, f"it did not learn a plain ball, being {error:.1f}/255 off")
+            return TrialResult(hardware.description, f"it did not learn a plain ball, being {error:.1f}/255 off")
         if hardware.is_gpu:
             on_cpu = Renderer.from_run(Run.open(folder), start_kernels("cpu")).rgba(camera)
             if (error := _mean_error(rendered, on_cpu)) > AGREEMENT_TOLERANCE:
-                return Outcome(hardware.description, f"its picture is {error:.1f}/255 off the CPU's")
-    return Outcome(hardware.description)
+                return TrialResult(hardware.description, f"its picture is {error:.1f}/255 off the CPU's")
+    return TrialResult(hardware.description)
 
 
 def _trace_ball(camera: Camera) -> Pixels:

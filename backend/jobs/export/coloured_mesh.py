@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from ....datasets.cameras import Array
-from ...io.srgb import LINEAR
+from ...io.srgb import SRGB_TO_LINEAR
 from .mesh import Bools, Floats, Mesh
 
 # glTF is y-up by its specification, and OBJ by convention. Blender's importers turn both back to z-up.
@@ -67,7 +67,7 @@ class ColouredMesh:
         matrix = SCENE_TO_FILE[suffix] @ field_to_scene
         vertices, colours = self.mesh.vertices @ matrix[:3, :3].T + matrix[:3, 3], self.colours
         if suffix == ".glb":  # glTF's vertex colours are linear
-            colours = (LINEAR[colours] * 255).round().astype(np.uint8)
+            colours = (SRGB_TO_LINEAR[colours] * 255).round().astype(np.uint8)
         geometry = (
             trimesh.Trimesh(vertices, self.mesh.faces, vertex_colors=colours, process=False)
             if len(self.mesh.faces)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from ....datasets.cameras import Array, scale_of
-from ...io.srgb import LINEAR
+from ...io.srgb import SRGB_TO_LINEAR
 from .coloured_mesh import ColouredMesh
 from .density_grid import DensityGrid
 from .vdb import VdbGrid
@@ -29,4 +29,4 @@ def volume_grids(
     # The colour reaches one voxel beyond the density, so that the edges are not interpolated towards black.
     colour_voxels = np.argwhere(ndimage.maximum_filter(active, 3))
     colours = coloured.nearest_colours((grid.low + colour_voxels * grid.spacing).astype(np.float32))
-    return {"density": VdbGrid(np.argwhere(active), density), "color": VdbGrid(colour_voxels, LINEAR[colours])}
+    return {"density": VdbGrid(np.argwhere(active), density), "color": VdbGrid(colour_voxels, SRGB_TO_LINEAR[colours])}

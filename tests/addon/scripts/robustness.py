@@ -21,7 +21,7 @@ def bad_backends(archive, environments, folder):
         if name == "hangs":
             wait_until(lambda task=task: task.progress.stage == "Training")
             os.kill(backend.process.pid, signal.SIGSTOP)
-            backend.last_heard -= 61
+            backend.last_event_time -= 61
             seen["stuck"] = backend.seems_stuck
             ops.end_backend()
         wait_until(lambda task=task: not task.running)

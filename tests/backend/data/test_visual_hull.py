@@ -5,7 +5,7 @@ from PIL import Image
 from nerfsmith.backend.data.training_images import load_training_images
 from nerfsmith.backend.data.visual_hull import carve_hull
 from nerfsmith.backend.io.dataset_loader import read_dataset
-from nerfsmith.backend.runtime.console import follow
+from nerfsmith.backend.runtime.console import run_in_terminal
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,9 @@ def test_the_hull_holds_the_subject_and_little_else(hardware, balls, tmp_path, o
     balls.write(tmp_path, **options)
     if blank_frame:
         Image.new("RGBA", options["size"]).save(tmp_path / "train" / "r_3.png")
-    views = follow(load_training_images(read_dataset(tmp_path).splits["train"], 1, hardware.device), quiet=True)
+    views = run_in_terminal(
+        load_training_images(read_dataset(tmp_path).splits["train"], 1, hardware.device), quiet=True
+    )
     hull = carve_hull(views)
     occupied, scale, shift = hull.occupied.cpu().numpy(), options.get("scale", 1), options.get("shift", 0)
 

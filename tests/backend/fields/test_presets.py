@@ -15,7 +15,7 @@ from nerfsmith.backend.fields.nerf import recipes
 from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.backend.io.images import on_background, read_rgba
 from nerfsmith.backend.render.renderer import Renderer
-from nerfsmith.backend.runtime.console import follow
+from nerfsmith.backend.runtime.console import run_in_terminal
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +29,7 @@ def small_batches(monkeypatch):
 def fit(hardware, folder, steps, **options):
     settings, generator = TrainSettings(**options), torch.Generator(hardware.device).manual_seed(0)
     dataset = read_dataset(folder)
-    images = follow(load_training_images(dataset.splits["train"], 1, hardware.device), quiet=True)
+    images = run_in_terminal(load_training_images(dataset.splits["train"], 1, hardware.device), quiet=True)
     sizes = {name: replace(getattr(GridConfig, name), max_batch_size=1024) for name in ("cpu", "cuda")}
     field = presets.create_field(settings, GridConfig(**sizes), dataset, images, hardware, generator)
     field.start_training(images)

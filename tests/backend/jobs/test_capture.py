@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from nerfsmith.backend.config.capture import CaptureSettings, Level, Shard
+from nerfsmith.backend.config.capture import CaptureSettings, QualityLevel, Shard
 from nerfsmith.backend.jobs import capture
 from nerfsmith.backend.protocol.worker import Worker
 from nerfsmith.backend.runtime.events import Notice, encode_event
@@ -53,8 +53,8 @@ def test_a_bad_setting_is_refused_by_name(name, value):
 
 
 def test_quality_supplies_the_defaults_for_views_resolution_and_samples():
-    assert CaptureSettings().level == Level("100,100,200", "800", 32)
-    assert CaptureSettings(quality="draft", samples=3).level == Level("60,2,4", "400", 3)
+    assert CaptureSettings().level == QualityLevel("100,100,200", "800", 32)
+    assert CaptureSettings(quality="draft", samples=3).level == QualityLevel("60,2,4", "400", 3)
     assert CaptureSettings(layout="cameras").size is None
 
 
@@ -66,7 +66,7 @@ def test_a_bad_shard_is_refused(text):
 
 def test_the_error_for_no_blender_says_how_to_get_one(monkeypatch):
     monkeypatch.setattr(capture, "find_spec", lambda _: None)
-    monkeypatch.setattr(capture, "installed_blender", lambda: None)
+    monkeypatch.setattr(capture, "find_installed_blender", lambda: None)
     with pytest.raises(UserError, match=r"--blender PATH.*pip install bpy"):
         capture.blender_command(None)
 

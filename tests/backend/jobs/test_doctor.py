@@ -11,8 +11,8 @@ import nerfsmith
 from nerfsmith.backend.fields import ray_field
 from nerfsmith.backend.jobs.doctor import findings, trial
 from nerfsmith.backend.runtime import devices, gpu_check
-from nerfsmith.backend.runtime.gpu_check import Outcome
-from nerfsmith.backend.runtime.nvidia import Card
+from nerfsmith.backend.runtime.gpu_check import TrialResult
+from nerfsmith.backend.runtime.nvidia import GpuInfo
 
 
 def test_the_command_passes_the_kernels_and_exits_1_for_a_blender_that_is_not_there(tmp_path):
@@ -36,7 +36,7 @@ def test_each_gpu_passes_the_trial(hardware, monkeypatch):
         pytest.skip("the command's own test covers the CPU")
     if hardware.arch == "vulkan":  # no setting can choose Vulkan
         monkeypatch.setattr("nerfsmith.backend.train.job.select_hardware", lambda choice: hardware)
-    assert trial.train_and_check(hardware.arch) == Outcome(hardware.description)
+    assert trial.train_and_check(hardware.arch) == TrialResult(hardware.description)
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def gpu_trials(monkeypatch, tmp_path):
             return subprocess.CompletedProcess(command, outcome, "", "")
         return subprocess.CompletedProcess(command, 0, json.dumps(asdict(outcome)), "")
 
-    monkeypatch.setattr(gpu_check, "run_briefly", fake_run_briefly)
+    monkeypatch.setattr(gpu_check, "run_with_timeout", fake_run_briefly)
     monkeypatch.setattr(gpu_check, "user_cache_path", lambda *_, **__: tmp_path)
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     monkeypatch.setattr(devices, "gpu_fault", gpu_check.gpu_fault.__wrapped__)
@@ -59,7 +59,7 @@ def gpu_trials(monkeypatch, tmp_path):
 
 
 def test_a_gpu_that_fails_or_crashes_is_not_used_and_the_user_is_told(gpu_trials):
-    gpu_trials += [Outcome("CUDA", "its picture is off"), -11]
+    gpu_trials += [TrialResult("CUDA", "its picture is off"), -11]
     hardware = devices.select_hardware("auto")
     assert hardware.arch == "cpu" and "its picture is off" in hardware.description
     with pytest.raises(nerfsmith.UserError, match="exit code -11"):
@@ -67,18 +67,26 @@ def test_a_gpu_that_fails_or_crashes_is_not_used_and_the_user_is_told(gpu_trials
 
 
 def test_a_passed_trial_is_cached_until_the_driver_changes_or_a_trial_fails(gpu_trials, monkeypatch):
-    gpu_trials += [Outcome("CUDA"), Outcome("CUDA", "worn"), Outcome("CUDA"), Outcome("CUDA", "bad driver")]
+    gpu_trials += [
+        TrialResult("CUDA"),
+        TrialResult("CUDA", "worn"),
+        TrialResult("CUDA"),
+        TrialResult("CUDA", "bad driver"),
+    ]
     assert [devices.gpu_fault(), devices.gpu_fault(), len(gpu_trials)] == ["", "", 3]
     assert gpu_check.run_trial("cuda").fault == "worn"
     assert [devices.gpu_fault(), len(gpu_trials)] == ["", 1]
-    monkeypatch.setattr(gpu_check, "newest_card", lambda: Card("other", 9.0, "1.0"))
+    monkeypatch.setattr(gpu_check, "newest_gpu", lambda: GpuInfo("other", 9.0, "1.0"))
     assert devices.gpu_fault() == "bad driver"
 
 
 def test_an_unused_card_a_broken_torch_and_a_missing_library_are_each_named(monkeypatch):
-    outcomes = {"cpu": Outcome(fault="DLL load failed"), "cuda": Outcome(absent="this torch is built without CUDA")}
+    outcomes = {
+        "cpu": TrialResult(fault="DLL load failed"),
+        "cuda": TrialResult(absent="this torch is built without CUDA"),
+    }
     monkeypatch.setattr(findings, "run_trial", outcomes.get)
-    monkeypatch.setattr(findings, "newest_card", lambda: Card("RTX 4090", 8.9, "581.15"))
+    monkeypatch.setattr(findings, "newest_gpu", lambda: GpuInfo("RTX 4090", 8.9, "581.15"))
     monkeypatch.setattr(findings, "LIBRARIES", {"libnowhere.so.1": "libnowhere1"})
     report = nerfsmith.doctor(quiet=True)
     texts = {finding["topic"]: finding["text"] for finding in report["findings"]}

@@ -19,7 +19,7 @@ from nerfsmith.backend.jobs.export.job import export
 from nerfsmith.backend.protocol.requests import Export
 from nerfsmith.backend.render.renderer import Renderer
 from nerfsmith.backend.runs.run import Run
-from nerfsmith.backend.runtime.console import follow
+from nerfsmith.backend.runtime.console import run_in_terminal
 from nerfsmith.backend.runtime.devices import select_hardware
 from nerfsmith.datasets.cameras import Camera, similarity_from
 from nerfsmith.datasets.dataset import Dataset, View
@@ -56,7 +56,7 @@ def mesh_of(balls_run, tmp_path, monkeypatch):
     def mesh(density, views=upper, space=BOX, **settings):
         monkeypatch.setattr(Run, "read_cameras", lambda _: Dataset({"train": views}))
         request = Export(balls_run, tmp_path / "mesh.ply", ExportSettings(64, **settings), overwrite=True)
-        follow(export(request, Renderer(AnalyticField(density, space))), quiet=True)
+        run_in_terminal(export(request, Renderer(AnalyticField(density, space))), quiet=True)
         return trimesh.load_mesh(request.out, process=False)
 
     return mesh

@@ -77,12 +77,12 @@ def nerfstudio_path(folder, fov=90, **changes):
 def test_a_nerfstudio_path_has_rows_first_and_a_vertical_angle_in_degrees(tmp_path):
     path = read_camera_path(nerfstudio_path(tmp_path), DEFAULT_CAMERA)
     assert path.cameras[2].project(np.array([8.0, 2, 2])) == pytest.approx([125, 0])
-    assert (path.fps, path.doubt) == (6, "")
+    assert (path.fps, path.fov_warning) == (6, "")
 
 
 def test_a_fov_that_looks_like_radians_gets_a_warning_with_its_value_in_degrees(tmp_path):
     vertical = math.degrees(2 * math.atan(50 / Camera.from_angle(np.eye(4), 200, 100, 0.69).focal_y))
-    assert f"write {vertical:.2f}" in read_camera_path(nerfstudio_path(tmp_path, fov=0.69), DEFAULT_CAMERA).doubt
+    assert f"write {vertical:.2f}" in read_camera_path(nerfstudio_path(tmp_path, fov=0.69), DEFAULT_CAMERA).fov_warning
 
 
 @pytest.mark.parametrize(

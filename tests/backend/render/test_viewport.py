@@ -53,7 +53,7 @@ def render_frame(viewport, folder, camera_to_field, focal=FOCAL, **options):
     request = RenderViewport(
         Path(), folder / "f.npy", camera_to_field.tolist(), (SIZE, SIZE), (focal, focal, 30, 34), **options
     )
-    return Frame.take(run_to_end(viewport.render_request(request))["frame"])
+    return Frame.read_and_delete(run_to_end(viewport.render_request(request))["frame"])
 
 
 def true_rays(camera_to_field, focal=FOCAL, orthographic=False):

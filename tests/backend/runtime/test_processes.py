@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from nerfsmith.backend.runtime import nvidia, processes
-from nerfsmith.backend.runtime.processes import process_tree, run_briefly, stderr_tail
+from nerfsmith.backend.runtime.processes import process_tree, run_with_timeout, stderr_tail
 
 
 def create_program(path):
@@ -34,37 +34,39 @@ def test_only_the_caller_of_take_stdin_can_read_it():
 
 
 def test_a_missing_or_hanging_program_is_reported_as_a_failure(tmp_path):
-    assert "Cannot start" in stderr_tail(run_briefly([tmp_path / "missing"], 60))
-    assert "no answer" in stderr_tail(run_briefly([sys.executable, "-c", "import time; time.sleep(600)"], 0.1))
+    assert "Cannot start" in stderr_tail(run_with_timeout([tmp_path / "missing"], 60))
+    assert "no answer" in stderr_tail(run_with_timeout([sys.executable, "-c", "import time; time.sleep(600)"], 0.1))
 
 
 def test_the_newest_installed_blender_is_found_off_the_path(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("PROGRAMFILES", str(tmp_path))
     found = [create_program(tmp_path / f"Blender Foundation/Blender {v}/blender.exe") for v in ("9.5", "9.10", "3.6")]
-    assert Path(processes.installed_blender()) == found[1]
+    assert Path(processes.find_installed_blender()) == found[1]
 
 
 def test_blender_may_be_named_by_its_folder(tmp_path):
     program = create_program(tmp_path / "Blender 4.5" / "blender.exe")
-    assert Path(processes.named_blender(program.parent)) == Path(processes.named_blender(program)) == program
-    assert processes.named_blender(tmp_path) is None
+    assert (
+        Path(processes.resolve_blender_path(program.parent)) == Path(processes.resolve_blender_path(program)) == program
+    )
+    assert processes.resolve_blender_path(tmp_path) is None
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="on Windows a program needs a suffix")
 def test_blender_may_be_named_by_its_app(tmp_path):
     program = create_program(tmp_path / "Blender.app/Contents/MacOS/Blender")
-    assert processes.named_blender(tmp_path / "Blender.app") == str(program)
+    assert processes.resolve_blender_path(tmp_path / "Blender.app") == str(program)
 
 
 @pytest.mark.parametrize(
     ("answer", "card"),
     [
-        ("GTX 1080, 6.1, 560.94\nRTX A, B, 8.6, 560.94\n", nvidia.Card("RTX A, B", 8.6, "560.94")),
+        ("GTX 1080, 6.1, 560.94\nRTX A, B, 8.6, 560.94\n", nvidia.GpuInfo("RTX A, B", 8.6, "560.94")),
         ('Field "compute_cap" is not a valid field to query.\n', None),
         ("", None),
     ],
 )
 def test_the_drivers_answer_gives_the_newest_card(monkeypatch, answer, card):
-    monkeypatch.setattr(nvidia, "run_briefly", lambda command, _: subprocess.CompletedProcess(command, 0, answer))
-    assert nvidia.newest_card() == card
+    monkeypatch.setattr(nvidia, "run_with_timeout", lambda command, _: subprocess.CompletedProcess(command, 0, answer))
+    assert nvidia.newest_gpu() == card

@@ -49,11 +49,11 @@ json.dump(found, open(f"{out}/{os.getenv('RANK', 0)}.json", "w"))
 CRASHING_SCRIPT = """
 import itertools, os, signal
 from nerfsmith.backend.cli import main
-from nerfsmith.backend.fields.nerf.parallel import Sharing
+from nerfsmith.backend.fields.nerf.parallel import DataParallelStep
 
-calls, summed = itertools.count(), Sharing.summed
-Sharing.summed = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 5 else summed(*given)
-main(as_module=True)
+calls, summed = itertools.count(), DataParallelStep.sum_gradients
+DataParallelStep.sum_gradients = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 5 else
+summed(*given) main(as_module=True)
 """
 
 

@@ -44,14 +44,14 @@ def test_requests_are_answered_during_training_which_saves_on_stop_and_on_hang_u
         assert "not a run" in wait_for(2, Failed).message
         assert wait_for(3, Finished).result["steps"] == 60
         assert wait_for(4, Progress, "Training").rays_per_second > 0
-        assert Frame.take(Path(wait_for(4, Preview).frame)).rgba.shape == (48, 48, 4)
+        assert Frame.read_and_delete(Path(wait_for(4, Preview).frame)).rgba.shape == (48, 48, 4)
         camera = similarity_from(1, np.array([0, 0, 8])).tolist()
         send(
             encode_request(
                 9, RenderViewport(tmp_path / "stopped", tmp_path / "frame", camera, (16, 12), (16, 16, 8, 6))
             )
         )
-        assert Frame.take(Path(wait_for(9, Finished).result["frame"])).depth.shape == (12, 16)
+        assert Frame.read_and_delete(Path(wait_for(9, Finished).result["frame"])).depth.shape == (12, 16)
         assert wait_for(5, Finished).result["views"] == 2
         send(encode_request(8, Stop(4)))
         assert wait_for(4, Finished).stopped

@@ -17,7 +17,7 @@ from nerfsmith.backend.config.train import TrainSettings
 from nerfsmith.backend.fields import presets
 from nerfsmith.backend.protocol.requests import Train
 from nerfsmith.backend.runs.run import Run
-from nerfsmith.backend.runtime.console import follow
+from nerfsmith.backend.runtime.console import run_in_terminal
 from nerfsmith.backend.train import job as training
 
 TINY = nerfsmith.Method(width=16, rays=16)
@@ -27,7 +27,7 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUD
 def train_part(dataset, out, stop_after, **settings):
     calls = iter(range(10**6))
     job = training.train(Train(dataset, out, TrainSettings(**settings)), lambda: next(calls) >= stop_after)
-    return follow(job, quiet=True)
+    return run_in_terminal(job, quiet=True)
 
 
 def position(run):
@@ -158,13 +158,13 @@ def test_resuming_never_restarts_over_a_field_or_takes_another_capture(balls, ba
 
 def test_stopping_while_loading_leaves_the_earlier_run(balls_dataset, balls_run, tmp_path):
     run = shutil.copytree(balls_run, tmp_path / "run")
-    follow(training.train(Train(balls_dataset, run, overwrite=True), lambda: True), quiet=True)
+    run_in_terminal(training.train(Train(balls_dataset, run, overwrite=True), lambda: True), quiet=True)
     assert position(run) == (300, 1)
 
 
 def test_the_held_out_score_is_that_of_eval_on_fewer_rays(balls_dataset, tmp_path):
     job = training.train(Train(balls_dataset, tmp_path, TrainSettings(steps=60, device="cpu")), score_held_out=True)
-    quick = follow(job, quiet=True)["held_out_psnr"]
+    quick = run_in_terminal(job, quiet=True)["held_out_psnr"]
     assert quick == pytest.approx(nerfsmith.evaluate(tmp_path, split="val", quiet=True)["psnr"], abs=0.7)
 
 

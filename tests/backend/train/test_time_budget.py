@@ -17,7 +17,7 @@ def test_a_time_budget_covers_loading_and_saving_and_the_whole_schedule(now):
     budget.start_schedule()
     budget.reserve.record_save(size=10_000, seconds=0.5)
     for step_seconds in (0.5, 9):  # the slow one refined the grid
-        budget.reserve.expect(40_000, step_seconds)
+        budget.reserve.update_estimate(40_000, step_seconds)
     readings = []
     for now[0] in (7.0, 52.0, 97.0):
         readings.append((budget.progress(), budget.seconds_left()))
@@ -40,7 +40,7 @@ def test_saves_come_once_early_then_each_interval_and_not_just_before_the_last(n
 def test_a_save_is_timed_again_if_the_field_has_outgrown_it_and_much_is_held_back(now, small_save, again):
     budget = time_budget.Budget(TrainSettings(seconds=60), started=0.0)
     budget.reserve.record_save(size=3_000_000, seconds=small_save)
-    budget.reserve.expect(28_000_000, step_seconds=0.01)
+    budget.reserve.update_estimate(28_000_000, step_seconds=0.01)
     assert budget.save_is_due(last_save=7) == again
     budget.reserve.record_save(size=28_000_000, seconds=0.5)
     assert not budget.save_is_due(last_save=7)
