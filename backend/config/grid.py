@@ -1,6 +1,7 @@
 """The hyperparameters of the voxel grid, which a run stores in its config.json. Standard library only.
 
-Kernels take these as arguments, so changing one compiles nothing. `progress` is the fraction of the run that is done.
+Kernels take these as arguments, so only a change of `mlp_width` recompiles them. `progress` is the fraction of the run
+that is done.
 """
 
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ class LossWeights:
 
 
 @dataclass(frozen=True)
-class StartConfig:
+class ScenePrior:
     """The settings that depend on whether the grid starts from a visual hull or from fog that fills the scene."""
 
     initial_optical_depth: float  # of one voxel
@@ -67,23 +68,39 @@ class GridConfig:
 
     # "torch" is many times slower, and is for trying a change of model: see `fields/grid/torch_engine.py`.
     engine: EngineKind = "kernels"
-    cpu: DeviceSizes = DeviceSizes(2048, 16384, 64, 16_000_000)  # trains in a little over 3 GB
-    cuda: DeviceSizes = DeviceSizes(16384, 65536, 128, 24_000_000)  # fits a card of 8 GB
+    # The CPU's sizes train in a little over 3 GB, and CUDA's fit a card of 8 GB.
+    cpu: DeviceSizes = DeviceSizes(min_batch_size=2048, max_batch_size=16384, mlp_width=64, max_vertices=16_000_000)
+    cuda: DeviceSizes = DeviceSizes(min_batch_size=16384, max_batch_size=65536, mlp_width=128, max_vertices=24_000_000)
     vertices_per_ray: int = 128  # a batch has one ray for this many vertices, rounded down to a power of two
 
     # Initialisation
     initial_resolution: int = 48  # voxels along the mean side of the scene's box
     initial_feature_std: float = 0.05
     solid_optical_depth: float = 2.0  # of one voxel of the sky or the ground, which start opaque
-    from_hull: StartConfig = StartConfig(0.05, 310, LossWeights(0.1, 0.008, 2e-4, 1.5e-3))
+    from_hull: ScenePrior = ScenePrior(
+        initial_optical_depth=0.05,
+        rays_per_voxel=310,
+        losses=LossWeights(alpha=0.1, distortion=0.008, density_smoothness=2e-4, feature_smoothness=1.5e-3),
+    )
     # Fog that reaches to the cameras must be thin and smooth, or it leaves floaters. Empty space has zero distortion
     # loss, so the alpha loss is raised to prevent a collapse.
-    from_fog: StartConfig = StartConfig(0.01, 210, LossWeights(0.4, 0.013, 3e-3, 5e-3, 0.02, near_camera_range=2.2))
+    from_fog: ScenePrior = ScenePrior(
+        initial_optical_depth=0.01,
+        rays_per_voxel=210,
+        losses=LossWeights(
+            alpha=0.4,
+            distortion=0.013,
+            density_smoothness=3e-3,
+            feature_smoothness=5e-3,
+            near_camera=0.02,
+            near_camera_range=2.2,
+        ),
+    )
 
     # Ray marching
     step_size: float = 0.8  # in voxels
-    max_samples: int = 95  # on a training ray. It is odd so that the rays' buffers do not share cache sets
-    min_weight: float = 1e-2  # a sample with a smaller rendering weight is skipped
+    max_samples: int = 95  # on a training ray. An odd count keeps the rays' buffers in different cache sets
+    min_weight: float = 1e-2  # the CPU engine skips a sample of less rendering weight. See `batched_min_weight`
     # Faint fog must be free to grow until surfaces have formed. So `min_weight` starts at a fraction of its value, and
     # rises to all of it at the progress `min_weight_warmup`.
     initial_min_weight_scale: float = 0.1
@@ -110,7 +127,7 @@ class GridConfig:
 
     # Adam on the colour MLP
     mlp_lr: float = 1e-2
-    mlp_final_lr_scale: float = 0.02
+    mlp_final_lr_scale: float = 0.02  # the rate is multiplied by this to the power of progress²
     mlp_beta2: float = 0.99
     mlp_epsilon: float = 1e-12
 
@@ -118,8 +135,8 @@ class GridConfig:
     refinements: tuple[tuple[float, float], ...] = ((0.02, 4.0), (0.05, 2.8), (0.12, 2.0), (0.24, 1.4), (0.45, 1.0))
     min_voxel_pixels: float = 0.7  # the finest voxel size, in pixel footprints
     # With fine detail, the error falls at least as fast as voxel_size ** detailed_exponent. With reflections it does
-    # not, and small voxels would fake them with fuzz. So as the measured exponent falls to `glossy_exponent`, the
-    # finest voxel size doubles.
+    # not, and small voxels would imitate them with semi-transparent density. So as the measured exponent falls to
+    # `glossy_exponent`, the finest voxel size doubles.
     detailed_exponent: float = 1.5
     glossy_exponent: float = 0.9
     error_momentum: float = 0.9  # of the moving average by which that error is measured
@@ -128,17 +145,17 @@ class GridConfig:
 
     # Pruning
     prune_interval: float = 0.06  # in progress
-    prune_threshold: float = 0.015  # a vertex that has accumulated less rendering weight than this is pruned
-    prune_weight_decay: float = 0.1  # the accumulated weights are multiplied by this after each pruning
-    # A voxel that no ray used is known to be empty or hidden only after enough rays, for each voxel of the silhouette,
-    # and enough steps. A GPU has the rays in a few steps, before the fog in front of a hollow has cleared.
+    prune_threshold: float = 0.015  # a voxel is pruned if none of its corners has accumulated this much weight
+    accumulated_weight_retention: float = 0.1  # the accumulated weights are multiplied by this at each pruning
+    # Pruning waits for this many rays for each voxel of the silhouette, and for this many steps. A GPU reaches the
+    # number of rays within a few steps, while fog still hides the concave surfaces.
     prune_min_rays: float = 25
     prune_min_steps: int = 30
 
     # Overfitting. At full learning rates, rays beyond both of these limits would only memorise the images.
-    useful_epochs: float = 6
+    useful_epochs: float = 6  # passes over the subject's pixels
     min_useful_rays: float = 4e6
-    # A run with more rays than that adds up to this much noise to the viewdirs, in radians. Otherwise the MLP would
+    # A longer run with a hull adds up to this much noise to the viewdirs, in radians. Otherwise the MLP would
     # learn to tell the training views apart by their direction.
     viewdir_noise: float = 0.08
 
@@ -155,5 +172,5 @@ class GridConfig:
                 f"refinements is {self.refinements}.", "Give pairs of a rising progress below 1 and a size above zero."
             )
 
-    def start(self, has_hull: bool) -> StartConfig:
+    def prior_for(self, has_hull: bool) -> ScenePrior:
         return self.from_hull if has_hull else self.from_fog

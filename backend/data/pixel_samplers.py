@@ -19,9 +19,12 @@ from .training_images import TILE, TrainingImages
 from .visual_hull import HULL_RESOLUTION
 
 INITIAL_TILE_ERROR = 0.003
+TILE_ERROR_RATE = 0.3  # the weight of a new ray in its tile's moving average
 PREFETCHED_RAYS = 1 << 17
-COHERENT_RUN = 256  # a coherent batch takes this many consecutive rays from one place in the scene
-SWEEP_SCALE = 1 << 23  # a sweep lasts batch_size² / SWEEP_SCALE batches, since a larger batch means a larger grid
+RAYS_PER_CLUSTER = 256  # a coherent batch takes this many consecutive rays from one place in the scene
+# A sweep lasts batch_size² / SWEEP_SCALE batches: 2 at 4,096 rays, and 32 at 16,384. The batch grows with the grid, and
+# a larger grid needs a longer sweep to stay in the cache.
+SWEEP_SCALE = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -106,12 +109,15 @@ class Prefetch:
 class ErrorSampler:
     """Importance sampling from an error map, as in Instant-NGP: tiles with a high recent error are drawn more often.
 
+    A tile's probability p, relative to uniform sampling, goes with the square root of its error. A ray's loss is
+    weighted by 1 / √p, where 1 / p would be unbiased, so hard pixels deliberately count for more.
+
     In a bounded scene, only tiles on and around the subject's silhouette are drawn.
 
     A voxel grid spends more time on cache misses than on arithmetic, and `coherent` batches reduce them. The tiles are
     sorted along a Morton (Z-order) curve through the points where their rays ended. The curve is cut into equal parts,
-    a batch takes a run of consecutive tiles from each part, and the next batch carries on where it stopped. One pass
-    along the parts is a sweep.
+    a batch takes a cluster of consecutive tiles from each part, and the next batch carries on where it stopped. One
+    pass along the parts is a sweep.
     """
 
     def __init__(self, images: TrainingImages, space: SceneSpace, coherent: bool, state: State) -> None:
@@ -147,7 +153,7 @@ class ErrorSampler:
         """Return which tiles [views, tile rows, tile columns] can be drawn."""
         images, device = self.images, self.image_sizes.device
         sampled = torch.ones_like(images.foreground) if self.space.warp else self._tiles_around_hull()
-        if images.key_colour:  # a keyed background leaves the hull loose, so some background tiles are sampled too
+        if images.key_colour:  # a keyed background leaves the hull loose, so one tile in nine is sampled everywhere
             sampled[:, ::3, ::3] = True
         _, tiles_y, tiles_x = sampled.shape
         sampled &= (torch.arange(tiles_y, device=device) * TILE < self.image_sizes[:, 1:])[:, :, None]  # not padding
@@ -187,14 +193,14 @@ class ErrorSampler:
 
     def _start_sweep(self, batch_size: int) -> None:
         """Fix the sweep's length and the tiles' probabilities. Until the first sort, a sweep is a single batch."""
-        length = batch_size**2 // SWEEP_SCALE if self.coherent and batch_size % COHERENT_RUN == 0 else 0
+        length = batch_size**2 // SWEEP_SCALE if self.coherent and batch_size % RAYS_PER_CLUSTER == 0 else 0
         if length > 1:
             self._sort_tiles()
         self.sweep_length, self.sweep_position = length if length > 1 and self.sort_interval else 1, 0
         # The added term keeps a tile with no error from never being drawn again.
-        self.sampling_prob = (self.errors + (0.05 * self.errors.mean() + 1e-12)).sqrt_()
-        self.sampling_prob /= self.sampling_prob.mean()  # so it is relative to uniform sampling
-        self.cdf = self.sampling_prob.cumsum(0, dtype=torch.float64)
+        self.relative_prob = (self.errors + (0.05 * self.errors.mean() + 1e-12)).sqrt_()
+        self.relative_prob /= self.relative_prob.mean()
+        self.cdf = self.relative_prob.cumsum(0, dtype=torch.float64)
 
     def _prefetch(self, batch_size: int, generator: torch.Generator) -> Prefetch:
         if self.sweep_position >= self.sweep_length or batch_size != self.batch_size:
@@ -204,8 +210,7 @@ class ErrorSampler:
         pixels = tile_indices.new_empty(3, len(tile_indices))
         uniform = torch.rand(len(tile_indices), device=device, generator=generator)
         _pick_pixels(self.tiles, tile_indices, uniform, self.image_sizes, pixels)
-        # An unbiased loss would divide by the probability. Dividing by its root lets hard pixels still count for more.
-        weights = self.sampling_prob.index_select(0, tile_indices).rsqrt_()
+        weights = self.relative_prob.index_select(0, tile_indices).rsqrt_()
         # A warped space reaches to infinity, so every ray of an opaque image must end in it: its alpha of 1 is true.
         has_alpha = self.images.has_alpha or self.space.warp is not None
         batch = _batch_from_pixels(self.images, self.space, pixels, weights, has_alpha)
@@ -213,13 +218,13 @@ class ErrorSampler:
 
     def _draw_tiles(self, batches: int, generator: torch.Generator) -> Tensor:
         """Draw the tiles of the sweep's next batches, by stratified sampling of the CDF: each ray has one stratum."""
-        device, run_length = self.tiles.device, COHERENT_RUN if self.sweep_length > 1 else 1
+        device, cluster_size = self.tiles.device, RAYS_PER_CLUSTER if self.sweep_length > 1 else 1
         part_starts = (
-            torch.arange(self.batch_size // run_length, dtype=torch.float64, device=device) * self.sweep_length
+            torch.arange(self.batch_size // cluster_size, dtype=torch.float64, device=device) * self.sweep_length
         )
         positions = torch.arange(self.sweep_position, self.sweep_position + batches, device=device) % self.sweep_length
-        runs = part_starts + positions[:, None]
-        strata = runs[..., None] * run_length + torch.arange(run_length, device=device)
+        clusters = part_starts + positions[:, None]
+        strata = clusters[..., None] * cluster_size + torch.arange(cluster_size, device=device)
         strata += torch.rand(strata.shape, device=device, generator=generator)
         strata *= self.cdf[-1] / (self.batch_size * self.sweep_length)
         self.sweep_position += batches
@@ -265,7 +270,7 @@ def _update_tiles(
     qd.loop_config(block_dim=512)
     for ray in range(tile_indices.shape[0]):
         tile, t = tile_indices[ray], hit_depths[ray]
-        tile_errors[tile] = 0.7 * tile_errors[tile] + 0.3 * qd.min(errors[ray], 1.0)
+        tile_errors[tile] = (1 - TILE_ERROR_RATE) * tile_errors[tile] + TILE_ERROR_RATE * qd.min(errors[ray], 1.0)
         if t > 0:
             x, y, z = rays[ray, 0] + t * rays[ray, 3], rays[ray, 1] + t * rays[ray, 4], rays[ray, 2] + t * rays[ray, 5]
             scale = 511 / (1 + qd.max(abs(x), abs(y), abs(z)))  # fits all of space into 10 bits an axis

@@ -46,7 +46,7 @@ class SceneEstimate:
     space: SceneSpace
     occupancy: VoxelMask  # where there can be anything at all
     has_hull: bool  # whether that is a visual hull, which fits the subject closely
-    pixel_size: float  # the width of a pixel's footprint at the subject
+    pixel_size: float  # a pixel's footprint at the subject, enlarged for a scene with few views and no hull
     silhouette_area: float  # the subject's area in an average view
     subject_pixels: float  # the number of pixels that show the subject, in all the views
     solidity: Callable[[Array], Array] | None = None  # maps points to 0 where they start as fog, and 1 where opaque
@@ -80,17 +80,17 @@ def estimate_scene(settings: TrainSettings, dataset: Dataset, images: TrainingIm
 def _scene_kind(settings: TrainSettings, dataset: Dataset, images: TrainingImages) -> SpaceKind:
     if settings.space != "auto":
         return settings.space
-    if settings.method.ndc is False:
+    if settings.method.ndc is False:  # turning NDC off asks for a bounded scene
         return "bounded"
     cameras = images.cameras
     has_surroundings = float((border_pixels(images.pixels, cameras)[:, 3] > 0).float().mean()) > MAX_BORDER_COVERAGE
     # LLFF is a format for forward-facing scenes. Any other needs stronger evidence.
-    is_evident = dataset.family == "llff" or (
+    looks_forward_facing = dataset.family == "llff" or (
         faces_forward(viewing_directions(cameras), STRICT_FORWARD_CONE)
         and cameras_are_side_by_side(cameras)
         and (has_surroundings or not cameras_converge(cameras))
     )
-    if is_evident and _suit_ndc(cameras) and settings.radius is None:
+    if looks_forward_facing and _cameras_allow_ndc(cameras) and settings.radius is None:
         return "forward-facing"
     return "unbounded" if has_surroundings and settings.preset == "fast" else "bounded"
 
@@ -117,13 +117,14 @@ def _unbounded_scene(images: TrainingImages, points: Array | None, centre: Array
 def _forward_facing_scene(images: TrainingImages, points: Array | None, is_normalised: bool) -> SceneEstimate:
     """`is_normalised` says that the cameras already look down -z at a scene beyond z = -1, as NDC needs."""
     cameras, device, first = images.cameras, images.pixels.device, images.cameras[0]
-    if not _suit_ndc(cameras):
+    if not _cameras_allow_ndc(cameras):
         raise UserError(
             "The scene is not forward-facing, as its cameras look different ways.", Hint("Choose another {space}.")
         )
     space = SceneSpace() if is_normalised else _normalise_for_ndc(cameras, points)
     pixel_size = 2 / min(first.width, first.height)
     baseline = float(np.ptp(_positions([space.to_field(camera) for camera in cameras]), axis=0).max())
+    # The paper's extent is 2. The floor leaves some depth to cameras that hardly move.
     z_extent = np.clip(VOXELS_PER_DISPARITY_PIXEL * baseline * first.focal_x * pixel_size, 0.4, 2)
     space = space.with_ndc(cameras, device, float(z_extent))
     low, high = np.array(space.low), np.array(space.high)
@@ -138,7 +139,7 @@ def _estimate(
     return SceneEstimate(space, occupancy, has_hull, pixel_size, silhouette_area, images.subject_pixels)
 
 
-def _suit_ndc(cameras: list[Camera]) -> bool:
+def _cameras_allow_ndc(cameras: list[Camera]) -> bool:
     return faces_forward(viewing_directions(cameras)) and not any(camera.orthographic for camera in cameras)
 
 

@@ -1,8 +1,8 @@
 """The first state of an unbounded scene, which has no visual hull to start from.
 
 It starts as thin fog in front of an opaque sky, and an opaque ground if the dataset's points show one. Space close to
-the cameras starts empty, since fog there would become floaters. Cameras and points are in the field's coordinates, in
-which the subject has a radius of 1.
+the cameras is left out of the grid for good, since fog there would become floaters. Cameras and points are in the
+field's coordinates, in which the subject has a radius of 1.
 """
 
 import math
@@ -19,7 +19,7 @@ RESOLUTION = 48
 VOXEL_SIZE = 2 * CONTRACTED_EXTENT / RESOLUTION
 MAX_CAMERAS = 100  # a larger set is subsampled
 CAMERA_CLEARANCE = 0.3  # the empty radius around a camera, as a fraction of its distance from the subject
-# A point starts empty if one camera casts more than this fraction of the rays through it: a floater there would go
+# A point is left out if one camera casts more than this fraction of the rays through it: a floater there would go
 # unnoticed by the others.
 MAX_SINGLE_CAMERA_FRACTION = 0.35
 BACKGROUND_DISTANCE = 1.5  # beyond this multiple of the cameras' distance, even a point that one camera sees is kept
@@ -45,6 +45,7 @@ def initial_occupancy(cameras: list[Camera], ground: Array | None, device: torch
         near_camera |= squared_distances < CAMERA_CLEARANCE**2 * (camera.position @ camera.position)
     camera_distance = np.median([np.linalg.norm(camera.position) for camera in cameras])
     in_background = np.linalg.norm(points, axis=1) > BACKGROUND_DISTANCE * camera_distance
+    # With few cameras, one may cast up to three times its even share of the rays.
     seen_by_several = most_rays < max(MAX_SINGLE_CAMERA_FRACTION, 3 / len(cameras)) * total_rays
     kept = (in_background | seen_by_several) & ~near_camera
     occupied[occupied] = kept if ground is None else kept | (_voxels_above(ground, centres[occupied]) < 1)

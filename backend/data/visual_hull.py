@@ -1,4 +1,7 @@
-"""The visual hull (shape from silhouette): the voxels that project into the subject's silhouette in every view."""
+"""The visual hull (shape from silhouette): the voxels that no view shows as background.
+
+Half of the cameras must have a voxel in frame. With a keyed background, a tenth of the views may disagree.
+"""
 
 import numpy as np
 import quadrants as qd

@@ -17,8 +17,8 @@ from ..data.training_images import TrainingImages
 from ..runtime.devices import Hardware
 from .base import Field, StepResult
 
-# An image's rays are listed in strips of this many rows, column by column. Consecutive rays then form square patches,
-# which read nearby voxels.
+# An image's rays are listed column by column, in strips of up to this many rows, whose height must divide the image's.
+# Consecutive rays then form square patches, which read nearby voxels.
 STRIP_HEIGHT = 16
 
 

@@ -10,10 +10,10 @@ from .marching import (
     LOG_DENSITY,
     NEAREST_CORNER,
     OPTICAL_DEPTH,
-    TRANSMITTANCE,
+    RAY_T,
+    TRANSMITTANCE_AFTER,
     WEIGHT,
     SampleBuffer,
-    T,
     sample_vertices,
 )
 from .simd import NUM_FEATURES, SPARE_LANE, Vec16, Vec16s, gather_corners, lane_sum, with_spare_lane
@@ -62,10 +62,10 @@ def density_backward(
         grad_weight = (
             grad_opacity + lane_sum(terms) + 2 * losses.distortion * (distance * signed_weight - signed_distance)
         )
-        grad_weight += losses.near_camera * qd.max(1 - buffer.samples[8 * slot + T] / losses.near_camera_range, 0.0)
+        grad_weight += losses.near_camera * qd.max(1 - buffer.samples[8 * slot + RAY_T] / losses.near_camera_range, 0.0)
         signed_weight, signed_distance = signed_weight - 2 * weight, signed_distance - 2 * weight * distance
         # More optical depth adds to a sample's own weight, and takes from the weights of all the samples behind it.
-        grad_optical_depth = buffer.samples[8 * slot + TRANSMITTANCE] * grad_weight - grad_behind
+        grad_optical_depth = buffer.samples[8 * slot + TRANSMITTANCE_AFTER] * grad_weight - grad_behind
         grad_behind += weight * grad_weight
         vertices = sample_vertices(buffer, slot)
         corners = gather_corners(log_density, vertices)
@@ -113,7 +113,8 @@ def step_features(
     """
     terms, smoothness = with_spare_lane(grad_composite * grad_composite, 0.0), losses.feature_smoothness
     lr, decay, epsilon = rmsprop.feature_lr, rmsprop.decay, rmsprop.feature_epsilon
-    # Where the colour is already right, only the smoothness loss has a gradient. The second term stops it overshooting.
+    # Unlike the batched engines, this moment leaves out the smoothness gradient. The second term takes its place: where
+    # the colour gradient is zero, it keeps a corner from moving more than half way to the interpolated value.
     mean_square = lane_sum(terms) / NUM_FEATURES + (4 * smoothness * lr) ** 2
     for slot in range(row * buffer.capacity, row * buffer.capacity + count):
         vertices, interpolated = sample_vertices(buffer, slot), buffer.features[slot]

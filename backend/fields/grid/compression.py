@@ -1,4 +1,4 @@
-"""A voxel grid as it is stored, compressed to about a sixth of its size in half precision.
+"""A voxel grid as it is stored, in about a sixth of the space that float16 values would take.
 
 The codec is predictive (DPCM). Each active vertex is predicted from its neighbours in its brick, and the residual is
 quantised to one byte a value. A vertex that has had less rendering weight gets a larger quantisation step. Zstandard
@@ -29,8 +29,8 @@ def encode_grid(grid: VoxelGrid, with_features: bool = True) -> State:
     """Return what rendering needs. Without features, the log density is stored in half precision."""
     occupancy = grid.occupancy
     state = {
-        "blocks": torch.tensor(occupancy.voxels.shape, device="cpu"),
-        "voxels": compress(occupancy.voxels),
+        "blocks": torch.tensor(occupancy.voxel_bits.shape, device="cpu"),
+        "voxels": compress(occupancy.voxel_bits),
         "low_and_voxel_size": torch.tensor([*occupancy.low, occupancy.voxel_size], dtype=torch.float64, device="cpu"),
     }
     if not with_features:

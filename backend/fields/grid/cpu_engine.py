@@ -17,14 +17,14 @@ from torch import Tensor
 from ...config.grid import GridConfig, LossWeights
 from ...core.optimisers import Adam
 from ...core.rays import Rays, RenderOutput
-from ...data.pixel_samplers import COHERENT_RUN, Batch
+from ...data.pixel_samplers import RAYS_PER_CLUSTER, Batch
 from ...runtime.kernels import Floats, Fours, Static, vectors
 from .backward import density_backward, step_features
+from .bundle_marching import render_in_bundles
 from .colour_mlp import NUM_INPUTS, WEIGHT_1, WEIGHT_2, encode_viewdir, mlp_layers, shade_ray, shade_ray_backward
 from .engine import RmsProp, StepConfig
 from .marching import MarchConfig, SampleBuffer, march
-from .occupancy import OccupancyIndex
-from .packet_marching import render_packets
+from .occupancy import KernelOccupancy
 from .simd import LANES, SPARE_LANE, Vec16s
 from .voxel_grid import VoxelGrid
 
@@ -39,17 +39,23 @@ class CpuEngine:
         self.adam = Adam({"mlp": mlp}, config.mlp_beta2, config.mlp_epsilon)
 
     def render(self, grid: VoxelGrid, rays: Rays, config: MarchConfig) -> RenderOutput:
-        return render_packets(grid, self.mlp, rays, config)
+        return render_in_bundles(grid, self.mlp, rays, config)
 
     def train_step(self, grid: VoxelGrid, batch: Batch, jitter: Tensor, step: StepConfig) -> Tensor:
         mlp, save_every = self.mlp, max(len(batch) // MLP_GRADIENT_RAYS, 1)
         saved_rays = -(-len(batch) // save_every)
         saved_io, saved_hidden = mlp.new_empty(saved_rays, 3 * LANES), mlp.new_empty(saved_rays, 4, self.width)
-        buffer = SampleBuffer.empty(-(-len(batch) // COHERENT_RUN), step.max_samples, jitter.device)
+        buffer = SampleBuffer.empty(-(-len(batch) // RAYS_PER_CLUSTER), step.max_samples, jitter.device)
         errors = torch.empty_like(jitter)
         _training_kernel(self.width)(
             self.width,
-            *(grid.occupancy.index, grid.log_density, grid.features, grid.density_moments, grid.accumulated_weight),
+            *(
+                grid.occupancy.for_kernels,
+                grid.log_density,
+                grid.features,
+                grid.density_moments,
+                grid.accumulated_weight,
+            ),
             *(mlp, mlp[WEIGHT_2:].T.contiguous(), mlp[WEIGHT_1 : WEIGHT_1 + LANES].T.contiguous()),
             *(saved_io.view(-1, LANES), saved_hidden.view(-1, self.width), save_every),
             *(batch.rays.packed.flatten(), jitter, batch.targets, batch.importance_weights, errors, batch.hit_depths),
@@ -88,7 +94,7 @@ def _training_kernel(mlp_width: int) -> Callable[..., None]:
     @qd.kernel(fastcache=True)
     def train_rays(
         width: Static,  # unused, but without it the kernel cache would not tell MLPs of different widths apart
-        index: OccupancyIndex,
+        occupancy: KernelOccupancy,
         log_density: Floats,
         features: Vec16s,
         density_moments: Floats,
@@ -114,10 +120,10 @@ def _training_kernel(mlp_width: int) -> Callable[..., None]:
         rmsprop: RmsProp,
     ) -> None:
         qd.loop_config(block_dim=1)
-        for row in range(buffer.counts.shape[0]):  # a thread takes one run of rays, which share a row of the buffer
-            for ray in range(row * COHERENT_RUN, qd.min((row + 1) * COHERENT_RUN, jitter.shape[0])):
+        for row in range(buffer.counts.shape[0]):  # a thread takes one cluster of rays, which share a row of the buffer
+            for ray in range(row * RAYS_PER_CLUSTER, qd.min((row + 1) * RAYS_PER_CLUSTER, jitter.shape[0])):
                 composite, depths[ray], count = march(
-                    index, log_density, features, config, rays, ray, jitter[ray], buffer, row, True, True
+                    occupancy, log_density, features, config, rays, ray, jitter[ray], buffer, row, True, True
                 )
                 opacity, target, is_saved = composite[SPARE_LANE], targets[ray], ray % save_every == 0
                 background = qd.Vector([background_red, background_green, background_blue, 0.0])

@@ -2,7 +2,7 @@
 
 Each vertex holds a log density and 15 features, which are interpolated trilinearly, as in Plenoxels and DVGO. A ray
 composites the features by volume rendering, and a small MLP then shades it once, as in SNeRG and MERF. Training goes
-from coarse to fine: it prunes the voxels that rays do not use, and subdivides the rest.
+from coarse to fine: it prunes the voxels that rays do not use, and upsamples the rest.
 
 This file holds the field's life cycle. An engine (`engine.py`) does the rendering and the gradient steps.
 """
@@ -37,7 +37,7 @@ from .occupancy import OccupancyGrid
 from .schedule import Schedule
 from .simd import SPARE_LANE
 from .torch_engine import TorchEngine
-from .voxel_grid import VoxelGrid, subdivided
+from .voxel_grid import VoxelGrid, upsampled
 
 SMALLEST_BATCH = 512  # `reduce_memory` goes no lower
 
@@ -73,10 +73,11 @@ class GridField(RayField):
         """Start with thin fog in coarse voxels, wherever the scene may have anything."""
         mask = scene.occupancy
         voxel_size = mean_side(mask.low, mask.high) / config.initial_resolution
+        # The first grid is at least twice as coarse as the finest.
         voxel_size = max(voxel_size, 2 * config.min_voxel_pixels * scene.pixel_size, mask.voxel_size)
         contracted = isinstance(scene.space.warp, Contraction)
         grid = VoxelGrid.empty(OccupancyGrid.from_mask(mask.coarsened(voxel_size), contracted))
-        fog = config.start(scene.has_hull).initial_optical_depth
+        fog = config.prior_for(scene.has_hull).initial_optical_depth
         grid.log_density[grid.occupancy.active_vertices()] = math.log(fog / voxel_size)
         if scene.solidity:
             _solidify(grid, scene.solidity, config.solid_optical_depth)
@@ -120,8 +121,8 @@ class GridField(RayField):
 
     def batch_size(self, progress: float) -> int:
         wanted = self.grid.occupancy.num_vertices // self.config.vertices_per_ray
-        power_of_two = 1 << wanted.bit_length() >> 1
-        return min(max(power_of_two, self.sizes.min_batch_size), self.sizes.max_batch_size)
+        floor_power_of_two = 1 << wanted.bit_length() >> 1
+        return min(max(floor_power_of_two, self.sizes.min_batch_size), self.sizes.max_batch_size)
 
     def fit_batch(self, batch: Batch, progress: float, generator: torch.Generator) -> Tensor:
         self._encoded_grid = {}
@@ -156,16 +157,16 @@ class GridField(RayField):
         return self.grid.is_finite() and bool(self.colour_mlp.isfinite().all())
 
     def checkpoint_bytes(self) -> int:
-        return self.grid.occupancy.num_vertices * 30  # this is the size before compression, which is what takes time
+        return self.grid.occupancy.num_vertices * 30  # about what the codec and Zstandard handle for each vertex
 
     def _step_config(self, progress: float, has_alpha: bool) -> StepConfig:
         config, schedule, batched = self.config, self.schedule, self.engine.batched_updates
         warmup = config.initial_min_weight_scale ** max(1 - progress / config.min_weight_warmup, 0)
         min_weight = warmup * (config.batched_min_weight if batched else config.min_weight)
         min_transmittance = max(config.min_transmittance, config.transmittance_over_min_weight * min_weight)
-        losses = config.start(bool(schedule.has_hull)).losses
-        lr_scale = schedule.lr_scale * schedule.lr_decay(progress) * (config.batched_lr_scale if batched else 1)
-        density_lr, feature_lr = config.density_lr * lr_scale, config.feature_lr * lr_scale
+        losses = config.prior_for(bool(schedule.has_hull)).losses
+        vertex_scale = schedule.lr_scale * schedule.lr_decay(progress) * (config.batched_lr_scale if batched else 1)
+        density_lr, feature_lr = config.density_lr * vertex_scale, config.feature_lr * vertex_scale
         return StepConfig(
             MarchConfig(config.step_size, min_weight, min_transmittance),
             config.max_samples,
@@ -181,25 +182,25 @@ class GridField(RayField):
         if refinement_is_due := schedule.refinement_is_due(progress):
             error = float(self._error_average[0] / self._error_average[1].clamp_min(1e-9))
             schedule.record_error(occupancy.voxel_size, error)
-            box_voxels = occupancy.voxels.numel() * BLOCK_SIZE
+            box_voxels = occupancy.voxel_bits.numel() * BLOCK_SIZE
             new_size = schedule.plan_refinement(occupancy.voxel_size, box_voxels, progress, self.sizes.max_vertices)
         if schedule.prune_is_due(occupancy.voxel_size, progress, refining=new_size is not None):
             occupancy.prune(self.grid.accumulated_weight > self.config.prune_threshold)
-            self.grid.accumulated_weight.mul_(self.config.prune_weight_decay)
+            self.grid.accumulated_weight.mul_(self.config.accumulated_weight_retention)
             schedule.restart_prune_interval(progress)
-        if new_size and occupancy.voxels.any() and (finer := self._subdivide_within_limit(new_size)):
+        if new_size and occupancy.voxel_bits.any() and (finer := self._upsample_within_limit(new_size)):
             self.grid = self.grid.resampled(finer)
             schedule.restart_prune_interval(progress)
         if refinement_is_due:  # this comes last, so that a refinement which runs out of memory is still due afterwards
             schedule.record_refinement(progress)
 
-    def _subdivide_within_limit(self, voxel_size: float) -> OccupancyGrid | None:
-        """Subdivide to `voxel_size`, or as nearly as `max_vertices` allows. Returns None if that is no finer."""
+    def _upsample_within_limit(self, voxel_size: float) -> OccupancyGrid | None:
+        """Upsample to `voxel_size`, or as nearly as `max_vertices` allows. Returns None if that is no finer."""
         occupancy, limit = self.grid.occupancy, self.sizes.max_vertices
-        finer = subdivided(occupancy, voxel_size)
+        finer = upsampled(occupancy, voxel_size)
         while finer.num_vertices > limit and finer.voxel_size < occupancy.voxel_size:
-            # A thick surface has vertices in proportion to about voxel_size ** -2.5.
-            finer = subdivided(occupancy, finer.voxel_size * 1.02 * (finer.num_vertices / limit) ** 0.4)
+            # Vertices go with about voxel_size ** -2.5, hence 0.4. The 2% margin makes the loop end sooner.
+            finer = upsampled(occupancy, finer.voxel_size * 1.02 * (finer.num_vertices / limit) ** 0.4)
         return finer if finer.voxel_size < occupancy.voxel_size else None
 
 

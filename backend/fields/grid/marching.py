@@ -1,6 +1,6 @@
 """Ray marching and volume rendering in a kernel, one ray to a thread, with empty-space skipping and early termination.
 
-All training by kernels goes through `march`, and so does rendering on a GPU. A CPU renders with `packet_marching.py`.
+All training by kernels goes through `march`, and so does rendering on a GPU. A CPU renders with `bundle_marching.py`.
 `torch_marching.py` has the same algorithm in plain torch, and is the easier one to read first.
 
 A contracted ray is bent, and is marched as several straight segments. Any other ray is a single segment. Along a
@@ -19,7 +19,7 @@ from ...core.rays import FAR, NEAR, RAY_WIDTH, Rays
 from ...runtime.kernels import Floats, Ints, Static
 from .bitsets import BLOCK_SIDE
 from .colour_mlp import NUM_INPUTS, encode_viewdir
-from .occupancy import OccupancyIndex, block_of, corner_vertices, is_occupied, local_index, trilinear_weights, voxel_at
+from .occupancy import KernelOccupancy, block_of, corner_vertices, is_occupied, local_index, trilinear_weights, voxel_at
 from .simd import LANES, IVec8, Vec8s, Vec16s, fast_exp, gather_corners, interpolate_features, lane_sum, with_spare_lane
 from .voxel_grid import VoxelGrid
 
@@ -28,9 +28,9 @@ MAX_OPTICAL_DEPTH = 20.0  # of one sample
 # hard threshold, rounding errors in a camera would flip single pixels.
 FADE_SHARPNESS = 16
 
-# The columns of `SampleBuffer.samples`. DISTANCE is the length marched inside the grid up to the sample, TRANSMITTANCE
-# is what is left behind the sample, and NEAREST_CORNER is a number from 0 to 7.
-T, DISTANCE, WEIGHT, TRANSMITTANCE, OPTICAL_DEPTH, LOG_DENSITY, NEAREST_CORNER = range(7)
+# The columns of `SampleBuffer.samples`. DISTANCE is the length marched inside the grid up to the sample.
+# TRANSMITTANCE_AFTER is the transmittance once the ray has passed the sample. NEAREST_CORNER is from 0 to 7.
+RAY_T, DISTANCE, WEIGHT, TRANSMITTANCE_AFTER, OPTICAL_DEPTH, LOG_DENSITY, NEAREST_CORNER = range(7)
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class MarchConfig:
     step_size: float  # in voxels
     min_weight: float  # a sample with a smaller rendering weight is skipped, and absorbs nothing
     min_transmittance: float  # a ray ends when its transmittance falls below this
-    density_scale: float = 1.0
+    density_scale: float = 1.0  # multiplies every density. `nerf` lowers it to march its proposal grid
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class SampleBuffer:
 
     @classmethod
     def empty(cls, rows: int, capacity: int, device: torch.device, with_features: bool = True) -> Self:
-        """Without features, only `counts` and the columns T and WEIGHT are ever written."""
+        """Without features, only `counts` and the columns RAY_T and WEIGHT are ever written."""
         slots = rows * capacity if with_features else 1
         return cls(
             capacity,
@@ -84,7 +84,7 @@ def march_batch(
     """
     inputs, depths = jitter.new_empty(len(rays) if with_features else 1, NUM_INPUTS), jitter.new_empty(len(rays))
     if len(rays):
-        tables = grid.occupancy.index, grid.log_density, grid.features
+        tables = grid.occupancy.for_kernels, grid.log_density, grid.features
         outputs = inputs.view(-1, LANES), depths, buffer or SampleBuffer.empty(1, 1, jitter.device)
         _march_batch(*tables, config, rays.packed.flatten(), jitter, *outputs, with_features, buffer is not None)
     return inputs, depths
@@ -144,22 +144,26 @@ def _segment_from(contracted: int, rays: Floats, ray: int, near: float) -> tuple
 
 
 @qd.func
-def start_segment(index: OccupancyIndex, rays: Floats, ray: int, near: float, jitter: float, step_size: float) -> tuple:
+def start_segment(
+    occupancy: KernelOccupancy, rays: Floats, ray: int, near: float, jitter: float, step_size: float
+) -> tuple:
     """Clip the segment that starts at t = `near` to the grid, and express it in voxels and steps.
 
     Sample n is at origin + n * step, and sample 0 lies `jitter` steps inside the grid. Returns the origin, the step,
     the number of samples, the (a, b, c, d) that map n to t, and the t at which the next segment starts.
     """
-    ox, oy, oz, dx, dy, dz, first, last, a, b, c, d, next_near = _segment_from(index.contracted, rays, ray, near)
-    length, size = qd.sqrt(qd.max(dx * dx + dy * dy + dz * dz, 1e-30)), index.voxel_size
+    ox, oy, oz, dx, dy, dz, first, last, a, b, c, d, next_near = _segment_from(occupancy.contracted, rays, ray, near)
+    length, size = qd.sqrt(qd.max(dx * dx + dy * dy + dz * dz, 1e-30)), occupancy.voxel_size
     dx, dy, dz, s_per_voxel = dx / length, dy / length, dz / length, size / length
-    ox, oy, oz = (ox - index.low_x) / size, (oy - index.low_y) / size, (oz - index.low_z) / size
-    enter_x, leave_x = _slab_interval(ox, safe_inverse(dx), index.blocks_x)
-    enter_y, leave_y = _slab_interval(oy, safe_inverse(dy), index.blocks_y)
-    enter_z, leave_z = _slab_interval(oz, safe_inverse(dz), index.blocks_z)
+    ox, oy, oz = (ox - occupancy.low_x) / size, (oy - occupancy.low_y) / size, (oz - occupancy.low_z) / size
+    enter_x, leave_x = _slab_interval(ox, safe_inverse(dx), occupancy.blocks_x)
+    enter_y, leave_y = _slab_interval(oy, safe_inverse(dy), occupancy.blocks_y)
+    enter_z, leave_z = _slab_interval(oz, safe_inverse(dz), occupancy.blocks_z)
     start = qd.max(enter_x, enter_y, enter_z, first / s_per_voxel) + jitter * step_size
     end = qd.min(leave_x, leave_y, leave_z, last / s_per_voxel)
-    longest = (index.blocks_x + index.blocks_y + index.blocks_z) * BLOCK_SIDE  # bounds the loop for any input
+    longest = (
+        occupancy.blocks_x + occupancy.blocks_y + occupancy.blocks_z
+    ) * BLOCK_SIDE  # bounds the loop for any input
     num_steps = qd.ceil(qd.math.clamp(end - start, 0.0, longest) / step_size)
     s, ds = start * s_per_voxel, step_size * s_per_voxel
     ox, oy, oz = ox + start * dx, oy + start * dy, oz + start * dz
@@ -169,7 +173,7 @@ def start_segment(index: OccupancyIndex, rays: Floats, ray: int, near: float, ji
 
 @qd.func
 def march(
-    index: OccupancyIndex,
+    occupancy: KernelOccupancy,
     log_density: Floats,
     features: Vec16s,
     config: MarchConfig,
@@ -188,7 +192,7 @@ def march(
     """
     step_size, min_weight, min_transmittance = config.step_size, config.min_weight, config.min_transmittance
     fade_slope = FADE_SHARPNESS / qd.max(min_weight, 1e-20)
-    step_length = step_size * index.voxel_size * config.density_scale
+    step_length = step_size * occupancy.voxel_size * config.density_scale
     # A sample's weight is less than its optical depth, so below this density it is skipped without an exp.
     min_log_density = qd.log(qd.max(min_weight, 1e-30) / step_length)
     composite, first_slot = qd.Vector.zero(qd.f32, LANES), row * buffer.capacity
@@ -196,22 +200,22 @@ def march(
     near, segments_left = rays[RAY_WIDTH * ray + NEAR], MAX_SEGMENTS
     while segments_left > 0 and near < rays[RAY_WIDTH * ray + FAR]:
         ox, oy, oz, dx, dy, dz, num_steps, a, b, c, d, next_near = start_segment(
-            index, rays, ray, near, jitter, step_size
+            occupancy, rays, ray, near, jitter, step_size
         )
         near, segments_left, next_n = next_near, segments_left - 1, 0.0
         inverse_x, inverse_y, inverse_z = safe_inverse(dx), safe_inverse(dy), safe_inverse(dz)
         while next_n < num_steps:
             n = next_n
             x, y, z, next_n = ox + n * dx, oy + n * dy, oz + n * dz, n + 1
-            i, j, k = voxel_at(index, x, y, z)
-            block, local = block_of(index, i, j, k), local_index(i, j, k)
-            skip = int(index.skip_distance[block])
+            i, j, k = voxel_at(occupancy, x, y, z)
+            block, local = block_of(occupancy, i, j, k), local_index(i, j, k)
+            skip = int(occupancy.skip_distance[block])
             if skip > 0:
                 empty = _fast_min(_empty_steps(i, skip, x, inverse_x), _empty_steps(j, skip, y, inverse_y))
                 next_n += qd.max(qd.floor(_fast_min(empty, _empty_steps(k, skip, z, inverse_z))), 0.0)
-            elif is_occupied(index, block, local):
+            elif is_occupied(occupancy, block, local):
                 u, v, w = x - i, y - j, z - k
-                vertices, corner_weights = corner_vertices(index, block, local), trilinear_weights(u, v, w)
+                vertices, corner_weights = corner_vertices(occupancy, block, local), trilinear_weights(u, v, w)
                 weighted_corners = corner_weights * gather_corners(log_density, vertices)
                 sample_log_density = lane_sum(weighted_corners)
                 if sample_log_density > min_log_density:
@@ -226,11 +230,11 @@ def march(
                         if qd.static(keeps_samples):
                             slot = first_slot + count
                             count += 1
-                            buffer.samples[8 * slot + T], buffer.samples[8 * slot + WEIGHT] = t, weight
+                            buffer.samples[8 * slot + RAY_T], buffer.samples[8 * slot + WEIGHT] = t, weight
                             if qd.static(with_features):
                                 nearest = 4 * int(u > 0.5) + 2 * int(v > 0.5) + int(w > 0.5)
-                                buffer.samples[8 * slot + DISTANCE] = distance + n * step_size * index.voxel_size
-                                buffer.samples[8 * slot + TRANSMITTANCE] = transmittance
+                                buffer.samples[8 * slot + DISTANCE] = distance + n * step_size * occupancy.voxel_size
+                                buffer.samples[8 * slot + TRANSMITTANCE_AFTER] = transmittance
                                 buffer.samples[8 * slot + OPTICAL_DEPTH] = optical_depth
                                 buffer.samples[8 * slot + LOG_DENSITY] = sample_log_density
                                 buffer.samples[8 * slot + NEAREST_CORNER] = nearest
@@ -241,7 +245,7 @@ def march(
                             composite = composite + weight * interpolate_features(features, vertices, corner_weights)
                         if transmittance < min_transmittance or count == buffer.capacity:
                             num_steps, segments_left = 0.0, 0
-        distance += num_steps * step_size * index.voxel_size
+        distance += num_steps * step_size * occupancy.voxel_size
     if qd.static(keeps_samples and with_features):
         # Features are read in a loop of their own. It has no branch to mispredict, so its cache misses overlap.
         for slot in range(first_slot, first_slot + count):
@@ -253,7 +257,7 @@ def march(
 
 @qd.kernel(fastcache=True)
 def _march_batch(
-    index: OccupancyIndex,
+    occupancy: KernelOccupancy,
     log_density: Floats,
     features: Vec16s,
     config: MarchConfig,
@@ -268,7 +272,7 @@ def _march_batch(
     qd.loop_config(block_dim=64)
     for ray in range(jitter.shape[0]):
         composite, depths[ray], count = march(
-            index, log_density, features, config, rays, ray, jitter[ray], buffer, ray, with_features, keeps_samples
+            occupancy, log_density, features, config, rays, ray, jitter[ray], buffer, ray, with_features, keeps_samples
         )
         if qd.static(keeps_samples):
             buffer.counts[ray] = count

@@ -35,7 +35,7 @@ MAX_SKIP_DISTANCE = 16  # in blocks
 
 
 @dataclass(frozen=True)
-class OccupancyIndex:
+class KernelOccupancy:
     """An `OccupancyGrid` in the form that kernels take."""
 
     brick_starts: Ints  # [blocks]: the index of the first vertex of each block's brick
@@ -53,20 +53,21 @@ class OccupancyIndex:
 
 
 class OccupancyGrid:
-    def __init__(self, voxels: Tensor, low: Array, voxel_size: float, contracted: bool) -> None:
-        """`voxels` is the bitset of the occupied voxels, and `low` is the grid's lowest corner.
+    def __init__(self, voxel_bits: Tensor, low: Array, voxel_size: float, contracted: bool) -> None:
+        """`voxel_bits` is the bitset of the occupied voxels. It has one word for each block, so its shape is in blocks.
 
-        If `contracted`, the grid lies in the contracted space of `core/contraction.py`.
+        `low` is the grid's lowest corner. If `contracted`, the grid lies in the contracted space of
+        `core/contraction.py`.
         """
         self.low, self.voxel_size, self.contracted = low, voxel_size, contracted
-        self.brick_blocks = corners_of(voxels).flatten().nonzero()[:, 0]  # the block of each brick, from brick 1 on
+        self.brick_blocks = corners_of(voxel_bits).flatten().nonzero()[:, 0]  # the block of each brick, from brick 1 on
         self.num_vertices = (len(self.brick_blocks) + 1) * BLOCK_SIZE  # allocated, of which not all are in use
-        self.brick_starts = torch.zeros(voxels.numel(), dtype=torch.int32, device=voxels.device)
+        self.brick_starts = torch.zeros(voxel_bits.numel(), dtype=torch.int32, device=voxel_bits.device)
         self.brick_starts[self.brick_blocks] = torch.arange(
-            BLOCK_SIZE, self.num_vertices, BLOCK_SIZE, dtype=torch.int32, device=voxels.device
+            BLOCK_SIZE, self.num_vertices, BLOCK_SIZE, dtype=torch.int32, device=voxel_bits.device
         )
-        self._corner_offsets = _corner_offsets(voxels)
-        self._set_voxels(voxels)
+        self._corner_offsets = _corner_offsets(voxel_bits)
+        self._set_voxels(voxel_bits)
 
     @classmethod
     def from_mask(cls, mask: VoxelMask, contracted: bool = False) -> Self:
@@ -74,7 +75,7 @@ class OccupancyGrid:
 
     def active_vertex_bits(self) -> Tensor:
         """Return one word for each brick, with a bit for each active vertex. These are the occupied voxels' corners."""
-        return self._words_by_brick(corners_of(self.voxels))
+        return self._words_by_brick(corners_of(self.voxel_bits))
 
     def active_vertices(self) -> Tensor:
         """Return the indices of the active vertices. Their order depends only on which voxels are occupied."""
@@ -82,7 +83,7 @@ class OccupancyGrid:
 
     def vertex_positions(self, vertices: Tensor) -> Tensor:
         """Return the positions [n, 3] of the vertices with these indices."""
-        origins = torch.stack(torch.unravel_index(self.brick_blocks, self.voxels.shape), 1).float() * BLOCK_SIDE
+        origins = torch.stack(torch.unravel_index(self.brick_blocks, self.voxel_bits.shape), 1).float() * BLOCK_SIDE
         local = torch.cartesian_prod(*[torch.arange(BLOCK_SIDE, dtype=torch.float32, device=vertices.device)] * 3)
         in_voxels = origins[(vertices >> 6) - 1] + local[vertices & (BLOCK_SIZE - 1)]
         return in_voxels.mul_(self.voxel_size).add_(origins.new_tensor(self.low))
@@ -92,32 +93,34 @@ class OccupancyGrid:
 
         With `dilate`, the neighbours of the remaining voxels stay too. No brick is freed, so all indices stay valid.
         """
-        kept = torch.zeros_like(self.voxels)
+        kept = torch.zeros_like(self.voxel_bits)
         kept.view(-1)[self.brick_blocks] = pack_bits(kept_vertices)[1:]
-        self._set_voxels(self.voxels & voxels_around(corners_of(voxels_around(kept)) if dilate else kept))
+        self._set_voxels(self.voxel_bits & voxels_around(corners_of(voxels_around(kept)) if dilate else kept))
 
-    def _set_voxels(self, voxels: Tensor) -> None:
-        geometry: tuple[Any, ...] = (*voxels.shape, *self.low.tolist(), self.voxel_size, int(self.contracted))
-        skip_distance = block_distances(voxels, MAX_SKIP_DISTANCE).flatten()
-        occupancy_bits = self._words_by_brick(voxels).view(torch.int32)
-        self.voxels = voxels
-        self.index = OccupancyIndex(self.brick_starts, skip_distance, occupancy_bits, self._corner_offsets, *geometry)
+    def _set_voxels(self, voxel_bits: Tensor) -> None:
+        geometry: tuple[Any, ...] = (*voxel_bits.shape, *self.low.tolist(), self.voxel_size, int(self.contracted))
+        skip_distance = block_distances(voxel_bits, MAX_SKIP_DISTANCE).flatten()
+        occupancy_bits = self._words_by_brick(voxel_bits).view(torch.int32)
+        self.voxel_bits = voxel_bits
+        self.for_kernels = KernelOccupancy(
+            self.brick_starts, skip_distance, occupancy_bits, self._corner_offsets, *geometry
+        )
 
     def _words_by_brick(self, bitset: Tensor) -> Tensor:
         return torch.cat([bitset.new_zeros(1), bitset.flatten()[self.brick_blocks]])
 
 
-def _corner_offsets(voxels: Tensor) -> Tensor:
+def _corner_offsets(voxel_bits: Tensor) -> Tensor:
     """Tabulate where the eight corners of a voxel are stored, since some may lie in neighbouring blocks.
 
     For the voxel with local index n, row n holds what to add to its block's number to get each corner's block, and row
     64 + n holds each corner's local index there.
     """
     corners = np.indices((BLOCK_SIDE,) * 3).reshape(3, BLOCK_SIZE, 1) + np.indices((2,) * 3).reshape(3, 1, 8)
-    _, blocks_y, blocks_z = voxels.shape
+    _, blocks_y, blocks_z = voxel_bits.shape
     block_offsets = np.tensordot([blocks_y * blocks_z, blocks_z, 1], corners // BLOCK_SIDE, 1)
     local_indices = np.tensordot(BIT_STRIDES, corners % BLOCK_SIDE, 1)
-    return torch.tensor(np.vstack([block_offsets, local_indices]), dtype=torch.int32, device=voxels.device)
+    return torch.tensor(np.vstack([block_offsets, local_indices]), dtype=torch.int32, device=voxel_bits.device)
 
 
 @qd.func
@@ -127,15 +130,15 @@ def _clamped_coordinate(position: float, blocks: int) -> int:
 
 
 @qd.func
-def voxel_at(index: OccupancyIndex, x: float, y: float, z: float) -> tuple:
+def voxel_at(occupancy: KernelOccupancy, x: float, y: float, z: float) -> tuple:
     """Return the (i, j, k) of the voxel at a position in voxel units. It is always within the grid."""
-    i, j = _clamped_coordinate(x, index.blocks_x), _clamped_coordinate(y, index.blocks_y)
-    return i, j, _clamped_coordinate(z, index.blocks_z)
+    i, j = _clamped_coordinate(x, occupancy.blocks_x), _clamped_coordinate(y, occupancy.blocks_y)
+    return i, j, _clamped_coordinate(z, occupancy.blocks_z)
 
 
 @qd.func
-def block_of(index: OccupancyIndex, i: int, j: int, k: int) -> int:
-    return ((i >> 2) * index.blocks_y + (j >> 2)) * index.blocks_z + (k >> 2)
+def block_of(occupancy: KernelOccupancy, i: int, j: int, k: int) -> int:
+    return ((i >> 2) * occupancy.blocks_y + (j >> 2)) * occupancy.blocks_z + (k >> 2)
 
 
 @qd.func
@@ -149,15 +152,17 @@ def get_bit(words: Ints, number: int) -> int:
 
 
 @qd.func
-def is_occupied(index: OccupancyIndex, block: int, local: int) -> int:
-    return get_bit(index.occupancy_bits, index.brick_starts[block] + local)
+def is_occupied(occupancy: KernelOccupancy, block: int, local: int) -> int:
+    return get_bit(occupancy.occupancy_bits, occupancy.brick_starts[block] + local)
 
 
 @qd.func
-def corner_vertices(index: OccupancyIndex, block: int, local: int) -> IVec8:
+def corner_vertices(occupancy: KernelOccupancy, block: int, local: int) -> IVec8:
     """Return the vertex indices of a voxel's eight corners. z varies fastest among them."""
-    starts = qd.Vector([index.brick_starts[block + index.corner_offsets[local][c]] for c in qd.static(range(8))])
-    return starts + index.corner_offsets[BLOCK_SIZE + local]
+    starts = qd.Vector(
+        [occupancy.brick_starts[block + occupancy.corner_offsets[local][c]] for c in qd.static(range(8))]
+    )
+    return starts + occupancy.corner_offsets[BLOCK_SIZE + local]
 
 
 @qd.func

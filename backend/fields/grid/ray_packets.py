@@ -1,6 +1,6 @@
 """The arithmetic of ray marching for a packet: 16 rays, one in each lane of a SIMD vector.
 
-`packet_marching.py` marches a bundle of 16 packets together. A bundle's state is a structure of arrays, with a column
+`bundle_marching.py` marches a bundle of 16 packets together. A bundle's state is a structure of arrays, with a column
 for each variable below. Column c of the packet at `at` is the vector `state[at + c * PACKETS]`.
 
 Quadrants cannot compare or cast vectors. So flags are 0.0 or 1.0, and integers are held as floats. These stay exact,
@@ -14,7 +14,7 @@ import quadrants as qd
 from ...runtime.kernels import Static
 from .bitsets import BLOCK_SIDE
 from .marching import FADE_SHARPNESS, MAX_OPTICAL_DEPTH, MarchConfig
-from .occupancy import OccupancyIndex
+from .occupancy import KernelOccupancy
 from .simd import LANES, Vec16, Vec16s, lane_sum
 
 PACKETS = 16  # in a bundle
@@ -22,6 +22,7 @@ PACKETS = 16  # in a bundle
 # The ray's current segment, as `start_segment` returns it. The first three take a column for each axis, and T_MAP takes
 # four. NEXT_N is the number of the ray's next sample in the segment.
 ORIGIN, STEP, INVERSE_STEP, NEXT_N, NUM_STEPS, T_MAP = 0, 3, 6, 9, 10, 11
+NUM_SEGMENT_COLUMNS = 15
 # The whole ray. NEXT_NEAR is the t at which its next segment starts.
 TRANSMITTANCE, WEIGHTED_DEPTH, NEXT_NEAR = 15, 16, 17
 # The ray's next sample. UVW, its position in its voxel, takes three columns. ALIVE says whether there is such a sample.
@@ -34,9 +35,9 @@ LOG_MAX_OPTICAL_DEPTH = math.log(MAX_OPTICAL_DEPTH)
 
 
 @qd.func
-def locate_samples(index: OccupancyIndex, state: Vec16s, at: int) -> int:
+def locate_samples(occupancy: KernelOccupancy, state: Vec16s, at: int) -> int:
     """Find the voxel of each ray's next sample. Returns whether any ray of the packet is still alive."""
-    blocks = qd.Vector([index.blocks_x, index.blocks_y, index.blocks_z])
+    blocks = qd.Vector([occupancy.blocks_x, occupancy.blocks_y, occupancy.blocks_z])
     block, local = qd.Vector.zero(qd.f32, LANES), qd.Vector.zero(qd.f32, LANES)
     for axis in qd.static(range(3)):
         position = _position(state, at, axis, blocks[axis])
@@ -50,12 +51,12 @@ def locate_samples(index: OccupancyIndex, state: Vec16s, at: int) -> int:
 
 
 @qd.func
-def composite_samples(index: OccupancyIndex, config: MarchConfig, state: Vec16s, at: int) -> None:
+def composite_samples(occupancy: KernelOccupancy, config: MarchConfig, state: Vec16s, at: int) -> None:
     """Turn the samples' log densities into weights, and end the rays whose transmittance has become too low."""
     n, log_density = state[at + NEXT_N * PACKETS], state[at + VALUE * PACKETS]
     transmittance = state[at + TRANSMITTANCE * PACKETS]
     if log_density.max() > NO_DENSITY:
-        log_optical_depth = log_density + qd.log(config.step_size * index.voxel_size * config.density_scale)
+        log_optical_depth = log_density + qd.log(config.step_size * occupancy.voxel_size * config.density_scale)
         optical_depth = _vector_exp(qd.min(qd.max(log_optical_depth, -20.0), LOG_MAX_OPTICAL_DEPTH))
         weight = transmittance * (1 - _vector_exp(0.0 - optical_depth))
         weight = weight * _saturate((weight - config.min_weight) * (FADE_SHARPNESS / qd.max(config.min_weight, 1e-20)))
@@ -69,9 +70,9 @@ def composite_samples(index: OccupancyIndex, config: MarchConfig, state: Vec16s,
 
 
 @qd.func
-def advance_rays(index: OccupancyIndex, state: Vec16s, at: int) -> None:
+def advance_rays(occupancy: KernelOccupancy, state: Vec16s, at: int) -> None:
     """Move each ray on by one sample or, in empty space, out of the cube of empty blocks around it."""
-    blocks = qd.Vector([index.blocks_x, index.blocks_y, index.blocks_z])
+    blocks = qd.Vector([occupancy.blocks_x, occupancy.blocks_y, occupancy.blocks_z])
     empty_steps = 1e9 * qd.Vector.one(qd.f32, LANES)
     half_side = (state[at + SKIP_DISTANCE * PACKETS] - 0.5) * float(BLOCK_SIDE)
     for axis in qd.static(range(3)):

@@ -1,7 +1,8 @@
-"""The coarse-to-fine schedule: when the grid is pruned and subdivided, how fine it becomes, and its learning rates.
+"""The coarse-to-fine schedule: when the grid is pruned and upsampled, how fine it becomes, and its learning rates.
 
 A run's length may be given in seconds, so the number of rays that it will train on is not known in advance. Each
-refinement predicts that number from the pace so far, and aims for the finest voxels that so many rays can train.
+refinement (a step of upsampling) predicts that number from the pace so far, and aims for the finest voxels that so many
+rays can train.
 """
 
 import math
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 
 from ...config.grid import GridConfig
 
+MAX_BOX_VOXELS = 10**9  # this keeps the blocks under 2²⁴, which `ray_packets.py` needs
 MIN_SHRINK = 0.9  # a refinement is skipped unless it shrinks the voxels to less than this fraction of their size
 
 
@@ -76,12 +78,14 @@ class Schedule:
         total_rays = max(self.rays_trained + rays_per_progress * (1 - progress), 1)
         self.useful_ray_fraction = min(self.useful_rays / total_rays, 1)
 
-        # The finest voxel size is the largest of four limits. Counting by the silhouette makes them suit any subject.
-        by_rays = math.sqrt(config.start(bool(self.has_hull)).rays_per_voxel * self.silhouette_area / total_rays)
+        # The silhouette covers silhouette_area / voxel_size² voxels, which estimates the size of the visible surface.
+        # The finest voxel size is the largest of four limits. They keep enough rays for each voxel, voxels no smaller
+        # than `min_voxel_pixels`, the vertices within `max_vertices`, and the box within memory.
+        by_rays = math.sqrt(config.prior_for(bool(self.has_hull)).rays_per_voxel * self.silhouette_area / total_rays)
         gloss = (config.detailed_exponent - self.error_exponent) / (config.detailed_exponent - config.glossy_exponent)
         by_pixels = config.min_voxel_pixels * self.pixel_size * 2 ** min(max(gloss, 0), 1)
         by_vertices = math.sqrt(config.vertices_per_silhouette_voxel * self.silhouette_area / max_vertices)
-        by_box = voxel_size * math.cbrt(box_voxels / (config.box_voxels_per_vertex * max_vertices))
+        by_box = voxel_size * math.cbrt(box_voxels / min(config.box_voxels_per_vertex * max_vertices, MAX_BOX_VOXELS))
         finest = max(by_rays, by_pixels, by_vertices, by_box)
         self.ray_surplus = (finest / by_rays) ** 2
 

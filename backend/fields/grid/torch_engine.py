@@ -1,7 +1,7 @@
 """The grid's model in plain torch, with autograd for its gradients. It trains as `GpuEngine` does, many times slower.
 
-To try a change of model, edit `forward` or `loss` here, and train with `GridConfig(engine="torch")`. That compiles no
-kernel. If the change is worth keeping, port it to the kernels: the tests hold them to this file.
+To try a change of model, edit `forward` or `loss` here, and train with `GridConfig(engine="torch")`. Editing this file
+recompiles no kernel. If the change is worth keeping, port it to the kernels: the tests hold them to this file.
 """
 
 from dataclasses import dataclass
@@ -117,20 +117,25 @@ def forward(
     return Forward(samples, corner_log_density, corner_features, weights, mlp_inputs, colour, opacity, depth)
 
 
-def loss(result: Forward, batch: Batch, weights: LossWeights) -> tuple[Tensor, Tensor]:
+def loss(result: Forward, batch: Batch, loss_weights: LossWeights) -> tuple[Tensor, Tensor]:
     """Return the loss, summed over the batch, and each ray's mean squared colour error."""
     samples, background = result.samples, result.colour.new_tensor(batch.background)
     colour_loss, alpha_loss = image_losses(result.colour, result.opacity, batch.targets, background)
-    along_rays, distances, t = (
-        samples.padded(each, len(batch)) for each in (result.weights, samples.distances, samples.t)
+    padded_weights = samples.padded(result.weights, len(batch))
+    distortion = distortion_loss(padded_weights, samples.padded(samples.distances, len(batch)))
+    near_camera = near_camera_loss(
+        padded_weights, samples.padded(samples.t, len(batch)), loss_weights.near_camera_range
     )
-    sample_weights = result.weights, samples.trilinear_weights
+    density_smoothness = smoothness_loss(
+        result.weights, samples.trilinear_weights, result.corner_log_density[..., None]
+    )
+    feature_smoothness = smoothness_loss(result.weights, samples.trilinear_weights, result.corner_features)
     total = (
-        (batch.importance_weights * (colour_loss + weights.alpha * alpha_loss)).sum()
-        + weights.distortion * distortion_loss(along_rays, distances)
-        + weights.near_camera * near_camera_loss(along_rays, t, weights.near_camera_range)
-        + weights.density_smoothness * smoothness_loss(*sample_weights, result.corner_log_density[..., None])
-        + weights.feature_smoothness * smoothness_loss(*sample_weights, result.corner_features)
+        (batch.importance_weights * (colour_loss + loss_weights.alpha * alpha_loss)).sum()
+        + loss_weights.distortion * distortion
+        + loss_weights.near_camera * near_camera
+        + loss_weights.density_smoothness * density_smoothness
+        + loss_weights.feature_smoothness * feature_smoothness
     )
     return total, colour_loss.detach() / 3
 

@@ -82,7 +82,7 @@ def march(grid: VoxelGrid, rays: Rays, jitter: Tensor, config: MarchConfig, max_
 def _occupied_samples(occupancy: OccupancyGrid, rays: Rays, jitter: Tensor, step_size: float) -> Samples:
     """Take even steps through the grid's box along each segment, and keep the samples in occupied voxels."""
     step_length, low = step_size * occupancy.voxel_size, rays.packed.new_tensor(occupancy.low)
-    last_voxel = torch.tensor(occupancy.voxels.shape, device=low.device) * BLOCK_SIDE - 2
+    last_voxel = torch.tensor(occupancy.voxel_bits.shape, device=low.device) * BLOCK_SIDE - 2
     parts, marched = [], torch.zeros_like(jitter)
     for segment, (a, b, c, d) in _segments(rays) if occupancy.contracted else [(rays, _identity_map(rays))]:
         entry, end = (each[:, 0] for each in segment.intersect_box(low, low + (last_voxel + 1) * occupancy.voxel_size))
@@ -95,7 +95,7 @@ def _occupied_samples(occupancy: OccupancyGrid, rays: Rays, jitter: Tensor, step
         position = (segment.origins[ray] + s[:, None] * segment.directions[ray] - low) / occupancy.voxel_size
         voxel = position.long().clamp_min(0).minimum(last_voxel)
         index = _vertex_index(occupancy, voxel)
-        kept = (occupancy.index.occupancy_bits[index >> 5] >> (index & 31) & 1).nonzero()[:, 0]
+        kept = (occupancy.for_kernels.occupancy_bits[index >> 5] >> (index & 31) & 1).nonzero()[:, 0]
         ray, n, s, voxel, within = ray[kept], n[kept], s[kept], voxel[kept], (position - voxel)[kept, None]
         corners = voxel.new_tensor(CORNERS)
         t = (a[ray] + b[ray] * s) / (c[ray] + d[ray] * s)
@@ -109,7 +109,7 @@ def _occupied_samples(occupancy: OccupancyGrid, rays: Rays, jitter: Tensor, step
 
 def _vertex_index(occupancy: OccupancyGrid, ijk: Tensor) -> Tensor:
     """Return the indices [...] of the vertices, or voxels, at integer coordinates [..., 3]."""
-    brick_starts = occupancy.brick_starts.view(occupancy.voxels.shape)[(ijk >> 2).unbind(-1)]
+    brick_starts = occupancy.brick_starts.view(occupancy.voxel_bits.shape)[(ijk >> 2).unbind(-1)]
     return brick_starts + ((ijk & 3) * ijk.new_tensor(BIT_STRIDES)).sum(-1)
 
 

@@ -13,8 +13,8 @@ from ...core.voxel_mask import occupied_range
 from ...runtime.kernels import Floats, Floats2, Ints, Ints2
 from .bitsets import BLOCK_SIDE, BLOCK_SIZE
 from .occupancy import (
+    KernelOccupancy,
     OccupancyGrid,
-    OccupancyIndex,
     block_of,
     corner_vertices,
     get_bit,
@@ -25,7 +25,7 @@ from .occupancy import (
 )
 from .simd import LANES, SPARE_LANE, Vec16s, gather_corners, interpolate_features, with_spare_lane
 
-EMPTY_LOG_DENSITY = -4.0
+EMPTY_LOG_DENSITY = -4.0  # of the vertices that are not active. Only resampling at the grid's edge reads them
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class VoxelGrid:
 
     @classmethod
     def empty(cls, occupancy: OccupancyGrid, with_features: bool = True) -> Self:
-        log_density = torch.full((occupancy.num_vertices,), EMPTY_LOG_DENSITY, device=occupancy.voxels.device)
+        log_density = torch.full((occupancy.num_vertices,), EMPTY_LOG_DENSITY, device=occupancy.voxel_bits.device)
         features = log_density.new_zeros(occupancy.num_vertices if with_features else 1, LANES)
         return cls(occupancy, log_density, torch.zeros_like(log_density), torch.zeros_like(log_density), features)
 
@@ -49,8 +49,14 @@ class VoxelGrid:
         new = self.empty(occupancy)
         if len(occupancy.brick_blocks):
             _resample(
-                *(self.occupancy.index, self.log_density, self.density_moments, self.accumulated_weight, self.features),
-                *(occupancy.index, new.log_density, new.density_moments, new.accumulated_weight, new.features),
+                *(
+                    self.occupancy.for_kernels,
+                    self.log_density,
+                    self.density_moments,
+                    self.accumulated_weight,
+                    self.features,
+                ),
+                *(occupancy.for_kernels, new.log_density, new.density_moments, new.accumulated_weight, new.features),
                 *(occupancy.brick_blocks.int(), occupancy.active_vertex_bits().view(torch.int32)),
             )
         return new
@@ -62,51 +68,52 @@ class VoxelGrid:
         """Return the density at `points` [n, 3], which are not contracted. It is 0 outside the occupied voxels."""
         density = points.new_empty(len(points))
         if len(points):
-            _density(self.occupancy.index, self.log_density, points.contiguous(), density)
+            _density(self.occupancy.for_kernels, self.log_density, points.contiguous(), density)
         return density
 
 
-def subdivided(occupancy: OccupancyGrid, voxel_size: float) -> OccupancyGrid:
+def upsampled(occupancy: OccupancyGrid, voxel_size: float) -> OccupancyGrid:
     """Cover the occupied space with smaller voxels, in a box that is cropped to it. It must not be empty."""
-    first, last = occupied_range(occupancy.voxels != 0)  # in blocks
+    first, last = occupied_range(occupancy.voxel_bits != 0)  # in blocks
     ratio = voxel_size / occupancy.voxel_size
     blocks = np.ceil((last + 1 - first) * BLOCK_SIDE / ratio).astype(int) // BLOCK_SIDE + 1
-    voxels, start = occupancy.voxels.new_empty(blocks.tolist()), first * BLOCK_SIDE
-    _subdivide(occupancy.index, *start.tolist(), ratio, *voxels.shape[1:], voxels.view(-1, 1).view(torch.int32))
+    voxels, start = occupancy.voxel_bits.new_empty(blocks.tolist()), first * BLOCK_SIDE
+    _upsample(occupancy.for_kernels, *start.tolist(), ratio, *voxels.shape[1:], voxels.view(-1, 1).view(torch.int32))
     return OccupancyGrid(voxels, occupancy.low + start * occupancy.voxel_size, voxel_size, occupancy.contracted)
 
 
 @qd.func
-def _locate(index: OccupancyIndex, x: float, y: float, z: float) -> tuple:
+def _locate(occupancy: KernelOccupancy, x: float, y: float, z: float) -> tuple:
     """Return the corners' vertex indices and trilinear weights at a point, and whether its voxel is occupied."""
-    size = index.voxel_size
-    x, y, z = (x - index.low_x) / size, (y - index.low_y) / size, (z - index.low_z) / size
-    i, j, k = voxel_at(index, x, y, z)
+    size = occupancy.voxel_size
+    x, y, z = (x - occupancy.low_x) / size, (y - occupancy.low_y) / size, (z - occupancy.low_z) / size
+    i, j, k = voxel_at(occupancy, x, y, z)
     u, v, w = qd.math.clamp(x - i, 0.0, 1.0), qd.math.clamp(y - j, 0.0, 1.0), qd.math.clamp(z - k, 0.0, 1.0)
     inside = qd.min(x, y, z) >= 0 and qd.max(x - i, y - j, z - k) <= 1
-    block, local = block_of(index, i, j, k), local_index(i, j, k)
-    occupied = qd.select(inside, is_occupied(index, block, local), 0)
-    return corner_vertices(index, block, local), trilinear_weights(u, v, w), occupied
+    block, local = block_of(occupancy, i, j, k), local_index(i, j, k)
+    occupied = qd.select(inside, is_occupied(occupancy, block, local), 0)
+    return corner_vertices(occupancy, block, local), trilinear_weights(u, v, w), occupied
 
 
 @qd.kernel(fastcache=True)
-def _density(index: OccupancyIndex, log_density: Floats, points: Floats2, density: Floats) -> None:
+def _density(occupancy: KernelOccupancy, log_density: Floats, points: Floats2, density: Floats) -> None:
     qd.loop_config(block_dim=256)
     for point in range(points.shape[0]):
-        # The grid's density is per unit of contracted length, and `scale` converts it to true length.
+        # The grid's density is per unit of contracted length. Contraction shrinks lengths by `scale` sideways and by
+        # its square radially. This uses the sideways factor, so it is approximate outside the inner cube.
         x, y, z, scale = points[point, 0], points[point, 1], points[point, 2], 1.0
-        if index.contracted:
+        if occupancy.contracted:
             normal_x, normal_y, normal_z = region_normal(x, y, z)
             x, y, z, scale = contract(x, y, z, normal_x, normal_y, normal_z)
-        vertices, weights, occupied = _locate(index, x, y, z)
+        vertices, weights, occupied = _locate(occupancy, x, y, z)
         density[point] = 0.0
         if occupied:
             density[point] = scale * qd.exp(qd.min(weights.dot(gather_corners(log_density, vertices)), 20.0))
 
 
 @qd.kernel(fastcache=True)
-def _subdivide(
-    old: OccupancyIndex, x0: int, y0: int, z0: int, ratio: float, blocks_y: int, blocks_z: int, half_words: Ints2
+def _upsample(
+    old: KernelOccupancy, x0: int, y0: int, z0: int, ratio: float, blocks_y: int, blocks_z: int, half_words: Ints2
 ) -> None:
     """Occupy each new voxel whose centre lies in an occupied old one. The new bitset is written 32 bits at a time.
 
@@ -131,12 +138,12 @@ def _subdivide(
 
 @qd.kernel(fastcache=True)
 def _resample(
-    old: OccupancyIndex,
+    old: KernelOccupancy,
     old_log_density: Floats,
     old_moments: Floats,
     old_accumulated_weight: Floats,
     old_features: Vec16s,
-    new: OccupancyIndex,
+    new: KernelOccupancy,
     log_density: Floats,
     moments: Floats,
     accumulated_weight: Floats,

@@ -7,7 +7,7 @@ from ...core.scene_space import SceneSpace
 from ...core.voxel_mask import VoxelMask
 from ...runtime.events import Job, ProgressCounter
 from ..grid.occupancy import OccupancyGrid
-from ..grid.voxel_grid import VoxelGrid, subdivided
+from ..grid.voxel_grid import VoxelGrid, upsampled
 from .model import CoarseAndFine
 
 COARSE_RESOLUTION = 128  # voxels along the bounding box's longest side
@@ -24,9 +24,9 @@ def bake_proposal_grid(model: CoarseAndFine, space: SceneSpace, device: torch.de
     coarse = yield from _bake(
         model, OccupancyGrid.from_mask(VoxelMask.full(low, high, voxel_size, device)), "Finding the surface"
     )
-    if not coarse.occupancy.voxels.any():
+    if not coarse.occupancy.voxel_bits.any():
         return coarse
-    return (yield from _bake(model, subdivided(coarse.occupancy, voxel_size / 2), "Refining the surface"))
+    return (yield from _bake(model, upsampled(coarse.occupancy, voxel_size / 2), "Refining the surface"))
 
 
 def _bake(model: CoarseAndFine, occupancy: OccupancyGrid, stage: str) -> Job[VoxelGrid]:

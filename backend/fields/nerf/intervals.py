@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ...core.rays import Rays
-from ..grid.marching import MarchConfig, SampleBuffer, T, march_batch
+from ..grid.marching import RAY_T, MarchConfig, SampleBuffer, march_batch
 from ..grid.voxel_grid import VoxelGrid
 
 # The proposal grid's density is scaled down, so that a ray goes on some way behind the grid's own surface.
@@ -39,7 +39,7 @@ class RayIntervals:
         march_batch(grid, rays, jitter, PROPOSAL_MARCH, buffer, with_features=False)
         lengths = PROPOSAL_MARCH.step_size * grid.occupancy.voxel_size / rays.directions.norm(dim=1, keepdim=True)
         is_kept = torch.arange(MAX_INTERVALS, device=jitter.device) < buffer.counts[:, None]
-        middles = buffer.samples.view(len(rays), MAX_INTERVALS, -1)[..., T]
+        middles = buffer.samples.view(len(rays), MAX_INTERVALS, -1)[..., RAY_T]
         return cls(torch.where(is_kept, middles - lengths / 2, 0), lengths, buffer.counts[:, None].float())
 
     def __getitem__(self, index: slice | Tensor) -> Self:

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from nerfsmith.backend.fields.grid.bitsets import bitset_from, block_distances, corners_of, voxels_around
 from nerfsmith.backend.fields.grid.compression import decode_grid, encode_grid, encode_optimiser_state
-from nerfsmith.backend.fields.grid.voxel_grid import subdivided
+from nerfsmith.backend.fields.grid.voxel_grid import upsampled
 
 
 def test_bit_sets_spread_as_dense_arrays_do():
@@ -30,7 +30,7 @@ def test_density_at_points_is_trilinear_and_zero_in_empty_space(scene):
 
 
 def test_halving_the_voxels_keeps_the_field(scene):
-    finer = scene.grid.resampled(subdivided(scene.grid.occupancy, scene.voxel_size / 2))
+    finer = scene.grid.resampled(upsampled(scene.grid.occupancy, scene.voxel_size / 2))
     points = (torch.rand(3000, 3) * 2.6 - 1.3).to(scene.device)
     scene.assert_close(finer.density(points), scene.grid.density(points))
 
@@ -41,7 +41,7 @@ def test_pruning_keeps_the_voxels_around_a_vertex(scene):
     scene.grid.occupancy.prune(kept)
     expected = torch.zeros_like(scene.occupied)
     expected[2:4, 3:5, 3:5] = scene.occupied[2:4, 3:5, 3:5]
-    assert expected.any() and torch.equal(scene.grid.occupancy.voxels.cpu(), bitset_from(expected))
+    assert expected.any() and torch.equal(scene.grid.occupancy.voxel_bits.cpu(), bitset_from(expected))
 
 
 def test_compression_keeps_the_vertices_that_are_used_most_closely(scene):
@@ -50,7 +50,7 @@ def test_compression_keeps_the_vertices_that_are_used_most_closely(scene):
     grid.features[often[0], 0] = 300.0
     state = {name: value.cpu() for name, value in (encode_grid(grid) | encode_optimiser_state(grid)).items()}
     restored = decode_grid(state, False, scene.device)
-    assert torch.equal(restored.occupancy.voxels, grid.occupancy.voxels)
+    assert torch.equal(restored.occupancy.voxel_bits, grid.occupancy.voxel_bits)
     assert (restored.features[often] - grid.features[often]).abs().max() < 1.5
     assert (restored.features[often] - grid.features[often]).abs().median() < 0.01
     assert (restored.log_density[often] - grid.log_density[often]).abs().median() < 0.01
