@@ -51,9 +51,10 @@ import itertools, os, signal
 from nerfsmith.backend.cli import main
 from nerfsmith.backend.fields.nerf.parallel import DataParallelStep
 
-calls, summed = itertools.count(), DataParallelStep.sum_gradients
-DataParallelStep.sum_gradients = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 5 else
-summed(*given) main(as_module=True)
+calls, original = itertools.count(), DataParallelStep.sum_gradients
+crash = lambda: os.kill(os.getpid(), signal.SIGKILL)
+DataParallelStep.sum_gradients = lambda *given: crash() if next(calls) == 5 else original(*given)
+main(as_module=True)
 """
 
 
