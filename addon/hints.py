@@ -5,15 +5,19 @@ from ..datasets.errors import Message
 # A hint that names any other setting is left out, since the panel has no control for it.
 CONTROLS = {
     "allow_missing": "Allow Missing Files (under Rendering)",
+    "background": "Background",
     "device": "Device",
     "device auto": "Device: Auto",
     "device cpu": "Device: CPU",
     "downscale": "Downscale",
     "inspect": "the camera button beside Dataset",
+    "keep_bad_views": "Keep Bad Views",
     "length": "Length",
     "preset": "Method",
     "preset fast": "Method: Fast Grid",
     "run_scripts": "Auto Run Python Scripts (in the preferences)",
+    "space": "Space",
+    "space unbounded": "Space: Unbounded",
 }
 
 

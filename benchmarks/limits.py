@@ -36,19 +36,21 @@ def main(folder: Path, /) -> None:
     import torch
 
     from nerfsmith.backend.core.rays import Rays, image_rays
-    from nerfsmith.backend.data.training_images import load_training_images
     from nerfsmith.backend.fields.grid.field import GridField
     from nerfsmith.backend.fields.grid.marching import SampleBuffer, march_batch
     from nerfsmith.backend.io.dataset_loader import read_dataset
     from nerfsmith.backend.runs.run import Run
     from nerfsmith.backend.runtime.console import run_in_terminal
     from nerfsmith.backend.runtime.devices import select_hardware
+    from nerfsmith.backend.train.job import load_images
 
     run, hardware, generator = Run.open(folder), select_hardware("cpu"), torch.Generator()
     (field, _), space = run.read_training(hardware), run.config.space
     assert isinstance(field, GridField)
-    views = read_dataset(run.config.dataset).splits["train"]
-    images = run_in_terminal(load_training_images(views, run.config.settings.downscale, hardware.device), quiet=True)
+    dataset, scene = run.as_trained(read_dataset(run.config.dataset)), run.config.scene
+    assert scene is not None
+    views = dataset.splits["train"]
+    images = run_in_terminal(load_images(run.config.settings, dataset, scene, hardware), quiet=True)
     sampler, batches = field.create_sampler(images, {}), []
     for step in range(WARMUP_BATCHES + BATCHES):
         batches.append(sampler.draw(field.batch_size(1), step, generator))

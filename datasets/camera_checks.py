@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from .camera_layout import camera_spread, is_stray
 from .cameras import OPENCV_TO_OPENGL, Array, Camera, focus_point
 from .dataset import Dataset, View, summarise_names
 
 MIN_TRAINING_VIEWS = 8  # Fewer views than this are reported as a problem.
 MAX_SAMPLES = 500  # Cameras and points are subsampled to this many where each is compared with every camera.
-OUTLIER_FACTOR = 10  # An outlier is this many times farther from the cameras' centre than is typical.
 MIN_AIM_COSINE = 0.9  # A camera counts as looking at a point that lies within acos(0.9), or 26°, of its axis.
 
 
@@ -23,17 +23,10 @@ def find_problems(dataset: Dataset) -> list[str]:
         problems.append(f"There are only {len(views)} training views. A clean field takes 20 or more.")
     if len(views) > 1:
         # A wrong pose convention would also trip the next three checks, so they are skipped if one is found.
-        problems += _check_convention(dataset) or (
+        problems += check_convention(dataset) or (
             _check_facing_away(dataset) + _check_overlap(views) + _check_outliers(views)
         )
     return problems
-
-
-def camera_spread(cameras: list[Camera]) -> tuple[Array, Array]:
-    """Return the median of the cameras' positions, and each camera's distance from it."""
-    positions = np.array([camera.position for camera in cameras])
-    centre = np.median(positions, 0)
-    return centre, np.linalg.norm(positions - centre, axis=1)
 
 
 def _aim_cosines(cameras: list[Camera]) -> Array:
@@ -48,14 +41,15 @@ def _fraction_facing_subject(cameras: list[Camera], points: Array | None) -> flo
     """Return the fraction of the cameras that look at `points`, or at one common point if `points` is None."""
     if points is None:
         return float(np.mean(_aim_cosines(cameras) > MIN_AIM_COSINE))
-    return float(np.mean([camera.sees(points).mean() > 0.1 for camera in cameras]))
+    # A camera in a room, or on a long walk, sees only a few of the points.
+    return float(np.mean([camera.sees(points).mean() > 0.02 for camera in cameras]))
 
 
 def _sample_points(dataset: Dataset) -> Array | None:
     return dataset.points.positions[:: 1 + len(dataset.points.positions) // MAX_SAMPLES] if dataset.points else None
 
 
-def _check_convention(dataset: Dataset) -> list[str]:
+def check_convention(dataset: Dataset) -> list[str]:
     """Report poses that have OpenCV's axes, are world-to-camera, or are all at one position.
 
     If few cameras face the subject, each correction is tried to see whether it makes most of them do so.
@@ -115,9 +109,7 @@ def _check_overlap(views: list[View]) -> list[str]:
 
 
 def _check_outliers(views: list[View]) -> list[str]:
-    _, distances = camera_spread([view.camera for view in views])
-    typical = np.percentile(distances, 75)
-    far = [view for view, distance in zip(views, distances, strict=True) if distance > OUTLIER_FACTOR * typical > 0]
+    far = [views[index] for index in np.flatnonzero(is_stray([view.camera for view in views]))]
     return _describe_problem(far, "are far from all the others", "Check their poses, or remove them")
 
 

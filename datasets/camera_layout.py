@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .cameras import Array, Camera, focus_point, mean_pose
 
@@ -10,12 +11,37 @@ from .cameras import Array, Camera, focus_point, mean_pose
 NDC_CONE = math.radians(50)  # Normalised device coordinates (NDC) and the spiral path work up to this angle.
 LLFF_CONE = math.radians(45)  # Beyond this angle, an LLFF folder is read from its COLMAP model, if it has one.
 STRICT_FORWARD_CONE = math.radians(25)  # Formats other than LLFF get the forward-facing space only within this angle.
+MAX_OUTLIER_FRACTION = 0.05  # This many of the cameras may have any pose without changing the layout.
+STRAY_FACTOR = 5  # A stray camera is this many times farther from the cameras' centre than most.
 
 
 def faces_forward(directions: Array, cone: float = NDC_CONE) -> bool:
-    """Return whether all the cameras' unit viewing `directions` [n, 3] lie within the angle `cone` of their mean."""
+    """Return whether the cameras' unit viewing `directions` [n, 3], but for a few outliers, lie within `cone`."""
+    return bool(within_cone(directions, cone).mean() >= 1 - MAX_OUTLIER_FRACTION)
+
+
+def within_cone(directions: Array, cone: float) -> NDArray[np.bool_]:
+    """Return which of the unit `directions` [n, 3] lie within the angle `cone` of their mean."""
     mean = directions.mean(0)
-    return bool((directions @ mean).min() > math.cos(cone) * np.linalg.norm(mean))
+    return directions @ mean > math.cos(cone) * np.linalg.norm(mean)
+
+
+def camera_spread(cameras: list[Camera]) -> tuple[Array, Array]:
+    """Return the median of the cameras' positions, and each camera's distance from it."""
+    positions = np.array([camera.position for camera in cameras])
+    centre = np.median(positions, 0)
+    return centre, np.linalg.norm(positions - centre, axis=1)
+
+
+def is_stray(cameras: list[Camera]) -> NDArray[np.bool_]:
+    """Return which cameras stand far from all the others, as one does whose pose was not found properly."""
+    distances = camera_spread(cameras)[1]
+    typical = np.quantile(distances, 1 - 3 * MAX_OUTLIER_FRACTION, method="lower")
+    return (distances > STRAY_FACTOR * typical) & (typical > 0)
+
+
+def without_strays(cameras: list[Camera]) -> list[Camera]:
+    return [camera for camera, stray in zip(cameras, is_stray(cameras), strict=True) if not stray]
 
 
 def viewing_directions(cameras: list[Camera]) -> Array:
@@ -31,7 +57,8 @@ def cameras_converge(cameras: list[Camera]) -> bool:
 
 def cameras_are_side_by_side(cameras: list[Camera]) -> bool:
     """Return whether the cameras are spread across their viewing direction, and not along it as in a walk forward."""
-    across, up, along = np.ptp(np.array([camera.position for camera in cameras]) @ mean_pose(cameras)[:3, :3], axis=0)
+    positions = np.array([camera.position for camera in cameras]) @ mean_pose(cameras)[:3, :3]
+    across, up, along = np.ptp(np.quantile(positions, [MAX_OUTLIER_FRACTION, 1 - MAX_OUTLIER_FRACTION], 0), axis=0)
     return bool(along < 0.5 * max(across, up))
 
 

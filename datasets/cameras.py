@@ -146,13 +146,19 @@ def similarity_from(scale: float, offset: Array) -> Array:
 
 
 def focus_point(cameras: list[Camera]) -> Array:
-    """Return the point nearest to all the cameras' optical axes, by least squares."""
+    """Return the point nearest to the cameras' optical axes, by least squares that ignores axes far from the rest."""
     # Each projector removes the component along one camera's axis.
     projectors = np.array([np.eye(3) - np.outer(camera.forward, camera.forward) for camera in cameras])
     positions = np.array([camera.position for camera in cameras])
-    mean = positions.mean(0)
-    right_side = np.einsum("nij,nj->i", projectors, positions - mean)
-    return mean + np.linalg.lstsq(projectors.sum(0), right_side, rcond=1e-6)[0]
+    inliers = np.ones(len(cameras), bool)
+    for _ in range(4):
+        mean = positions[inliers].mean(0)
+        right_side = np.einsum("nij,nj->i", projectors[inliers], positions[inliers] - mean)
+        focus = mean + np.linalg.lstsq(projectors[inliers].sum(0), right_side, rcond=1e-6)[0]
+        misses = np.linalg.norm(np.einsum("nij,nj->ni", projectors, positions - focus), axis=1)
+        # The second term keeps rounding errors from making outliers among axes that meet exactly.
+        inliers = misses <= 4 * np.quantile(misses, 0.85) + 1e-6 * np.median(np.abs(positions - mean))
+    return focus
 
 
 def look_at(position: Array, target: Array, up: Array | None = None) -> Array:

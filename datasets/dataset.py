@@ -20,6 +20,18 @@ Family = Literal["synthetic", "deepvoxels", "llff"]
 
 
 @dataclass(frozen=True)
+class Matte:
+    """How the subject is told from the rest of an image, beyond what the image's own files say."""
+
+    frame: tuple[int, int, int, int] = (0, 0, 0, 0)  # the pixels to ignore at the left, top, right and bottom
+    mask_is_alpha: bool = False  # The mask outlines the subject, so what it hides is transparent, not unknown.
+    alpha_floor: int = 0  # An alpha up to this is noise, and is read as 0.
+
+
+NO_MATTE = Matte()
+
+
+@dataclass(frozen=True)
 class View:
     """One image with its camera."""
 
@@ -27,6 +39,7 @@ class View:
     image: Path  # The file need not exist, because a pose alone can be rendered.
     mask: Path | None = None  # an image that marks the pixels to use
     depth: Path | None = None
+    matte: Matte = NO_MATTE
 
     @property
     def files(self) -> list[Path]:
@@ -52,6 +65,7 @@ class Dataset:
     points: PointCloud | None = None  # points on the scene's surfaces, including any outliers in the file
     missing: tuple[Path, ...] = ()  # images that the dataset's files name but that do not exist
     notes: tuple[str, ...] = ()  # messages for the user about how the dataset was read
+    up: tuple[float, float, float] | None = None  # the unit up direction, if it has been decided
 
     @property
     def views(self) -> list[View]:

@@ -6,12 +6,12 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from ...backend.render.placement import upright_in_scene
 from ...datasets.cameras import Array, Camera, focus_point, similarity_from
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError
 from ...datasets.formats.nerf_synthetic import transforms_path
 from ...datasets.formats.transforms_file import read_transforms, write_transforms
+from ...datasets.orientation import upright_in_scene
 from ...datasets.validation import parse_similarity
 from ..cameras import camera_from_object, scene_resolution
 from ..field.objects import field_of_run, scene_to_world

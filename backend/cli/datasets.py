@@ -6,6 +6,7 @@ from typing import Any
 
 from ...datasets.format_names import WritableFormat
 from ..api import datasets
+from ..config.train import SpaceKind
 
 
 def inspect(
@@ -13,6 +14,9 @@ def inspect(
     /,
     picture: Path | None = None,
     train_on_all: bool = False,
+    space: SpaceKind = "auto",
+    background: str = "auto",
+    up: str = "auto",
     overwrite: bool = False,
     json: bool = False,
 ) -> None:
@@ -22,10 +26,14 @@ def inspect(
         dataset: A NeRF-synthetic, instant-ngp, nerfstudio, LLFF, COLMAP or DeepVoxels folder.
         picture: A .png file to draw the cameras and points in.
         train_on_all: Count the splits as train does with this option.
+        space: Take the scene's space as train does with this option.
+        background: Take the background as train does with this option.
+        up: Take this direction as up, and draw the picture accordingly.
         overwrite: Replace the picture if it exists.
         json: Print one JSON object.
     """
-    report = datasets.inspect(dataset, picture=picture, train_on_all=train_on_all, overwrite=overwrite, quiet=json)
+    choices: dict[str, Any] = {"train_on_all": train_on_all, "space": space, "background": background, "up": up}
+    report = datasets.inspect(dataset, picture=picture, overwrite=overwrite, quiet=json, **choices)
     print(dumps(report) if json else _format_report(report))
 
 
@@ -51,7 +59,7 @@ def _format_report(report: dict[str, Any]) -> str:
         ("Images", _format_counts(report["image_types"]) + (", with alpha" if report["alpha"] else ", opaque")),
         ("Sizes", _format_counts(report["sizes"], " of ")),
         ("Lenses", _format_counts(report["lenses"]) + (f", {angles} degrees wide" if angles else "")),
-        ("Up", ", ".join(f"{part:.2g}" for part in report["up"])),
+        ("Scene", report["scene"]),
         ("Also", _format_counts(extras)),
         *(("Note", note) for note in report["notes"]),
         *(("Problem", problem) for problem in report["problems"]),

@@ -43,9 +43,10 @@ class ScenePrior:
     initial_optical_depth: float  # of one voxel
     rays_per_voxel: float  # the rays that a run needs to converge, for each voxel of the subject's silhouette
     losses: LossWeights
+    distortion_warmup: float = 0.0  # the distortion loss rises from zero until this progress
 
     def __post_init__(self) -> None:
-        _require_numbers(self)
+        _require_numbers(self, may_be_zero=("distortion_warmup",))
 
 
 @dataclass(frozen=True)

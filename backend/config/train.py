@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from ...datasets.errors import Hint, UserError
 from .nerf_method import ABLATIONS, Method
+from .scene import BACKGROUNDS, parse_colour, parse_up
 from .validation import require_choice, require_positive
 
 Preset = Literal["fast", "nerf", "paper"]
@@ -49,12 +50,21 @@ class TrainSettings:
     ablation: str | None = None
     """A row of the paper's table 2, such as no-encoding. See `nerfsmith ablate`."""
     method: Method = field(default_factory=Method)
+    background: str = "auto"
+    """transparent: by alpha. masks: cut away by the masks. scene: part of the scene. Or white, black or #rrggbb."""
+    up: str = "auto"
+    """The up direction in the dataset's coordinates, for orbits and upright results: an axis such as -y, or x,y,z."""
+    keep_bad_views: bool = False
+    """Train on every view. Otherwise, fast and nerf leave out those that disagree with all the others."""
 
     def __post_init__(self) -> None:
         require_choice("preset", self.preset, Preset)
         require_choice("device", self.device, Device)
         require_choice("precision", self.precision, Precision)
         require_choice("space", self.space, SpaceKind)
+        if self.background not in BACKGROUNDS:
+            parse_colour(self.background)
+        parse_up(self.up)
         for name in ("seconds", "steps", "downscale", "radius", "checkpoint_seconds"):
             require_positive(name, getattr(self, name))
         if self.seconds is not None and self.steps is not None:

@@ -20,6 +20,8 @@ from .visual_hull import HULL_RESOLUTION
 
 INITIAL_TILE_ERROR = 0.003
 TILE_ERROR_RATE = 0.3  # the weight of a new ray in its tile's moving average
+# The hull outvotes a few views, so it can stick out further in those. A sparse grid of background tiles clears that.
+BACKGROUND_STRIDE = 3
 PREFETCHED_RAYS = 1 << 17
 RAYS_PER_CLUSTER = 256  # a coherent batch takes this many consecutive rays from one place in the scene
 # A sweep lasts batch_size² / SWEEP_SCALE batches: 2 at 4,096 rays, and 32 at 16,384. The batch grows with the grid, and
@@ -58,6 +60,9 @@ class PixelSampler(Protocol):
     def record_errors(self, errors: Tensor) -> None:
         """Take each ray's error in the batch that was drawn last."""
 
+    def drop_left_out_views(self) -> None:
+        """Stop drawing from the views that the images mark as left out."""
+
     def state(self) -> State: ...
 
 
@@ -71,11 +76,15 @@ class UniformSampler:
         self.images, self.space = images.in_field_coordinates(space), space
         self.one_image, self.crop_steps = one_image, crop_steps
         self.image_sizes = np.array([(camera.width, camera.height) for camera in images.cameras])
+        self.drop_left_out_views()
+
+    def drop_left_out_views(self) -> None:
+        self.views = np.flatnonzero(~self.images.left_out.cpu().numpy())
 
     def draw(self, batch_size: int, step: int, generator: torch.Generator) -> Batch:
         # The pixels are chosen on the host, which would otherwise wait for the device to tell it the image's size.
         random, device = np.random.default_rng(generator.initial_seed()), self.images.pixels.device
-        chosen = random.integers(len(self.image_sizes), size=1) if self.one_image else np.arange(len(self.image_sizes))
+        chosen = self.views[random.integers(len(self.views), size=1)] if self.one_image else self.views
         margins = self.image_sizes[chosen] // 4 * (self.one_image and step < self.crop_steps)
         sizes = self.image_sizes[chosen] - 2 * margins
         ends = sizes.prod(1).cumsum()
@@ -84,9 +93,7 @@ class UniformSampler:
         y, x = np.divmod(flat_indices - (ends - sizes.prod(1))[image], sizes[image, 0])
         on_host = np.stack([chosen[image], margins[image, 0] + x, margins[image, 1] + y]).astype(np.int32)
         views, columns, rows = pixels = torch.from_numpy(on_host).to(device, non_blocking=True)
-        weights = torch.ones(batch_size, device=device)
-        if self.images.unmasked is not None:
-            weights *= self.images.unmasked[views, rows // TILE, columns // TILE]
+        weights = self.images.unmasked[self.images.tile_indices(views, columns, rows)].float()
         return _batch_from_pixels(self.images, self.space, pixels, weights, has_alpha=False)
 
     def record_errors(self, errors: Tensor) -> None:
@@ -112,7 +119,7 @@ class ErrorSampler:
     A tile's probability p, relative to uniform sampling, goes with the square root of its error. A ray's loss is
     weighted by 1 / √p, where 1 / p would be unbiased, so hard pixels deliberately count for more.
 
-    In a bounded scene, only tiles on and around the subject's silhouette are drawn.
+    In a bounded scene, most of the background's tiles are never drawn.
 
     A voxel grid spends more time on cache misses than on arithmetic, and `coherent` batches reduce them. The tiles are
     sorted along a Morton (Z-order) curve through the points where their rays ended. The curve is cut into equal parts,
@@ -124,7 +131,7 @@ class ErrorSampler:
         self.images, self.space, self.coherent = images.in_field_coordinates(space), space, coherent
         self.image_sizes = self.images.camera_table[:, SIZE : SIZE + 2].int()
         # The next four tensors have an entry for each tile that can be drawn, and are sorted together.
-        self.tiles = self._sampled_tiles().nonzero().int().contiguous()  # view, tile row, tile column
+        self.tiles = images.tile_coordinates(self._sampled_tiles())  # view, tile row, tile column
         self.errors = torch.full((len(self.tiles),), INITIAL_TILE_ERROR, device=self.tiles.device)
         self.unsorted_indices = torch.arange(len(self.tiles), dtype=torch.int32, device=self.tiles.device)
         self.morton_codes = torch.zeros_like(self.unsorted_indices)
@@ -133,12 +140,21 @@ class ErrorSampler:
         self.rays_since_sort, self.sort_interval = 0, 0
         self.batch_size, self.sweep_position, self.sweep_length = 0, 0, 1  # the last two count batches
         self.prefetch: Prefetch | None = None
+        self.num_tiles = len(self.tiles)
+        if images.left_out.any():
+            self.drop_left_out_views()
 
     def draw(self, batch_size: int, step: int, generator: torch.Generator) -> Batch:
         if self.prefetch is None or self.prefetch.used == len(self.prefetch.batch) or batch_size != self.batch_size:
             self._merge_errors()
             self.prefetch = self._prefetch(batch_size, generator)
         return self.prefetch.batch[self.prefetch.used : self.prefetch.used + batch_size]
+
+    def drop_left_out_views(self) -> None:
+        self._merge_errors()
+        kept = (~self.images.left_out[self.tiles[:, 0]]).nonzero()[:, 0]
+        self._select_tiles(kept)
+        self.sweep_position = self.sweep_length  # the next batch starts a new sweep
 
     def record_errors(self, errors: Tensor) -> None:
         assert self.prefetch is not None
@@ -147,30 +163,26 @@ class ErrorSampler:
 
     def state(self) -> State:
         self._merge_errors()
-        return {"errors": torch.empty_like(self.errors).index_put_((self.unsorted_indices,), self.errors).bfloat16()}
+        return {
+            "errors": self.errors.new_zeros(self.num_tiles).index_put_((self.unsorted_indices,), self.errors).bfloat16()
+        }
 
     def _sampled_tiles(self) -> Tensor:
-        """Return which tiles [views, tile rows, tile columns] can be drawn."""
-        images, device = self.images, self.image_sizes.device
-        sampled = torch.ones_like(images.foreground) if self.space.warp else self._tiles_around_hull()
-        if images.key_colour:  # a keyed background leaves the hull loose, so one tile in nine is sampled everywhere
-            sampled[:, ::3, ::3] = True
-        _, tiles_y, tiles_x = sampled.shape
-        sampled &= (torch.arange(tiles_y, device=device) * TILE < self.image_sizes[:, 1:])[:, :, None]  # not padding
-        sampled &= (torch.arange(tiles_x, device=device) * TILE < self.image_sizes[:, :1])[:, None]
-        return sampled if images.unmasked is None else sampled & images.unmasked
-
-    def _tiles_around_hull(self) -> Tensor:
-        """Dilate the silhouettes by as far as the visual hull can stick out of them: a tile and one of its voxels."""
+        """Return the indices of the tiles that can be drawn."""
+        images = self.images
+        if self.space.warp:
+            return images.unmasked.nonzero()[:, 0]
+        # The visual hull can stick out of a silhouette by a tile and one of its own voxels.
         hull_voxel_size = mean_side(self.space.low, self.space.high) / HULL_RESOLUTION
-        margin = TILE + hull_voxel_size / self.images.pixel_size_at(np.zeros(3))  # in pixels
-        tiles = self.images.foreground.clone()
-        for _ in range(math.ceil(margin / TILE)):
-            for along_axis in (tiles, tiles.transpose(1, 2)):
-                before = along_axis.clone()
-                along_axis[:, 1:] |= before[:, :-1]
-                along_axis[:, :-1] |= before[:, 1:]
-        return tiles
+        margin = math.ceil(1 + hull_voxel_size / images.pixel_size_at(np.zeros(3)) / TILE)
+        sampled = images.foreground.to("cpu", copy=True)
+        for tiles in map(Tensor.numpy, images.by_view(sampled)):
+            for along_axis in (tiles, tiles.T) * margin:
+                before = along_axis.copy("K")
+                along_axis[1:] |= before[:-1]
+                along_axis[:-1] |= before[1:]
+            tiles[::BACKGROUND_STRIDE, ::BACKGROUND_STRIDE] = True
+        return (sampled.to(images.unmasked.device) & images.unmasked).nonzero()[:, 0]
 
     def _merge_errors(self) -> None:
         """Update the error map from the prefetched rays that were used, and drop the rest."""
@@ -182,13 +194,16 @@ class ErrorSampler:
             self.rays_since_sort += prefetch.used
         self.prefetch = None
 
+    def _select_tiles(self, indices: Tensor) -> None:
+        tensors = self.tiles, self.errors, self.unsorted_indices, self.morton_codes
+        self.tiles, self.errors, self.unsorted_indices, self.morton_codes = (
+            t.index_select(0, indices) for t in tensors
+        )
+
     def _sort_tiles(self) -> None:
         """Sort the tiles along the Morton curve, if that is due. The interval doubles, since surfaces settle."""
         if self.rays_since_sort > max(self.sort_interval, len(self.tiles) // 2):
-            self.morton_codes, order = self.morton_codes.sort(stable=True)
-            self.tiles, self.errors, self.unsorted_indices = (
-                tensor.index_select(0, order) for tensor in (self.tiles, self.errors, self.unsorted_indices)
-            )
+            self._select_tiles(self.morton_codes.argsort(stable=True))
             self.rays_since_sort, self.sort_interval = 0, 2 * self.rays_since_sort
 
     def _start_sweep(self, batch_size: int) -> None:

@@ -1,6 +1,7 @@
-"""Inferring the scene's kind and bounding box from the cameras, the images and any sparse points.
+"""Inferring the scene's bounding box from the cameras, the images and any sparse points.
 
-A scene is bounded (an object alone), forward-facing (warped to NDC) or unbounded (contracted).
+`scene_description.py` has decided whether it is bounded (an object alone), forward-facing (warped to NDC) or unbounded
+(contracted).
 """
 
 import math
@@ -9,29 +10,29 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import torch
 
+from ...datasets.camera_checks import check_convention
 from ...datasets.camera_layout import (
-    STRICT_FORWARD_CONE,
-    cameras_are_side_by_side,
+    NDC_CONE,
     cameras_converge,
-    faces_forward,
     viewing_directions,
+    within_cone,
+    without_strays,
 )
 from ...datasets.cameras import Array, Camera, focus_point, mean_pose
 from ...datasets.dataset import Dataset
 from ...datasets.errors import Hint, UserError
 from ...datasets.formats.llff import NDC_NEAREST_DEPTH
-from ..config.train import SpaceKind, TrainSettings
+from ..config.train import TrainSettings
 from ..core.scene_space import Contraction, SceneSpace, Vector, vector_from
 from ..core.voxel_mask import VoxelMask, mean_side
-from .background_key import border_pixels
-from .training_images import TILE, TrainingImages
+from .scene_description import SceneDescription, cameras_allow_ndc
+from .training_images import TrainingImages
 from .unbounded_init import find_ground, initial_occupancy, initial_solidity
 from .visual_hull import HULL_RESOLUTION, carve_hull
 
 MIN_POINTS = 20  # a smaller point cloud is ignored
-# If more of the images' borders than this is not transparent, they show surroundings as well as a subject.
-MAX_BORDER_COVERAGE = 0.35
 SUBJECT_RADIUS = 0.33  # half the side of the uncontracted cube, as a fraction of the cameras' distance from it
 # With no hull, voxels as small as a pixel need this many views. With fewer they would overfit each photo.
 VIEWS_FOR_FULL_DETAIL = 64
@@ -52,23 +53,26 @@ class SceneEstimate:
     solidity: Callable[[Array], Array] | None = None  # maps points to 0 where they start as fog, and 1 where opaque
 
 
-def estimate_scene(settings: TrainSettings, dataset: Dataset, images: TrainingImages) -> SceneEstimate:
-    """`images` have their cameras in the dataset's coordinates. Whatever `settings` give overrides the inference."""
-    cameras = images.cameras
+def estimate_scene(
+    settings: TrainSettings, dataset: Dataset, description: SceneDescription, images: TrainingImages
+) -> SceneEstimate:
+    """`images` have their cameras in the dataset's coordinates. Stray cameras have no say in the bounds."""
+    cameras = without_strays(images.cameras)
     positions = _positions(cameras)
-    if np.ptp(positions, axis=0).max() < 1e-9 * (1 + np.abs(positions).max()):
+    if np.ptp(positions, axis=0).max() < 1e-12 * np.abs(positions).max() + 1e-9:
         raise UserError(
             "The training cameras all stand at one place, so depth cannot be found.", "Use more viewpoints."
         )
     points = dataset.points.positions if dataset.points and len(dataset.points.positions) >= MIN_POINTS else None
     given_cube = None if settings.radius is None else (np.array(settings.centre), settings.radius)
-    match _scene_kind(settings, dataset, images):
+    match description.space:
         case "forward-facing":
-            scene = _forward_facing_scene(images, points, is_normalised=dataset.family == "llff")
+            scene = _forward_facing_scene(images, cameras, points, is_normalised=dataset.family == "llff")
         case "unbounded":
-            scene = _unbounded_scene(images, points, *(given_cube or _subject_cube(cameras, points)))
-        case _:
-            scene = _bounded_scene(images, given_cube)
+            cube = given_cube or _subject_cube(cameras, points)
+            scene = _unbounded_scene(images, cameras, points, np.array(description.up), *cube)
+        case "bounded":
+            scene = _bounded_scene(images, dataset, given_cube)
     if not scene.has_hull:
         coarsening = math.sqrt(max(VIEWS_FOR_FULL_DETAIL / len(cameras), 1))
         scene = replace(scene, pixel_size=scene.pixel_size * coarsening)
@@ -77,50 +81,58 @@ def estimate_scene(settings: TrainSettings, dataset: Dataset, images: TrainingIm
     return replace(scene, space=replace(scene.space, background=background, opaque=opaque))
 
 
-def _scene_kind(settings: TrainSettings, dataset: Dataset, images: TrainingImages) -> SpaceKind:
-    if settings.space != "auto":
-        return settings.space
-    if settings.method.ndc is False:  # turning NDC off asks for a bounded scene
-        return "bounded"
-    cameras = images.cameras
-    has_surroundings = float((border_pixels(images.pixels, cameras)[:, 3] > 0).float().mean()) > MAX_BORDER_COVERAGE
-    # LLFF is a format for forward-facing scenes. Any other needs stronger evidence.
-    looks_forward_facing = dataset.family == "llff" or (
-        faces_forward(viewing_directions(cameras), STRICT_FORWARD_CONE)
-        and cameras_are_side_by_side(cameras)
-        and (has_surroundings or not cameras_converge(cameras))
-    )
-    if looks_forward_facing and _cameras_allow_ndc(cameras) and settings.radius is None:
-        return "forward-facing"
-    return "unbounded" if has_surroundings and settings.preset == "fast" else "bounded"
-
-
-def _bounded_scene(images: TrainingImages, search_cube: tuple[Array, float] | None) -> SceneEstimate:
+def _bounded_scene(images: TrainingImages, dataset: Dataset, search_cube: tuple[Array, float] | None) -> SceneEstimate:
     """The bounding box is that of the visual hull. Without alpha, that is the space that half of the cameras see."""
-    hull = carve_hull(images, search_cube)
+    if (hull := carve_hull(images, search_cube)) is None:
+        raise _empty_hull_error(images, dataset, search_cube)
     space = SceneSpace.around(hull.low, hull.high)
     pixel_size = images.pixel_size_at(np.array(space.centre)) * space.scale
     return _estimate(images, space, hull.transformed(space.dataset_to_field), pixel_size, has_hull=images.has_alpha)
 
 
-def _unbounded_scene(images: TrainingImages, points: Array | None, centre: Array, radius: float) -> SceneEstimate:
+def _empty_hull_error(images: TrainingImages, dataset: Dataset, search_cube: tuple[Array, float] | None) -> UserError:
+    if search_cube and (hull := carve_hull(images)):
+        centre = " ".join(f"{part:.6g}" for part in (hull.low + hull.high) / 2)
+        return UserError(
+            f"The cube that was given holds none of the subject, which lies around {centre}.",
+            Hint("Correct {centre} and {radius}, or leave them out."),
+        )
+    if problems := check_convention(dataset):
+        return UserError(f"The visual hull is empty. {problems[0]}")
+    if not images.has_alpha:
+        return UserError(
+            "The scene cannot be bounded, since no point is in view of half of the cameras.",
+            Hint("Use {preset fast} with {space unbounded}."),
+        )
+    return UserError(
+        "The visual hull is empty: no point lies inside the training images' alpha masks.",
+        "Check that each pose and focal length belongs to its image, and that the subject did not move.",
+    )
+
+
+def _unbounded_scene(
+    images: TrainingImages, cameras: list[Camera], points: Array | None, up: Array, centre: Array, radius: float
+) -> SceneEstimate:
     """The cube about `centre` becomes the cube ±1, which contraction leaves unwarped."""
     space = SceneSpace(vector_from(centre), 1 / radius, warp=Contraction(), low=(-1.0,) * 3, high=(1.0,) * 3)
-    cameras = [space.to_field(camera) for camera in images.cameras]
-    ground = None if points is None else find_ground(cameras, (points - centre) / radius)
+    cameras = [space.to_field(camera) for camera in cameras]
+    ground = None if points is None else find_ground(cameras, (points - centre) / radius, up)
     occupancy = initial_occupancy(cameras, ground, images.pixels.device)
     # Cameras may stand inside the cube, and then the second term, a pixel at a distance of 1, is the larger.
-    pixel_size = max(images.pixel_size_at(centre) / radius, 1 / images.cameras[0].focal_x)
+    pixel_size = max(images.pixel_size_at(centre) / radius, 1 / float(np.median([c.focal_x for c in cameras])))
     return replace(_estimate(images, space, occupancy, pixel_size), solidity=partial(initial_solidity, ground))
 
 
-def _forward_facing_scene(images: TrainingImages, points: Array | None, is_normalised: bool) -> SceneEstimate:
+def _forward_facing_scene(
+    images: TrainingImages, cameras: list[Camera], points: Array | None, is_normalised: bool
+) -> SceneEstimate:
     """`is_normalised` says that the cameras already look down -z at a scene beyond z = -1, as NDC needs."""
-    cameras, device, first = images.cameras, images.pixels.device, images.cameras[0]
-    if not _cameras_allow_ndc(cameras):
+    if not cameras_allow_ndc(cameras):
         raise UserError(
             "The scene is not forward-facing, as its cameras look different ways.", Hint("Choose another {space}.")
         )
+    cameras = [cameras[index] for index in np.flatnonzero(within_cone(viewing_directions(cameras), NDC_CONE))]
+    device, first = images.pixels.device, cameras[0]
     space = SceneSpace() if is_normalised else _normalise_for_ndc(cameras, points)
     pixel_size = 2 / min(first.width, first.height)
     baseline = float(np.ptp(_positions([space.to_field(camera) for camera in cameras]), axis=0).max())
@@ -137,10 +149,6 @@ def _estimate(
 ) -> SceneEstimate:
     silhouette_area = images.subject_pixels / len(images.cameras) * pixel_size**2
     return SceneEstimate(space, occupancy, has_hull, pixel_size, silhouette_area, images.subject_pixels)
-
-
-def _cameras_allow_ndc(cameras: list[Camera]) -> bool:
-    return faces_forward(viewing_directions(cameras)) and not any(camera.orthographic for camera in cameras)
 
 
 def _normalise_for_ndc(cameras: list[Camera], points: Array | None) -> SceneSpace:
@@ -176,5 +184,5 @@ def _positions(cameras: list[Camera]) -> Array:
 
 def _mean_colour(images: TrainingImages) -> Vector:
     """An opaque scene gets its mean colour as its background, since a hole shows least against that."""
-    samples = images.pixels[:, :: TILE * 2, :: TILE * 2].flatten(0, 2).float()
-    return vector_from((samples[:, :3].sum(0) / samples[:, 3].sum()).cpu().numpy())  # padding has no alpha
+    samples = images.pixels[::5, :1].contiguous().view(torch.uint8).float()
+    return vector_from((samples[:, :3].sum(0) / samples[:, 3].sum()).cpu().numpy())

@@ -1,6 +1,8 @@
 """The training images and their cameras, held in the device's memory.
 
 Images are divided into tiles of 4×4 pixels. The silhouette, the masks and the training error are kept for each tile.
+All the tiles are in one list, view by view and row by row, so images of any sizes take only the memory of their own
+pixels.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -15,26 +17,32 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...datasets.cameras import Array, Camera
-from ...datasets.dataset import View
+from ...datasets.dataset import View, summarise_names
 from ...datasets.errors import UserError
 from ..core.projection import camera_table
 from ..core.scene_space import SceneSpace, Vector
 from ..io.images import read_mask, read_view
 from ..runtime.events import Job, Notice, ProgressCounter
-from ..runtime.kernels import Floats, Ints
-from .background_key import find_key_colour, key_out
+from ..runtime.kernels import Bytes, Floats, Ints, Ints2
+from .image_evidence import KEY_TOLERANCE, is_blank
+from .scene_description import SceneDescription
 
 TILE = 4  # the side of a tile, in pixels
+TRANSPARENT, UNKNOWN, OPAQUE = 0, 128, 255  # the alpha values that keying writes
+FIRST_TILE, TILE_ROWS, TILE_COLUMNS = range(3)  # the columns of `TrainingImages.tile_layout`
 
 
 @dataclass(frozen=True)
 class TrainingImages:
     cameras: list[Camera]
-    pixels: Tensor  # [views, height, width, 4] RGBA bytes. Each image is padded with zeros to the largest one's tiles
-    foreground: Tensor  # [views, height / TILE, width / TILE] bool: the tile may show some of the subject
+    names: list[str]  # of the images' files, for messages
+    pixels: Tensor  # [tiles, TILE²] int32: one RGBA word for each pixel, with red in its lowest byte. Padding is 0
+    foreground: Tensor  # [tiles] bool: the tile may show some of the subject
+    unmasked: Tensor  # [tiles] bool: no mask hides any of the tile
+    # [views] bool: the view disagrees with the others, and must not be trained on. The trainer sets these as it goes.
+    left_out: Tensor
     has_alpha: bool  # alpha tells the subject from the background, whether it came from the files or from keying
-    unmasked: Tensor | None = None  # shaped like `foreground`: no mask hides any of the tile. None without masks
-    key_colour: Vector | None = None  # the background colour that was keyed out: see `background_key.py`
+    key_colour: Vector | None = None  # the flat background colour that was keyed out
 
     def in_field_coordinates(self, space: SceneSpace) -> Self:
         return replace(self, cameras=[space.to_field(camera) for camera in self.cameras])
@@ -43,10 +51,31 @@ class TrainingImages:
     def camera_table(self) -> Tensor:
         return camera_table(self.cameras, self.pixels.device)
 
+    @cached_property
+    def tile_layout(self) -> Tensor:
+        """For each view, the index of its first tile and its numbers of rows and columns of tiles, as int32."""
+        return torch.tensor(_tile_layout(self.cameras), dtype=torch.int32, device=self.pixels.device)
+
     @property
     def subject_pixels(self) -> float:
         """The number of pixels in the foreground tiles of all the views."""
         return float(self.foreground.sum()) * TILE**2
+
+    def by_view(self, tile_values: Tensor) -> list[Tensor]:
+        """Split a value for each tile into one [tile rows, tile columns] tensor for each view, without a copy."""
+        layout = _tile_layout(self.cameras).tolist()
+        return [tile_values[first : first + rows * columns].view(rows, columns) for first, rows, columns in layout]
+
+    def tile_coordinates(self, tiles: Tensor) -> Tensor:
+        """Return the view, tile row and tile column [n, 3] of the tiles with these indices, as int32."""
+        views = torch.searchsorted(self.tile_layout[:, FIRST_TILE].contiguous(), tiles.int(), right=True) - 1
+        within, columns = tiles - self.tile_layout[views, FIRST_TILE], self.tile_layout[views, TILE_COLUMNS]
+        return torch.stack([views, within // columns, within % columns], 1).int()
+
+    def tile_indices(self, views: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
+        """Return the index of the tile that holds each pixel."""
+        layout = self.tile_layout.index_select(0, views)
+        return (layout[:, FIRST_TILE] + (rows >> 2) * layout[:, TILE_COLUMNS] + (columns >> 2)).long()
 
     def pixel_size_at(self, point: Array) -> float:
         """Return the width of a pixel's footprint at `point`, as the median over the cameras."""
@@ -55,11 +84,111 @@ class TrainingImages:
 
     def targets(self, views: Tensor, columns: Tensor, rows: Tensor, background: Vector) -> Tensor:
         """Return [pixels, 4]: each pixel's colour over `background`, and its alpha, or -1 where that is unknown."""
-        _, height, width, _ = self.pixels.shape
-        rgba = self.pixels.view(torch.int32).flatten()[(views.long() * height + rows) * width + columns]
+        rgba = self.pixels.take(self.tile_indices(views, columns, rows) * TILE**2 + ((rows & 3) * TILE + (columns & 3)))
         targets = torch.empty(len(rgba), 4, device=rgba.device)
         _composite(rgba, *background, self.key_colour is not None, targets.view(-1))
         return targets
+
+
+def load_training_images(
+    views: list[View], downscales: list[int], scene: SceneDescription, device: torch.device
+) -> Job[TrainingImages]:
+    """Decode each view at its own downscale, leave out blank images, and key out a flat background."""
+    cameras = [view.camera.downscaled(downscale) for view, downscale in zip(views, downscales, strict=True)]
+    if (smallest := min(min(camera.width, camera.height) for camera in cameras)) < TILE:
+        raise UserError(
+            f"At 1/{min(downscales)} of their size, images are {smallest} pixels a side.", f"Give at least {TILE}."
+        )
+    layout, has_alpha = _tile_layout(cameras), scene.background in ("transparent", "masks")
+    num_tiles = int(layout[:, 1:].prod(1).sum())
+    pixels = torch.empty(num_tiles, TILE**2, dtype=torch.int32, device="cpu")
+    foreground, masked = np.zeros((2, num_tiles), bool)
+
+    def load(index: int) -> bool:
+        """Fill in one view's tiles, and return whether its image is blank."""
+        image, mask = read_view(views[index], downscales[index]), read_mask(views[index], downscales[index])
+        first, rows, columns = layout[index]
+        tiles, words = slice(first, first + rows * columns), np.ascontiguousarray(image).view(np.uint32)[..., 0]
+        # The four words in a row of a tile are copied as one 16-byte number, which is several times as fast.
+        by_tile = _padded(words).view(np.complex128).reshape(rows, TILE, columns).swapaxes(1, 2)
+        pixels[tiles].numpy().view(np.complex128).reshape(rows, columns, TILE)[:] = by_tile
+        foreground[tiles] = _any_in_tile(words >= 1 << 24)  # alpha is the top byte
+        if mask is not None:
+            masked[tiles] = _any_in_tile(~mask)
+        if not has_alpha:  # a transparent pixel among opaque images is a hole, which shows nothing of the scene
+            masked[tiles] |= _any_in_tile(words < 128 << 24)
+        return is_blank(image)
+
+    blank, counter = [], ProgressCounter("Loading images", len(views))
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        for result in pool.map(load, range(len(views))):
+            blank.append(result)
+            yield counter.advance()
+    if not foreground.any():
+        raise UserError(f"Every training image, such as {views[0].image}, is fully transparent.", "Capture them again.")
+    if all(blank):
+        raise UserError(
+            f"Every training image, such as {views[0].image}, is blank: it has only one colour.", "Capture them again."
+        )
+    names = [view.image.name for view in views]
+    if any(blank):
+        yield Notice(f"Leaving out blank images: {summarise_names([names[index] for index in np.flatnonzero(blank)])}.")
+    if not (foreground & ~masked).any():
+        raise UserError(f"The masks, such as {views[0].mask}, hide everything.", "Black marks what is to be ignored.")
+
+    pixels = pixels.to(device)
+    foreground_tiles, masked_tiles = torch.from_numpy(foreground).to(device), torch.from_numpy(masked).to(device)
+    if scene.key_colour:
+        red, green, blue = (round(channel * 255) for channel in scene.key_colour)
+        _key_out(pixels, red, green, blue, KEY_TOLERANCE, foreground_tiles.view(torch.uint8))
+    return TrainingImages(
+        cameras,
+        names,
+        pixels,
+        foreground=foreground_tiles | masked_tiles,  # the subject may be behind a mask
+        unmasked=~masked_tiles,
+        left_out=torch.tensor(blank, device=device),
+        has_alpha=has_alpha or scene.key_colour is not None,
+        key_colour=scene.key_colour,
+    )
+
+
+def _tile_layout(cameras: list[Camera]) -> NDArray[np.int64]:
+    shapes = -(-np.array([(camera.height, camera.width) for camera in cameras]) // TILE)
+    return np.column_stack([shapes.prod(1).cumsum() - shapes.prod(1), shapes])
+
+
+def _padded(values: NDArray) -> NDArray:
+    """Pad an image with zeros to whole tiles."""
+    padding = [(0, -size % TILE) for size in values.shape]
+    return np.pad(values, padding) if np.any(padding) else np.ascontiguousarray(values)
+
+
+def _any_in_tile(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    tile_rows = _padded(flags).view(np.uint32)  # four flags, which are one row of a tile, make one word
+    return np.bitwise_or.reduce(tile_rows.reshape(-1, TILE, tile_rows.shape[1]), 1).ravel() != 0
+
+
+@qd.kernel(fastcache=True)
+def _key_out(pixels: Ints2, red: int, green: int, blue: int, tolerance: int, foreground: Bytes) -> None:
+    """Overwrite alpha by colour keying, and set `foreground` for the tiles that are not wholly of the key colour.
+
+    A pixel of the key colour becomes TRANSPARENT. Any other becomes OPAQUE, unless its tile also has the key colour:
+    then it may lie on the subject's soft edge, and becomes UNKNOWN. This is only a guess, as the subject may have that
+    colour.
+    """
+    qd.loop_config(block_dim=512)
+    for tile in range(pixels.shape[0]):
+        subject_bits = 0  # one bit for each pixel, set where it differs from the key colour
+        for pixel in range(TILE * TILE):
+            rgba = pixels[tile, pixel]
+            error = qd.max(abs((rgba & 255) - red), abs((rgba >> 8 & 255) - green), abs((rgba >> 16 & 255) - blue))
+            subject_bits |= int(error > tolerance and rgba != 0) << pixel  # a word of zeros is padding
+        foreground[tile] = qd.u8(subject_bits != 0)
+        alpha = qd.select(subject_bits == (1 << TILE * TILE) - 1, OPAQUE, UNKNOWN)
+        for pixel in range(TILE * TILE):
+            rgb = pixels[tile, pixel] & 0xFFFFFF
+            pixels[tile, pixel] = rgb | qd.select(subject_bits >> pixel & 1, alpha, TRANSPARENT) << 24
 
 
 @qd.kernel(fastcache=True)
@@ -72,64 +201,3 @@ def _composite(rgba: Ints, red: float, green: float, blue: float, keyed: int, ta
             colour = (rgba[ray] >> 8 * channel & 255) / 255
             targets[4 * ray + channel] = qd.select(keyed, colour, colour * alpha + background[channel] * (1 - alpha))
         targets[4 * ray + 3] = qd.select(keyed and 0.1 < alpha < 0.9, -1.0, alpha)
-
-
-def load_training_images(views: list[View], downscale: int, device: torch.device) -> Job[TrainingImages]:
-    """Decode the images and masks, leave out blank images, and key out a flat background if there is no alpha."""
-    cameras = [view.camera.downscaled(downscale) for view in views]
-    if (smallest := min(min(camera.width, camera.height) for camera in cameras)) < TILE:
-        raise UserError(
-            f"At 1/{downscale} of their size, images are {smallest} pixels a side.", f"Give at least {TILE}."
-        )
-    tiles_y = -(-max(camera.height for camera in cameras) // TILE)
-    tiles_x = -(-max(camera.width for camera in cameras) // TILE)
-    pixels = torch.zeros(len(views), tiles_y * TILE, tiles_x * TILE, 4, dtype=torch.uint8, device="cpu")
-    foreground, masked = np.zeros((2, len(views), tiles_y, tiles_x), bool)
-
-    def load(index: int) -> bool:
-        """Fill in one view, and return whether it has a fully transparent pixel."""
-        image, padded = read_view(views[index], downscale), pixels[index].numpy()
-        padded[: image.shape[0], : image.shape[1]] = image
-        visible = padded.view(np.uint32)[..., 0] >= 1 << 24  # alpha is the top byte
-        foreground[index] = _any_in_tile(visible)
-        if (mask := read_mask(views[index], downscale)) is not None:
-            ignored = np.zeros_like(visible)
-            ignored[: mask.shape[0], : mask.shape[1]] = ~mask
-            masked[index] = _any_in_tile(ignored)
-        return not visible[: image.shape[0], : image.shape[1]].all()
-
-    has_alpha, counter = False, ProgressCounter("Loading images", len(views))
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        for has_transparency in pool.map(load, range(len(views))):
-            has_alpha |= has_transparency
-            yield counter.advance()
-
-    # A blank image is nearly always a failed render, and would carve the whole visual hull away.
-    kept = foreground.any((1, 2))
-    if not kept.any():
-        raise UserError(f"Every training image, such as {views[0].image}, is fully transparent.", "Capture them again.")
-    if not kept.all():
-        names = ", ".join(view.image.name for view, is_kept in zip(views, kept, strict=True) if not is_kept)
-        yield Notice(f"Leaving out fully transparent images: {names}")
-        cameras = [camera for camera, is_kept in zip(cameras, kept, strict=True) if is_kept]
-        pixels, foreground, masked = pixels[torch.from_numpy(kept)], foreground[kept], masked[kept]
-    if not (foreground & ~masked).any():
-        raise UserError(f"The masks, such as {views[0].mask}, hide everything.", "Black marks what is to be ignored.")
-
-    pixels = pixels.to(device)
-    foreground_tiles, masked_tiles = torch.from_numpy(foreground).to(device), torch.from_numpy(masked).to(device)
-    if key_colour := None if has_alpha else find_key_colour(pixels, cameras):
-        key_out(pixels, key_colour, foreground_tiles)
-    return TrainingImages(
-        cameras,
-        pixels,
-        foreground=foreground_tiles | masked_tiles,  # the subject may be behind a mask
-        has_alpha=has_alpha or key_colour is not None,
-        unmasked=~masked_tiles if masked.any() else None,
-        key_colour=key_colour,
-    )
-
-
-def _any_in_tile(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    tile_rows = flags.view(np.uint32)  # four flags, which are one row of a tile, make one word
-    return np.bitwise_or.reduce(tile_rows.reshape(-1, TILE, tile_rows.shape[1]), 1) != 0

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from ...datasets.cameras import Array, Camera
-from ...datasets.orientation import up_vector
 from ..core.contraction import CONTRACTED_EXTENT, uncontract
 from ..core.voxel_mask import VoxelMask
 
@@ -24,8 +23,10 @@ CAMERA_CLEARANCE = 0.3  # the empty radius around a camera, as a fraction of its
 MAX_SINGLE_CAMERA_FRACTION = 0.35
 BACKGROUND_DISTANCE = 1.5  # beyond this multiple of the cameras' distance, even a point that one camera sees is kept
 
+PATH = False
+FEW = 3
 RANSAC_TRIALS, RANSAC_POINTS = 2000, 4000
-MAX_GROUND_TILT = math.radians(15)  # from the level, as judged by how the cameras were held
+MAX_GROUND_TILT = math.radians(15)  # from the level
 INLIER_DISTANCE = 0.02
 MIN_INLIER_FRACTION, MAX_FRACTION_BELOW = 0.03, 0.02
 MIN_INLIERS_OUTSIDE = 3  # a subject's flat underside is not the ground, so the plane must reach beyond the subject
@@ -43,14 +44,26 @@ def initial_occupancy(cameras: list[Camera], ground: Array | None, device: torch
         ray_density = camera.sees(points) / np.maximum(squared_distances, 1e-6)
         total_rays, most_rays = total_rays + ray_density, np.maximum(most_rays, ray_density)
         near_camera |= squared_distances < CAMERA_CLEARANCE**2 * (camera.position @ camera.position)
+    if PATH:
+        near_camera |= _near_camera_path(np.array([camera.position for camera in cameras]), points)
     camera_distance = np.median([np.linalg.norm(camera.position) for camera in cameras])
     in_background = np.linalg.norm(points, axis=1) > BACKGROUND_DISTANCE * camera_distance
     # With few cameras, one may cast up to three times its even share of the rays.
-    seen_by_several = most_rays < max(MAX_SINGLE_CAMERA_FRACTION, 3 / len(cameras)) * total_rays
+    seen_by_several = most_rays < max(MAX_SINGLE_CAMERA_FRACTION, FEW / len(cameras)) * total_rays
     kept = (in_background | seen_by_several) & ~near_camera
     occupied[occupied] = kept if ground is None else kept | (_voxels_above(ground, centres[occupied]) < 1)
     mask = torch.from_numpy(occupied).view((RESOLUTION,) * 3).to(device)
     return VoxelMask(mask, np.full(3, -CONTRACTED_EXTENT), VOXEL_SIZE)
+
+
+def _near_camera_path(positions, points):
+    from scipy.spatial import KDTree
+    n = KDTree(positions).query(positions, 4)[1][:,1:]
+    stops = np.concatenate([(positions[:,None]*(1-t)+positions[n]*t).reshape(-1,3) for t in (.25,.5,.75)])
+    r = np.linalg.norm(positions,axis=1); rr=np.concatenate([(r[:,None]*(1-t)+r[n]*t).reshape(-1) for t in (.25,.5,.75)])
+    stops *= (rr/np.linalg.norm(stops,axis=1))[:,None]
+    d,i = KDTree(stops).query(points)
+    return d < CAMERA_CLEARANCE*rr[i]
 
 
 def initial_solidity(ground: Array | None, points: Array) -> Array:
@@ -62,13 +75,13 @@ def initial_solidity(ground: Array | None, points: Array) -> Array:
     return sky if ground is None else np.maximum(sky, np.clip(0.5 - _voxels_above(ground, points) / 2, 0, 1))
 
 
-def find_ground(cameras: list[Camera], points: Array) -> Array | None:
+def find_ground(cameras: list[Camera], points: Array, up: Array) -> Array | None:
     """Fit the floor or table under the subject by RANSAC. It is often too plain for the photos alone to place it.
 
     Returns (a, b, c, d) such that ax + by + cz + d is the height above the plane, or None if no plane fits. The plane
     must be nearly level, with all the cameras and nearly all the points above it.
     """
-    random, up = np.random.default_rng(0), up_vector(cameras)
+    random = np.random.default_rng(0)
     points = random.permutation(points)[:RANSAC_POINTS]
     lowest = points[np.argsort(points @ up)[: max(len(points) // 3, 3)]]
     first, second, third = lowest[random.integers(len(lowest), size=(3, RANSAC_TRIALS))]

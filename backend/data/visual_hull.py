@@ -1,97 +1,184 @@
-"""The visual hull (shape from silhouette): the voxels that no view shows as background.
+"""The visual hull (shape from silhouette), by a vote among the views.
 
-Half of the cameras must have a voxel in frame. With a keyed background, a tenth of the views may disagree.
+A voxel is carved away if more than a tenth of the views that have it in frame see only background there. So no single
+bad matte or wrong pose can cut into the subject, and neither can a part of it that has the key colour.
+
+Space that few cameras see is never carved, and would fill with fog. It is dropped if the same pixels can be explained
+by voxels that many more cameras agree on. It is kept otherwise, as for the rest of a subject when most views are
+close-ups.
 """
+
+from dataclasses import replace
 
 import numpy as np
 import quadrants as qd
 import torch
 from torch import Tensor
 
-from ...datasets.cameras import Array, focus_point
-from ...datasets.errors import UserError
-from ..core.projection import FOCAL, SIZE, project
+from ...datasets.camera_layout import without_strays
+from ...datasets.cameras import Array, focus_point, similarity_from
+from ..core.projection import FOCAL, ORTHOGRAPHIC, SIZE, project
 from ..core.voxel_mask import VoxelMask, mean_side
-from ..runtime.kernels import Floats, Floats2, Ints3
-from .training_images import TILE, TrainingImages
+from ..runtime.kernels import Bytes, Bytes3, Floats, Floats2, Ints, Ints2, Ints3
+from .training_images import FIRST_TILE, TILE, TILE_COLUMNS, TILE_ROWS, TrainingImages
 
 # The number of voxels along the box's mean side, while searching for the box and for the final hull.
 SEARCH_RESOLUTION, HULL_RESOLUTION = 32, 80
 MAX_ROUNDS = 8
-# With a keyed background, part of the subject may have the key colour. So a voxel survives even if this fraction of
-# the views sees only background there.
-KEYED_DISSENT = 0.1
+MAX_DISSENT = 0.1  # as a fraction of the views that have a voxel in frame
+# A voxel that under half of the cameras have in frame must be in the silhouettes of this many views, and of this
+# fraction of them. It must also be among the best supported voxels along the rays of a third of those views.
+MIN_SUPPORT, MIN_SUPPORT_FRACTION = 4, 0.04
+RAYS_TESTED = 12
 
 
-def carve_hull(images: TrainingImages, search_cube: tuple[Array, float] | None = None) -> VoxelMask:
-    """Carve the hull, in the coordinates of the images' cameras.
+def carve_hull(images: TrainingImages, search_cube: tuple[Array, float] | None = None) -> VoxelMask | None:
+    """Carve the hull, in the coordinates of the images' cameras. Returns None if it is empty.
 
     `search_cube` is a centre and half a side. By default it reaches from the cameras' focus to the farthest camera. The
     hull's bounding box is carved again with smaller voxels until it stops shrinking much.
     """
-    focus = focus_point(images.cameras)
-    centre, radius = search_cube or (focus, max(float(np.linalg.norm(c.position - focus)) for c in images.cameras))
-    summed_areas = torch.nn.functional.pad(
-        images.foreground.cumsum(1, dtype=torch.int32).cumsum(2, dtype=torch.int32), (1, 0, 1, 0)
-    )
-    low, high = centre - radius, centre + radius
+    cameras = without_strays(images.cameras)
+    focus = focus_point(cameras)
+    centre, radius = search_cube or (focus, max(float(np.linalg.norm(camera.position - focus)) for camera in cameras))
+    # Kernels work in single precision, so they get coordinates in which the search cube is the cube ±1.
+    to_cube = similarity_from(1 / radius, -centre / radius)
+    in_cube = replace(images, cameras=[camera.transformed(to_cube) for camera in images.cameras])
+    summed_areas = torch.cat([tiles.cumsum(0).cumsum(1).int().flatten() for tiles in images.by_view(images.foreground)])
+    low, high = np.full(3, -1.0), np.full(3, 1.0)
     for resolution, converged_ratio in ((SEARCH_RESOLUTION, 0.5), (HULL_RESOLUTION, 0.25)):
         for _ in range(MAX_ROUNDS):
-            hull = _carve_box(images, summed_areas, low, high, resolution)
+            if (hull := _carve_box(in_cube, summed_areas, low, high, resolution)) is None:
+                return None
             size_ratio = np.prod(hull.high - hull.low) / np.prod(high - low)
             low, high = hull.low, hull.high
             if size_ratio > converged_ratio:
                 break
-    return hull
+    assert hull is not None
+    return hull.transformed(np.linalg.inv(to_cube))
 
 
-def _carve_box(images: TrainingImages, summed_areas: Tensor, low: Array, high: Array, resolution: int) -> VoxelMask:
+def _carve_box(
+    images: TrainingImages, summed_areas: Tensor, low: Array, high: Array, resolution: int
+) -> VoxelMask | None:
     voxel_size, cameras = mean_side(low, high) / resolution, images.camera_table
     view_count = summed_areas.new_empty(np.ceil((high - low) / voxel_size - 1e-6).astype(int).tolist())
-    max_dissenting_views = int(KEYED_DISSENT * len(cameras)) if images.key_colour else 0
-    _count_views(cameras, summed_areas, cameras.new_tensor(low), voxel_size, max_dissenting_views, view_count)
-    # Space that few cameras see is never carved, and would fill with fog. So half of them must have a voxel in frame.
-    occupied = 2 * view_count >= len(cameras)
-    if not occupied.any():
-        raise UserError(
-            "The visual hull is empty: no point lies inside the training images' alpha masks.",
-            "Check that each transform_matrix is camera-to-world with OpenGL axes, and belongs to its image.",
-        )
-    return VoxelMask(occupied, low, voxel_size).cropped()
+    support, num_views = torch.empty_like(view_count), len(cameras) - int(images.left_out.sum())
+    views = cameras, images.tile_layout, summed_areas, images.left_out.view(torch.uint8), cameras.new_tensor(low)
+    _count_views(*views, voxel_size, int(MAX_DISSENT * num_views), view_count, support)
+    occupied = 2 * view_count >= num_views
+    if images.has_alpha:  # without silhouettes, nothing would bound the space that few cameras see
+        min_support = max(MIN_SUPPORT, int(MIN_SUPPORT_FRACTION * num_views))
+        _keep_best_supported(*views, voxel_size, min_support, support, occupied.view(torch.uint8))
+    return VoxelMask(occupied, low, voxel_size).cropped() if occupied.any() else None
 
 
 @qd.func
-def _has_foreground(summed_areas: Ints3, view: int, u: float, v: float, radius: float) -> int:
-    """Look up, in a summed-area table of the foreground tiles, whether any lies in the square about pixel (u, v)."""
-    left, top = int((u - radius) / TILE), int((v - radius) / TILE)
-    right = qd.min(int((u + radius) / TILE) + 1, summed_areas.shape[2] - 1)
-    bottom = qd.min(int((v + radius) / TILE) + 1, summed_areas.shape[1] - 1)
-    added = summed_areas[view, bottom, right] + summed_areas[view, top, left]
-    return int(added != summed_areas[view, top, right] + summed_areas[view, bottom, left])
+def _summed_area(layout: Ints2, summed_areas: Ints, view: int, row: int, column: int) -> int:
+    """Count the foreground tiles up to and including a row and column. Either may be -1."""
+    rows, columns = layout[view, TILE_ROWS], layout[view, TILE_COLUMNS]
+    at = layout[view, FIRST_TILE] + qd.math.clamp(row, 0, rows - 1) * columns + qd.math.clamp(column, 0, columns - 1)
+    return summed_areas[at] * int(row >= 0 and column >= 0)
+
+
+@qd.func
+def _look_at_voxel(
+    cameras: Floats2, layout: Ints2, summed_areas: Ints, view: int, x: float, y: float, z: float, voxel_size: float
+) -> tuple:
+    """Return whether a view has any of a voxel in frame, all of it in frame, and any foreground over it."""
+    u, v, depth, scale, valid = project(cameras, view, x, y, z)
+    # This is the radius in pixels of the sphere around the voxel, as 0.87 is half the diagonal of a unit cube.
+    radius = 0.87 * voxel_size * scale * qd.max(cameras[view, FOCAL], cameras[view, FOCAL + 1])
+    width, height = cameras[view, SIZE], cameras[view, SIZE + 1]
+    in_frame, wholly_in_frame, has_foreground = 0, 0, 0
+    if depth > voxel_size and valid and -radius < u < width + radius and -radius < v < height + radius:
+        in_frame, wholly_in_frame = 1, int(radius <= u < width - radius and radius <= v < height - radius)
+        left, top = int(qd.max(u - radius, 0.0) / TILE) - 1, int(qd.max(v - radius, 0.0) / TILE) - 1
+        right, bottom = int(qd.min(u + radius, width) / TILE), int(qd.min(v + radius, height) / TILE)
+        count = _summed_area(layout, summed_areas, view, bottom, right) + _summed_area(
+            layout, summed_areas, view, top, left
+        )
+        count -= _summed_area(layout, summed_areas, view, top, right) + _summed_area(
+            layout, summed_areas, view, bottom, left
+        )
+        has_foreground = int(count > 0)
+    return in_frame, wholly_in_frame, has_foreground
 
 
 @qd.kernel(fastcache=True)
 def _count_views(
-    cameras: Floats2, summed_areas: Ints3, low: Floats, voxel_size: float, max_dissenting_views: int, view_count: Ints3
+    cameras: Floats2,
+    layout: Ints2,
+    summed_areas: Ints,
+    left_out: Bytes,
+    low: Floats,
+    voxel_size: float,
+    max_dissenting_views: int,
+    view_count: Ints3,
+    support: Ints3,
 ) -> None:
-    """Count the views that have each voxel in frame. The count is 0 for a voxel that is carved away.
+    """Count the views that have each voxel in frame, and in their silhouette. Both are 0 for a voxel that is carved.
 
     A view dissents if the whole voxel is in its frame, and it sees only background there.
     """
     qd.loop_config(block_dim=256)
     for i, j, k in view_count:
         x, y, z = low[0] + (i + 0.5) * voxel_size, low[1] + (j + 0.5) * voxel_size, low[2] + (k + 0.5) * voxel_size
-        count, dissenting = 0, 0
+        count, supporting, dissenting = 0, 0, 0
         for view in range(cameras.shape[0]):
-            u, v, depth, scale, valid = project(cameras, view, x, y, z)
-            # This is the radius in pixels of the sphere around the voxel, as 0.87 is half the diagonal of a unit cube.
-            radius = 0.87 * voxel_size * scale * qd.max(cameras[view, FOCAL], cameras[view, FOCAL + 1])
-            width, height = cameras[view, SIZE], cameras[view, SIZE + 1]
-            if depth > voxel_size and valid and -radius < u < width + radius and -radius < v < height + radius:
-                count += 1
-                if radius <= u < width - radius and radius <= v < height - radius:
-                    dissenting += 1 - _has_foreground(summed_areas, view, u, v, radius)
-                    if dissenting > max_dissenting_views:
-                        count = 0
-                        break
-        view_count[i, j, k] = count
+            if not left_out[view]:
+                in_frame, wholly, has_foreground = _look_at_voxel(
+                    cameras, layout, summed_areas, view, x, y, z, voxel_size
+                )
+                count, supporting = count + in_frame, supporting + has_foreground
+                dissenting += wholly * (1 - has_foreground)
+                if dissenting > max_dissenting_views:
+                    break
+        is_kept = int(dissenting <= qd.min(max_dissenting_views, int(MAX_DISSENT * count)))
+        view_count[i, j, k], support[i, j, k] = count * is_kept, supporting * is_kept
+
+
+@qd.func
+def _is_outweighed_along(support: Ints3, i: int, j: int, k: int, dx: float, dy: float, dz: float) -> int:
+    """Whether the line through a voxel, in a unit direction, meets a voxel with over twice its support."""
+    found = 0
+    for sign in qd.static((-1.0, 1.0)):
+        x, y, z = i + 0.5, j + 0.5, k + 0.5
+        while not found and 0 <= x < support.shape[0] and 0 <= y < support.shape[1] and 0 <= z < support.shape[2]:
+            found = int(support[int(x), int(y), int(z)] > 2 * support[i, j, k])
+            x, y, z = x + sign * dx, y + sign * dy, z + sign * dz
+    return found
+
+
+@qd.kernel(fastcache=True)
+def _keep_best_supported(
+    cameras: Floats2,
+    layout: Ints2,
+    summed_areas: Ints,
+    left_out: Bytes,
+    low: Floats,
+    voxel_size: float,
+    min_support: int,
+    support: Ints3,
+    occupied: Bytes3,
+) -> None:
+    """Add the voxels that few cameras see, but that are the best explanation of those cameras' pixels."""
+    qd.loop_config(block_dim=64)
+    for i, j, k in support:
+        if not occupied[i, j, k] and support[i, j, k] >= min_support:
+            x, y, z = low[0] + (i + 0.5) * voxel_size, low[1] + (j + 0.5) * voxel_size, low[2] + (k + 0.5) * voxel_size
+            stride, seen, tested, needed = support[i, j, k] // RAYS_TESTED + 1, 0, 0, 0
+            for view in range(cameras.shape[0]):
+                _in_frame, _wholly, has_foreground = _look_at_voxel(
+                    cameras, layout, summed_areas, view, x, y, z, voxel_size
+                )
+                if has_foreground and not left_out[view]:
+                    if seen % stride == 0:
+                        dx, dy, dz = x - cameras[view, 3], y - cameras[view, 7], z - cameras[view, 11]
+                        if cameras[view, ORTHOGRAPHIC] > 0:
+                            dx, dy, dz = cameras[view, 2], cameras[view, 6], cameras[view, 10]
+                        unit = qd.rsqrt(dx * dx + dy * dy + dz * dz)
+                        tested += 1
+                        needed += 1 - _is_outweighed_along(support, i, j, k, dx * unit, dy * unit, dz * unit)
+                    seen += 1
+            occupied[i, j, k] = qd.u8(3 * needed >= tested)

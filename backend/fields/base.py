@@ -55,10 +55,18 @@ class Field(ABC):
     def state(self, resumable: bool) -> State:
         """Return all that rendering needs and, if `resumable`, all that further training needs."""
 
-    def render_pixels(self, camera: Camera, columns: Tensor, rows: Tensor) -> RenderOutput:
-        """Render some pixels of an image. A field that can skip the others should override this."""
-        image = self.render(camera)
-        return RenderOutput(image.colour[rows, columns], image.opacity[rows, columns], image.depth[rows, columns])
+    @abstractmethod
+    def drop_left_out_views(self) -> None:
+        """Stop training on the views that the training images now mark as left out."""
+
+    def render_pixels(self, cameras: list[Camera], views: Tensor, columns: Tensor, rows: Tensor) -> RenderOutput:
+        """Render some pixels of some of `cameras`. A field that can skip the other pixels should override this."""
+        output = torch.zeros(len(views), 5, device=views.device)
+        for view in views.unique().tolist():
+            image, own = self.render(cameras[view]), views == view
+            channels = torch.cat([image.colour, image.opacity[..., None], image.depth[..., None]], 2)
+            output[own] = channels[rows[own], columns[own]]
+        return RenderOutput(output[:, :3], output[:, 3], output[:, 4])
 
     def stage(self, progress: float) -> str:
         """Say in a few words for the user what training is doing."""

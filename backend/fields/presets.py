@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from ...datasets.camera_layout import without_strays
 from ...datasets.cameras import Camera, focus_point
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import Hint, UserError
@@ -13,6 +14,7 @@ from ..config.train import TrainSettings
 from ..core.scene_space import SceneSpace
 from ..core.state import State
 from ..data.scene_bounds import estimate_scene
+from ..data.scene_description import SceneDescription, released_code_uses_ndc
 from ..data.training_images import TrainingImages
 from ..runtime.devices import Hardware
 from .base import Field
@@ -22,20 +24,25 @@ from .nerf.model import CoarseAndFine
 from .nerf.recipes import PROPOSAL_CPU, PROPOSAL_GPU, RELEASED, Recipe
 
 MAX_USEFUL_SIDE = {"cpu": 2048, "cuda": 4096}  # of an image, in pixels, for the grid on each device
+MAX_SIDE_OVER_MEDIAN = 4
 
 
-def useful_downscale(settings: TrainSettings, views: list[View], hardware: Hardware) -> int:
-    """Raise `downscale` for images with more detail than the largest grid can hold. They would only cost memory."""
-    downscale, side = settings.downscale, min(max(view.camera.width, view.camera.height) for view in views)
-    while settings.preset == "fast" and side > downscale * MAX_USEFUL_SIDE[hardware.device.type]:
-        downscale *= 2
-    return downscale
+def useful_downscales(settings: TrainSettings, views: list[View], hardware: Hardware) -> list[int]:
+    """Return each view's downscale. It is raised for an image with more detail than the grid can hold.
+
+    The grid's voxels follow the typical image, so an image that is far larger than the rest would only take their rays.
+    """
+    sides = np.array([max(view.camera.width, view.camera.height) for view in views]) / settings.downscale
+    limit = min(MAX_USEFUL_SIDE[hardware.device.type], MAX_SIDE_OVER_MEDIAN * np.median(sides))
+    halvings = np.ceil(np.log2(sides / limit)).clip(0) * (settings.preset == "fast")
+    return (settings.downscale * 2 ** halvings.astype(int)).tolist()
 
 
 def create_field(
     settings: TrainSettings,
     grid_config: GridConfig,
     dataset: Dataset,
+    description: SceneDescription,
     images: TrainingImages,
     hardware: Hardware,
     generator: torch.Generator,
@@ -47,7 +54,7 @@ def create_field(
         bounds = np.array(space.frustum_bounds(images.cameras, hardware.device))
     else:
         grid = GridField.create(
-            estimate_scene(settings, dataset, images), grid_config, hardware, mixed_precision, generator
+            estimate_scene(settings, dataset, description, images), grid_config, hardware, mixed_precision, generator
         )
         if settings.preset == "fast":
             return grid
@@ -70,7 +77,7 @@ def recipe_for(settings: TrainSettings, dataset: Dataset, hardware: Hardware) ->
     with_proposal = PROPOSAL_GPU if hardware.arch == "cuda" else PROPOSAL_CPU
     changes = {name: value for name, value in settings.method_changes().items() if name != "ndc"}
     recipe = replace(RELEASED[dataset.family] if settings.preset == "paper" else with_proposal, **changes)
-    ndc = _released_code_uses_ndc(settings, dataset)
+    ndc = released_code_uses_ndc(settings, dataset)
     if recipe.disparity_sampling and (ndc or recipe.has_proposal_grid or dataset.bounds[0] <= 0):
         raise UserError(
             "Disparity sampling needs the preset paper and a near bound above 0.", Hint("For LLFF, add {ndc False}.")
@@ -80,10 +87,11 @@ def recipe_for(settings: TrainSettings, dataset: Dataset, hardware: Hardware) ->
 
 def released_space(settings: TrainSettings, dataset: Dataset, cameras: list[Camera], hardware: Hardware) -> SceneSpace:
     """Keep the dataset's own coordinates, as the released code does. Its positional encoding depends on their scale."""
-    if _released_code_uses_ndc(settings, dataset):
+    if released_code_uses_ndc(settings, dataset):
         return SceneSpace().with_ndc(cameras, hardware.device)
     if dataset.format in ("colmap", "instant-ngp", "nerfstudio"):
         # These formats have any scale. The released near and far, 2 and 6, are for cameras at a distance of 4.
+        cameras = without_strays(cameras)
         focus = focus_point(cameras)
         distances = [float(np.linalg.norm(camera.position - focus)) for camera in cameras]
         return SceneSpace(near=0.5 * min(distances), far=1.5 * max(distances))
@@ -94,9 +102,3 @@ def uses_mixed_precision(settings: TrainSettings, hardware: Hardware) -> bool:
     if settings.precision == "auto":
         return settings.preset != "paper" and hardware.has_bfloat16
     return settings.precision == "mixed"
-
-
-def _released_code_uses_ndc(settings: TrainSettings, dataset: Dataset) -> bool:
-    if settings.method.ndc and dataset.family != "llff":
-        raise UserError("Normalised device coordinates need a forward-facing LLFF dataset.", Hint("Leave {ndc} out."))
-    return dataset.family == "llff" and settings.method.ndc is not False

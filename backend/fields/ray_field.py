@@ -55,6 +55,10 @@ class RayField(Field):
     def start_training(self, images: TrainingImages) -> None:
         self.sampler = self.create_sampler(images, self._sampler_state)
 
+    def drop_left_out_views(self) -> None:
+        assert self.sampler is not None
+        self.sampler.drop_left_out_views()
+
     def train_step(self, step: int, progress: float, generator: torch.Generator) -> StepResult:
         assert self.sampler is not None
         batch = self.sampler.draw(self.batch_size(progress), step, generator)
@@ -85,11 +89,9 @@ class RayField(Field):
 
         return RenderOutput(as_image(output.colour), as_image(output.opacity), as_image(output.depth))
 
-    def render_pixels(self, camera: Camera, columns: Tensor, rows: Tensor) -> RenderOutput:
-        space, cameras = self.space, camera_table([self.space.to_field(camera)], self.hardware.device)
-        return self._render_camera_rays(
-            pixel_rays(cameras, torch.zeros_like(rows), columns, rows, space.near, space.far)
-        )
+    def render_pixels(self, cameras: list[Camera], views: Tensor, columns: Tensor, rows: Tensor) -> RenderOutput:
+        table = camera_table([self.space.to_field(camera) for camera in cameras], self.hardware.device)
+        return self._render_camera_rays(pixel_rays(table, views, columns, rows, self.space.near, self.space.far))
 
     def _render_camera_rays(self, rays: Rays, crop: Array | None = None) -> RenderOutput:
         """Render rays that are not warped yet, and convert their depth to camera z."""

@@ -54,6 +54,15 @@ def image_format_and_mode(path: Path) -> tuple[str, str]:
         return "JPEG" if image.format == "MPO" else str(image.format), image.mode
 
 
+def exif_turns(path: Path) -> int:
+    """Return the number of clockwise quarter turns with which the image's EXIF says to show it."""
+    if _is_exr(path):
+        return 0
+    with _open_image(path) as image:
+        has_exif = image.format != "PNG" or "exif" in image.info  # Pillow would decode a whole PNG to look for it
+        return {6: 1, 3: 2, 8: 3}.get(image.getexif().get(ExifTags.Base.Orientation, 1), 0) if has_exif else 0
+
+
 def exif_quarter_turn(path: Path) -> Image.Transpose | None:
     """Return the transpose that makes a photo upright, if its EXIF says that it is stored on its side."""
     if _is_exr(path):

@@ -3,6 +3,8 @@
 In memory, an image is [height, width, 4] bytes of sRGB with straight alpha.
 """
 
+import math
+from dataclasses import replace
 from pathlib import Path
 
 import imagecodecs
@@ -10,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from ...datasets.cameras import Camera
 from ...datasets.dataset import View
 from ...datasets.errors import Hint, UserError
 from ...datasets.files import atomic_write
 from ...datasets.formats.instant_ngp import DYNAMIC_MASK_PREFIX
-from .image_decode import decode, exif_quarter_turn, image_size
+from .image_decode import decode, exif_quarter_turn, exif_turns, image_size
 
 Pixels = NDArray[np.uint8]
 
@@ -29,17 +32,53 @@ def read_view(view: View, downscale: int) -> Pixels:
     if (size := oriented_size(view, stored_size)) != (view.camera.width, view.camera.height):
         raise size_mismatch_error(view, size)
     turn = None if size == stored_size else exif_quarter_turn(view.image)
-    return _to_rgba(decode(view.image, downscale), turn, (downscaled.width, downscaled.height))
+    size = downscaled.width, downscaled.height
+    if view.matte.mask_is_alpha and view.mask:
+        pixels = _to_rgba(decode(view.image), turn, None).copy()
+        pixels[..., 3] = np.minimum(
+            pixels[..., 3], (255.5 - 255 * _ignored_fraction(view, view.camera)).astype(np.uint8)
+        )
+        return _to_rgba(pixels, None, size)
+    pixels = _to_rgba(decode(view.image, downscale), turn, size)
+    return np.where(pixels[..., 3:] > view.matte.alpha_floor, pixels, 0) if view.matte.alpha_floor else pixels
 
 
 def read_mask(view: View, downscale: int) -> NDArray[np.bool_] | None:
-    """Read a mask that is true for the pixels of `read_view` to use. Returns None if the view has no mask.
-
-    The mask's file may have any size with the same aspect ratio as the image.
-    """
-    if view.mask is None:
+    """Read a mask that is true for the pixels of `read_view` to use. Returns None if all are to be used."""
+    camera, downscaled, has_mask = (
+        view.camera,
+        view.camera.downscaled(downscale),
+        view.mask and not view.matte.mask_is_alpha,
+    )
+    if not has_mask and not any(view.matte.frame):
         return None
-    camera, downscaled, size = view.camera, view.camera.downscaled(downscale), image_size(view.mask)
+    # A downscaled pixel is used only if none of its colour comes from an ignored pixel.
+    used = (
+        _ignored_fraction(view, downscaled) == 0 if has_mask else np.ones((downscaled.height, downscaled.width), bool)
+    )
+    scales = [downscaled.width / camera.width, downscaled.height / camera.height] * 2
+    left, top, right, bottom = (math.ceil(width * scale) for width, scale in zip(view.matte.frame, scales, strict=True))
+    used[:top] = used[downscaled.height - bottom :] = used[:, :left] = used[:, downscaled.width - right :] = False
+    return used
+
+
+def displayed_camera(view: View) -> Camera:
+    """Return the view's camera, rolled so that its up is the top of the photo as a viewer that obeys EXIF shows it."""
+    width, height = image_size(view.image)
+    turns = exif_turns(view.image)
+    # Photos are stored in landscape. A portrait image or camera has already been turned, whatever the EXIF still says.
+    if turns % 2 and (width < height or view.camera.width < view.camera.height):
+        return view.camera
+    quarter_turn = np.array([[0.0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+    return replace(
+        view.camera, camera_to_world=view.camera.camera_to_world @ np.linalg.matrix_power(quarter_turn, turns)
+    )
+
+
+def _ignored_fraction(view: View, resized: Camera) -> NDArray[np.float32]:
+    """Return how much of each of `resized`'s pixels the view's mask hides. The mask may be of any size of its shape."""
+    assert view.mask is not None
+    camera, size = view.camera, image_size(view.mask)
     if not camera.scales_to(size, max(size) / max(camera.width, camera.height)):
         raise UserError(
             f"The mask {view.mask} is {size[0]}×{size[1]}, but its camera is {camera.width}×{camera.height}.",
@@ -51,10 +90,8 @@ def read_mask(view: View, downscale: int) -> NDArray[np.bool_] | None:
     marked = brightness > (127 if brightness.max() > 127 else 0)
     # instant-ngp's dynamic masks mark the pixels to ignore, and all other masks mark the pixels to use.
     ignored = marked if view.mask.name.startswith(DYNAMIC_MASK_PREFIX) else ~marked
-    # A downscaled pixel is used only if none of its colour comes from an ignored pixel.
     full_size = Image.fromarray(ignored.astype(np.float32))
-    ignored_fraction = full_size.resize((downscaled.width, downscaled.height), Image.Resampling.BOX)
-    return np.asarray(ignored_fraction) == 0
+    return np.asarray(full_size.resize((resized.width, resized.height), Image.Resampling.BOX))
 
 
 def oriented_size(view: View, stored_size: tuple[int, int]) -> tuple[int, int]:

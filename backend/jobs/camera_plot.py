@@ -3,10 +3,10 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ...datasets.camera_checks import camera_spread
+from ...datasets.camera_layout import camera_spread
 from ...datasets.cameras import Array, Camera
 from ...datasets.dataset import SPLITS, Dataset
-from ...datasets.orientation import upright_rotation
+from ...datasets.orientation import dataset_up, upright_rotation
 from ..io.images import Pixels
 
 SUPERSAMPLING = 2  # the plot is drawn this many times larger and then reduced, to antialias its lines
@@ -20,7 +20,7 @@ MAX_POINTS = 20_000
 def draw_cameras(dataset: Dataset) -> Pixels:
     """Draw each camera as a frustum, with a triangle that marks the top edge of its image."""
     cameras = [view.camera for view in dataset.views]
-    upright = upright_rotation([view.camera for view in dataset.splits["train"]])[:3, :3]
+    upright = upright_rotation(dataset_up(dataset))[:3, :3]
     frustum_depth = 0.12 * (float(np.percentile(camera_spread(cameras)[1], 75)) or 1.0)
     frustums = {
         split: np.array([_frustum_polyline(view.camera, frustum_depth) for view in dataset.splits[split]]) @ upright.T

@@ -13,8 +13,9 @@ from ...datasets.camera_checks import find_problems
 from ...datasets.cameras import Camera
 from ...datasets.dataset import SPLITS, View, summarise_names
 from ...datasets.errors import Hint, UserError
-from ...datasets.orientation import up_vector
 from ...datasets.splits import with_images
+from ..config.train import TrainSettings
+from ..data.scene_description import describe_scene
 from ..io.dataset_loader import read_dataset
 from ..io.image_decode import decode, image_format_and_mode
 from ..io.images import read_mask, write_png
@@ -29,7 +30,7 @@ FAULT_HEADINGS = {
 }
 
 
-def inspect(folder: Path, train_on_all: bool, picture: Path | None, overwrite: bool) -> Job[dict[str, Any]]:
+def inspect(folder: Path, settings: TrainSettings, picture: Path | None, overwrite: bool) -> Job[dict[str, Any]]:
     """Describe the dataset, and plot its cameras in `picture` if that is given.
 
     Every image is decoded, so that an image which `train` or `eval` would refuse is refused here too.
@@ -38,7 +39,7 @@ def inspect(folder: Path, train_on_all: bool, picture: Path | None, overwrite: b
         raise UserError(f"{picture} is not named as a PNG file.", "End its name in .png.")
     if picture and picture.exists() and not overwrite:
         raise UserError(f"{picture} already exists.", Hint("Choose another name, or replace it with {overwrite}."))
-    dataset = read_dataset(folder, train_on_all)
+    dataset = read_dataset(folder, settings.train_on_all)
     views, image_flags = with_images(dataset.views), []
     if picture and picture.resolve() in {path.resolve() for view in views for path in view.files}:
         raise UserError(f"{picture} is one of the dataset's images.", "Choose another name.")
@@ -47,7 +48,8 @@ def inspect(folder: Path, train_on_all: bool, picture: Path | None, overwrite: b
         for flags in pool.map(_image_flags, views):
             image_flags.append(flags)
             yield counter.advance()
-    problems = find_problems(dataset)
+    scene = describe_scene(dataset, settings)
+    dataset, problems = scene.applied_to(dataset), find_problems(dataset)
     for fault, heading in FAULT_HEADINGS.items():
         if names := [view.image.name for view, flags in zip(views, image_flags, strict=True) if fault in flags]:
             problems.append(f"{heading} ({len(names)}): {summarise_names(names)}. Make them again, or remove them.")
@@ -63,7 +65,10 @@ def inspect(folder: Path, train_on_all: bool, picture: Path | None, overwrite: b
         "image_types": dict(Counter(image_format_and_mode(view.image)[0] for view in views).most_common()),
         "lenses": dict(Counter(map(_camera_model, cameras)).most_common()),
         "field_of_view": [min(angles), max(angles)] if angles else None,
-        "up": (up_vector([view.camera for view in dataset.splits["train"]]) + 0).tolist(),  # + 0 turns -0.0 to 0.0
+        "up": list(scene.up),
+        "space": scene.space,
+        "background": scene.background_option,
+        "scene": str(scene),
         "alpha": any(ALPHA in flags for flags in image_flags),
         "masks": sum(view.mask is not None for view in views),
         "depths": sum(view.depth is not None for view in views),

@@ -9,6 +9,7 @@ from ...datasets.cameras import Array, Camera, focus_point, scale_of
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import Hint, Message, UserError
 from ...datasets.formats.transforms_file import write_transforms
+from ...datasets.orientation import upright_in_scene
 from ..config.results import (
     DEFAULT_FPS,
     MAX_RENDERED_PIXELS,
@@ -25,7 +26,6 @@ from ..protocol.requests import Render
 from ..protocol.results import RenderedViews
 from ..render.camera_paths import CameraPath, orbit_cameras, read_camera_path
 from ..render.comparison import Comparison, read_ground_truth, read_run_dataset
-from ..render.placement import upright_in_scene
 from ..render.renderer import Frame, Renderer
 from ..runs.run import Run
 from ..runtime.devices import select_hardware

@@ -23,6 +23,8 @@ class Trained(TypedDict):
     saved: bool  # false if training was stopped while the field was worse than its last checkpoint
     psnr: float | None  # on the last training rays
     held_out_psnr: float | None  # a quick estimate, made only for the panel and for TensorBoard
+    left_out: list[str]  # the names of the images that were blank, or that disagreed with all the others
+    warnings: list[str]  # what cannot be right about the trained field
 
 
 class ViewScores(TypedDict):

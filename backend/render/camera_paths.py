@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ...datasets.camera_layout import cameras_form_ring, faces_forward, viewing_directions
+from ...datasets.camera_layout import cameras_form_ring, faces_forward, viewing_directions, without_strays
 from ...datasets.cameras import Array, Camera, focus_point, look_at
 from ...datasets.dataset import SPIRAL, Dataset
 from ...datasets.errors import UserError
 from ...datasets.files import read_json
 from ...datasets.formats.transforms_file import read_transforms
-from ...datasets.orientation import up_vector, upright_rotation
+from ...datasets.orientation import dataset_up, upright_rotation
 from ...datasets.validation import parse_rigid_pose, validate_camera
 from ..config.results import FPS_RANGE
 
@@ -30,15 +30,16 @@ class CameraPath:
 
 def orbit_cameras(dataset: Dataset, count: int) -> list[Camera]:
     """Return a closed loop with the first training camera's intrinsics: a spiral if forward-facing, else a circle."""
-    training = [view.camera for view in dataset.splits["train"]]
+    training, up = without_strays([view.camera for view in dataset.splits["train"]]), dataset_up(dataset)
     angles = np.linspace(0, 2 * math.pi, count, endpoint=False)
     if SPIRAL in dataset.splits:  # that split's cameras all look at the depth that the dataset's bounds suggest
-        poses = _spiral_poses(training, focus_point([view.camera for view in dataset.splits[SPIRAL]]), angles)
+        poses = _spiral_poses(training, up, focus_point([view.camera for view in dataset.splits[SPIRAL]]), angles)
     elif faces_forward(viewing_directions(training)) and not cameras_form_ring(training):
-        poses = _spiral_poses(training, focus_point(training), angles)
+        poses = _spiral_poses(training, up, focus_point(training), angles)
     else:
-        poses = _circle_poses(training, angles)
-    return [replace(training[0].pinhole, camera_to_world=pose) for pose in poses]
+        poses = _circle_poses(training, up, angles)
+    intrinsics = _upright_intrinsics(training, up)
+    return [replace(intrinsics, camera_to_world=pose) for pose in poses]
 
 
 def read_camera_path(path: Path, default_camera: Camera) -> CameraPath:
@@ -81,9 +82,21 @@ def _parse_nerfstudio_path(path: Path, content: dict[str, Any]) -> CameraPath:
     return CameraPath(cameras, fps if FPS_RANGE[0] <= fps <= FPS_RANGE[1] else None, warning)
 
 
-def _circle_poses(training: list[Camera], angles: Array) -> list[Array]:
+def _upright_intrinsics(training: list[Camera], up: Array) -> Camera:
+    """Return the first camera without distortion. If it lies on its side, its image is turned to stand upright."""
+    camera = training[0].pinhole
+    along_right, along_up = np.abs(up @ camera.camera_to_world[:3, :2])
+    if along_right < max(2 * along_up, 0.2):
+        return camera
+    focals, centre = (camera.focal_y, camera.focal_x), (camera.height / 2, camera.width / 2)
+    return Camera(
+        camera.camera_to_world, camera.height, camera.width, *focals, *centre, orthographic=camera.orthographic
+    )
+
+
+def _circle_poses(training: list[Camera], up: Array, angles: Array) -> list[Array]:
     """Return poses that circle the training cameras' focus point, about their up axis and at their median distance."""
-    target, axes = focus_point(training), upright_rotation(training)[:3, :3]
+    target, axes = focus_point(training), upright_rotation(up)[:3, :3]
     offsets = np.array([camera.position - target for camera in training])
     distance = float(np.median(np.linalg.norm(offsets, axis=1)))
     faces_outward = np.median([camera.forward @ offset for camera, offset in zip(training, offsets, strict=True)]) > 0
@@ -93,18 +106,20 @@ def _circle_poses(training: list[Camera], angles: Array) -> list[Array]:
     backward_axes = np.stack([horizontal * np.sin(angles), -horizontal * np.cos(angles), vertical], 1) @ axes
     # If the training cameras face outward, as from the middle of a room, then so does the orbit.
     positions = target + backward_axes * (-distance if faces_outward else distance)
+    # The orbit stays above the lowest cameras, and so above the ground, even where they looked upward.
+    positions += up * max(np.quantile(offsets @ up, 0.05) - (positions[0] - target) @ up, 0)
     return [
         look_at(position, position - backward, axes[2])
         for position, backward in zip(positions, backward_axes, strict=True)
     ]
 
 
-def _spiral_poses(training: list[Camera], focus: Array, angles: Array) -> list[Array]:
+def _spiral_poses(training: list[Camera], up: Array, focus: Array, angles: Array) -> list[Array]:
     """Return an LLFF-style spiral of two turns, which moves forward and back once.
 
     It stays among the training cameras, so that no frame strays from what they saw.
     """
-    positions, up = np.array([camera.position for camera in training]), up_vector(training)
+    positions = np.array([camera.position for camera in training])
     centre, forward = positions.mean(0), np.mean([camera.forward for camera in training], 0)
     axes = look_at(centre, centre + forward, up)[:3, :3]
     radii = np.quantile(np.abs((positions - centre) @ axes), 0.6, axis=0)

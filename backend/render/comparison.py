@@ -49,4 +49,4 @@ def read_run_dataset(run: Run, folder: Path) -> Dataset:
     """Read the dataset in `folder` with the splits that the run was trained with, and check that it is the run's."""
     dataset = read_as_trained(folder, len(run.read_cameras().splits["train"]))
     run.require_same_dataset(dataset, folder)
-    return dataset
+    return run.as_trained(dataset)

@@ -10,9 +10,9 @@ import numpy as np
 from ...datasets.cameras import Array, focus_point, similarity_from
 from ...datasets.dataset import SPLITS, Dataset
 from ...datasets.errors import Message
+from ...datasets.orientation import is_capture, upright_in_scene
 from ..core.scene_space import Ndc, SceneSpace
 from ..io.dataset_loader import read_dataset
-from .placement import is_capture, upright_in_scene
 
 # NDC space reaches to infinity, so its bounding box is cut off at this multiple of the near plane's distance.
 NDC_BOX_FAR_OVER_NEAR = 4.0

@@ -23,6 +23,7 @@ from ..config.grid import GridConfig
 from ..config.train import TrainSettings
 from ..core.scene_space import SceneSpace
 from ..core.state import State, prefixed, section
+from ..data.scene_description import SceneDescription
 from ..fields.base import Field
 from ..fields.presets import restore_field
 from ..io.checkpoint_files import (
@@ -51,6 +52,7 @@ class RunConfig:
     settings: TrainSettings
     space: SceneSpace
     grid: GridConfig = dataclasses.field(default_factory=GridConfig)  # `paper` has no grid, and does not store this
+    scene: SceneDescription | None = None  # an imported run, or one of an older format, has none until it trains
     id: str = ""  # the checkpoint files hold this too, so that another run's are not taken for this one's
 
 
@@ -119,7 +121,11 @@ class Run:
 
     def read_cameras(self) -> Dataset:
         """Return the dataset's cameras at their full size, without its images."""
-        return self.unsaved or read_synthetic(self.folder / CAMERAS)
+        return self.as_trained(self.unsaved or read_synthetic(self.folder / CAMERAS))
+
+    def as_trained(self, dataset: Dataset) -> Dataset:
+        """Give a dataset the up direction and the matte that the run was trained with."""
+        return self.config.scene.applied_to(dataset) if self.config.scene else dataset
 
     def require_same_dataset(self, dataset: Dataset, folder: Path) -> None:
         ours, theirs = _camera_fingerprint(self.read_cameras()), _camera_fingerprint(dataset)

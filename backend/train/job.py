@@ -13,22 +13,37 @@ from ..config.grid import GridConfig
 from ..config.nerf_method import ABLATIONS
 from ..config.train import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
 from ..core.state import State, section
-from ..data.training_images import load_training_images
+from ..data.scene_description import SceneDescription, describe_scene
+from ..data.training_images import TrainingImages, load_training_images
 from ..fields.nerf.parallel import distribute_steps, serve_steps
-from ..fields.presets import create_field, useful_downscale
+from ..fields.presets import create_field, useful_downscales
 from ..io.dataset_loader import read_as_trained, read_dataset
 from ..protocol.requests import Train
 from ..protocol.results import Trained
 from ..runs.run import FIELD, RESUME, Run, RunConfig, TrainingPosition, lock_run_folder
-from ..runtime.devices import select_hardware
+from ..runtime.devices import Hardware, select_hardware
 from ..runtime.events import Job, Notice
 from ..runtime.process_group import SINGLE_PROCESS, ProcessGroup
 from .monitoring import CollapseMonitor, HeldOutPixels
 from .time_budget import Budget
 from .trainer import StepCallback, Trainer
+from .view_check import ViewCheck
 
 # A resumed run keeps these settings, and refuses other values for them.
-FIXED_SETTINGS = "preset", "downscale", "seed", "train_on_all", "space", "centre", "radius", "ablation", "method"
+FIXED_SETTINGS = (
+    "preset",
+    "downscale",
+    "seed",
+    "train_on_all",
+    "space",
+    "background",
+    "up",
+    "keep_bad_views",
+    "centre",
+    "radius",
+    "ablation",
+    "method",
+)
 
 
 def train(
@@ -107,34 +122,41 @@ def _train(
             saved=True,
             psnr=None,
             held_out_psnr=None,
+            left_out=[],
+            warnings=[],
         )
 
     hardware = select_hardware(settings.device)
     others = f", in each of {group.size} processes" if group.size > 1 else ""
     yield Notice(f"Training {settings.preset} on {hardware.description}{others}")
     restored = earlier.read_training(hardware) if earlier else None
-    views = _training_views(settings, dataset)
-    if (downscale := useful_downscale(settings, views, hardware)) != settings.downscale:
-        yield Notice(
-            f"The images are finer than this device's grid can be, so it trains on 1/{downscale} of their size."
-        )
-    images = yield from load_training_images(views, downscale, hardware.device)
+    scene = (earlier and earlier.config.scene) or describe_scene(dataset, settings)
+    dataset = scene.applied_to(dataset)
+    images = yield from load_images(settings, dataset, scene, hardware)
     if stop_requested():
         yield Notice(f"Stopped before training began. {request.out} is as it was.")
         return None
     state: State = {}
     if earlier and restored:
         field, state = restored
-        run = Run(request.out, replace(earlier.config, dataset=request.dataset.resolve(), settings=settings))
+        run = Run(
+            request.out, replace(earlier.config, dataset=request.dataset.resolve(), settings=settings, scene=scene)
+        )
     else:
         generator = torch.Generator(hardware.device).manual_seed(settings.seed % 2**64)
-        field = create_field(settings, grid_config, dataset, images, hardware, generator)
-        run = Run.create(request.out, RunConfig(request.dataset.resolve(), settings, field.space, grid_config), dataset)
+        field = create_field(settings, grid_config, dataset, scene, images, hardware, generator)
+        run = Run.create(
+            request.out, RunConfig(request.dataset.resolve(), settings, field.space, grid_config, scene), dataset
+        )
     if group.size > 1:
         distribute_steps(field, group)
+    leaves_out = settings.preset != "paper" and not settings.keep_bad_views  # `paper` keeps to the released recipe
+    view_check = ViewCheck(images, section("view_check", state), leaves_out, budget.progress())
     field.start_training(images)
     background = field.space.background
-    trainer = Trainer(run, field, budget, CollapseMonitor(section("monitor", state), budget.step, background))
+    trainer = Trainer(
+        run, field, budget, CollapseMonitor(section("monitor", state), budget.step, background), view_check
+    )
     if score_held_out:
         try:
             trainer.held_out = HeldOutPixels.draw(dataset, settings.downscale, background, hardware.device)
@@ -144,10 +166,23 @@ def _train(
     return (yield from _summarise(trainer, progress))
 
 
+def load_images(
+    settings: TrainSettings, dataset: Dataset, scene: SceneDescription, hardware: Hardware
+) -> Job[TrainingImages]:
+    yield Notice(f"The scene is taken to be {scene}")
+    views = _training_views(settings, dataset)
+    downscales = useful_downscales(settings, views, hardware)
+    if reduced := [downscale for downscale in downscales if downscale != settings.downscale]:
+        which = "The images" if len(reduced) == len(views) else f"{len(reduced)} of the images"
+        yield Notice(f"{which} are finer than the grid can be, so it trains on 1/{min(reduced)} of their size.")
+    return (yield from load_training_images(views, downscales, scene, hardware.device))
+
+
 def _summarise(trainer: Trainer, progress: float) -> Job[Trained | None]:
     """Tell the user if training did not simply run to its end, and return the result."""
     run, budget = trainer.run, trainer.budget
     saved, seconds = trainer.saved_step == budget.step, budget.settings.seconds
+    warnings: list[Message] = []
     if not saved:
         yield Notice(f"Stopped without saving, as the field fits nothing just now. {trainer.describe_saved_state()}.")
         if run.unsaved:
@@ -158,6 +193,9 @@ def _summarise(trainer: Trainer, progress: float) -> Job[Trained | None]:
         yield Notice(f"Loading took all of the {seconds:g} s, so the field is untrained. Allow more seconds.")
     elif not trainer.monitor.fits:
         yield Notice(Message("The field has learnt nothing yet.", Hint("Give a larger {length}.")))
+    else:
+        warnings = trainer.view_check.final_warnings(trainer.field)
+        yield from map(Notice, warnings)
     return Trained(
         run=run.folder,
         preset=budget.settings.preset,
@@ -167,6 +205,8 @@ def _summarise(trainer: Trainer, progress: float) -> Job[Trained | None]:
         saved=saved,
         psnr=trainer.monitor.psnr,
         held_out_psnr=trainer.held_out_psnr,
+        left_out=trainer.view_check.left_out_names(),
+        warnings=list(map(str, warnings)),
     )
 
 

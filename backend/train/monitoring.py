@@ -78,8 +78,8 @@ class HeldOutPixels:
     """A fixed few thousand pixels of views that training never sees."""
 
     cameras: list[Camera]
-    pixels: list[Tensor]  # for each camera, [2, n]: columns and rows
-    true_colours: Tensor  # [all pixels, 3], over the background
+    pixels: Tensor  # [3, pixels]: the index of each one's camera, its column and its row
+    true_colours: Tensor  # [pixels, 3], over the background
 
     @classmethod
     def draw(cls, dataset: Dataset, downscale: int, background: Vector, device: torch.device) -> Self | None:
@@ -89,19 +89,21 @@ class HeldOutPixels:
             if views := [view for view in with_images(dataset.splits.get(split, [])) if view.image not in trained]:
                 break
         views = views[:: max(1, len(views) // HELD_OUT_VIEWS)][:HELD_OUT_VIEWS]
-        random, cameras, pixels, colours = np.random.default_rng(0), [], [], []
-        for view in views:
+        random, pixels, colours = np.random.default_rng(0), [], []
+        for index, view in enumerate(views):
             image, mask = read_view(view, downscale), read_mask(view, downscale)
             unmasked = np.arange(image[..., 0].size) if mask is None else np.flatnonzero(mask)
             chosen = random.choice(unmasked, min(HELD_OUT_PIXELS // len(views), len(unmasked)), replace=False)
-            if len(chosen):
-                rows, columns = np.divmod(chosen, image.shape[1])
-                cameras.append(view.camera.downscaled(downscale))
-                pixels.append(torch.from_numpy(np.stack([columns, rows])).to(device))
-                colours.append(on_background(image[rows, columns], background))
-        return cls(cameras, pixels, torch.from_numpy(np.vstack(colours)).to(device)) if cameras else None
+            rows, columns = np.divmod(chosen, image.shape[1])
+            pixels.append(np.stack([np.full_like(rows, index), columns, rows]))
+            colours.append(on_background(image[rows, columns], background))
+        if not any(map(len, colours)):
+            return None
+        cameras = [view.camera.downscaled(downscale) for view in views]
+        return cls(
+            cameras, torch.from_numpy(np.hstack(pixels)).to(device), torch.from_numpy(np.vstack(colours)).to(device)
+        )
 
     def psnr(self, field: Field) -> float:
-        rendered = (field.render_pixels(camera, *each) for camera, each in zip(self.cameras, self.pixels, strict=True))
-        colours = torch.cat([each.over(field.space.background) for each in rendered]).clamp(0, 1)
+        colours = field.render_pixels(self.cameras, *self.pixels).over(field.space.background).clamp(0, 1)
         return round(psnr_from_mse(float((colours - self.true_colours).square().mean())), 2)

@@ -16,6 +16,7 @@ from ..runtime.events import Job, Notice, Progress, Result
 from ..runtime.process_group import ProcessGroupError
 from .monitoring import CollapseMonitor, HeldOutPixels
 from .time_budget import Budget
+from .view_check import ViewCheck
 
 REPORT_SECONDS = 0.25  # a report waits for the device, which a step never does
 # The host may be this many steps ahead of the device. Unchecked, it would queue seconds of work and overrun the budget.
@@ -32,6 +33,7 @@ class Trainer:
     field: Field
     budget: Budget
     monitor: CollapseMonitor
+    view_check: ViewCheck
     held_out: HeldOutPixels | None = None
     held_out_psnr: float | None = None
     saved_step: int | None = None  # the step of this run's latest checkpoint
@@ -87,6 +89,8 @@ class Trainer:
         while (progress := max(progress, budget.progress(), self._useful_budget_spent())) < 1 and not stop_requested():
             rays += yield from self._retry_on_out_of_memory(self._step, progress)
             steps += 1
+            if self.view_check.is_due(progress):
+                yield from self.view_check.leave_out_bad_views(self.field, progress)
             self.field.hardware.limit_queue(MAX_QUEUED_STEPS)
             budget.started += on_step(self.run, self.field)
             if budget.seconds - last_report < report_interval:
@@ -111,6 +115,7 @@ class Trainer:
         self._generator.manual_seed(hash((self.run.config.settings.seed, self.budget.step)) & (1 << 62) - 1)
         result = self.field.train_step(self.budget.step, progress, self._generator)
         self.monitor.record(result)
+        self.view_check.rays_trained += len(result.errors)
         self.budget.step += 1
         return len(result.errors)
 
@@ -155,7 +160,8 @@ class Trainer:
         if not self.field.is_finite():
             raise FloatingPointError("the field")
         position = TrainingPosition(budget.step, budget.seconds, progress, budget.settings.seconds or 0)
-        self.run.write_checkpoint(self.field, prefixed("monitor", self.monitor.state()), position, self._history)
+        state = prefixed("monitor", self.monitor.state()) | prefixed("view_check", self.view_check.state())
+        self.run.write_checkpoint(self.field, state, position, self._history)
         self._history.clear()
         self.saved_step = budget.step
         if not is_first_save:  # that one also writes the cameras and removes an earlier run, so it is not typical

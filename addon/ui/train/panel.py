@@ -45,4 +45,22 @@ class TrainPanel(StepPanel):
         self.draw_tasks(context, "train")
 
 
-CLASSES = (TrainPanel,)
+class ScenePanel(StepPanel):
+    bl_idname, bl_label, bl_parent_id = "NERFSMITH_PT_scene", "Space, Background and Up", TrainPanel.bl_idname
+    bl_options = {"DEFAULT_CLOSED"}  # noqa: RUF012
+
+    def draw(self, context: Any) -> None:
+        layout, settings = self.layout_and_settings(context)
+        row = layout.row()
+        row.enabled = settings.preset != "paper"
+        row.prop(settings, "space")
+        layout.prop(settings, "dataset_background")
+        if settings.dataset_background == "colour":
+            layout.prop(settings, "key_colour")
+        layout.prop(settings, "up")
+        if settings.up == "direction":
+            layout.prop(settings, "up_direction")
+        layout.prop(settings, "keep_bad_views")
+
+
+CLASSES = TrainPanel, ScenePanel

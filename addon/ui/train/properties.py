@@ -1,7 +1,9 @@
 """The scene settings of the Train step."""
 
+from bpy.props import FloatVectorProperty
+
 from ....backend.config.train import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
-from ..property_helpers import enum_property, folder_property, int_property
+from ..property_helpers import bool_property, enum_property, folder_property, int_property
 
 DEFAULTS = TrainSettings()
 
@@ -27,6 +29,30 @@ DEVICES = [
 ]
 
 
+SPACES = [
+    ("auto", "Auto", "Decide from the cameras and the images"),
+    ("bounded", "Bounded", "A lone object"),
+    ("forward-facing", "Forward-Facing", "A scene that all the cameras face from one side"),
+    ("unbounded", "Unbounded", "A subject with its surroundings, out to any distance. Needs Fast Grid"),
+]
+
+
+BACKGROUNDS = [
+    ("auto", "Auto", "Decide from the images and the masks"),
+    ("transparent", "Transparent", "The images' alpha tells the subject from the background"),
+    ("masks", "Cut Out by Masks", "The masks outline the subject, and the rest is transparent"),
+    ("colour", "Flat Colour", "The subject stands in front of one colour, which becomes transparent"),
+    ("scene", "Part of the Scene", "Reconstruct everything that the images show"),
+]
+
+
+UPS = [
+    ("auto", "Auto", "Decide from how the cameras were held"),
+    *((axis, axis.upper(), f"The dataset's {axis} axis points up") for axis in ("+x", "+y", "+z", "-x", "-y", "-z")),
+    ("direction", "Direction", "Any direction in the dataset's coordinates"),
+]
+
+
 class TrainProperties:
     preset: enum_property("Method", "The kind of field to train", PRESETS, DEFAULTS.preset)
     dataset: folder_property("Dataset", "What to train on. A capture fills this in, or choose a dataset made elsewhere")
@@ -35,7 +61,25 @@ class TrainProperties:
     steps: int_property("Steps", "How many steps to train for", PAPER_STEPS["synthetic"])
     downscale: int_property("Downscale", "Divide the images' width and height by this", DEFAULTS.downscale)
     device: enum_property("Device", "Auto takes CUDA where it works, else the CPU", DEVICES, DEFAULTS.device)
+    space: enum_property("Space", "The kind of scene that the dataset shows", SPACES, DEFAULTS.space)
+    dataset_background: enum_property("Background", "What lies behind the subject", BACKGROUNDS, DEFAULTS.background)
+    key_colour: FloatVectorProperty(
+        name="Colour", description="The background's colour", subtype="COLOR_GAMMA", default=(1, 1, 1), min=0, max=1
+    )
+    up: enum_property("Up", "Which way is up in the dataset, for orbits and upright results", UPS, DEFAULTS.up)
+    up_direction: FloatVectorProperty(name="Direction", description="Up in the dataset", default=(0, 0, 1))
+    keep_bad_views: bool_property("Keep Bad Views", "Also train on views that disagree with all the others")
 
     def to_train_settings(self) -> TrainSettings:
         length = {} if self.length == "default" else {self.length: getattr(self, self.length)}
-        return TrainSettings(preset=self.preset, downscale=self.downscale, device=self.device, **length)
+        colour = "#" + bytes(round(255 * channel) for channel in self.key_colour).hex()
+        return TrainSettings(
+            preset=self.preset,
+            downscale=self.downscale,
+            device=self.device,
+            space="auto" if self.preset == "paper" else self.space,  # the panel greys it out
+            background=colour if self.dataset_background == "colour" else self.dataset_background,
+            up=",".join(map(str, self.up_direction)) if self.up == "direction" else self.up,
+            keep_bad_views=self.keep_bad_views,
+            **length,
+        )

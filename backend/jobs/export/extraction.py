@@ -8,10 +8,10 @@ import numpy as np
 
 from ....datasets.cameras import Camera, scale_of
 from ....datasets.errors import UserError
+from ....datasets.orientation import upright_in_scene
 from ...fields.ray_field import RayField
 from ...protocol.requests import Export
 from ...protocol.results import Exported
-from ...render.placement import upright_in_scene
 from ...runs.run import Run
 from ...runtime.events import Job, Progress
 from .coloured_mesh import ColouredMesh

@@ -9,10 +9,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from nerfsmith.backend.render.camera_paths import orbit_cameras, read_camera_path
-from nerfsmith.backend.render.placement import upright_in_scene
 from nerfsmith.datasets.cameras import Camera, look_at, similarity_from
 from nerfsmith.datasets.dataset import Dataset, View
 from nerfsmith.datasets.errors import UserError
+from nerfsmith.datasets.orientation import upright_in_scene
 
 TILT = np.eye(4)  # the datasets are rotated and shifted by this, so that their up is not z
 TILT[:3, :3], TILT[:3, 3] = Rotation.from_euler("xyz", [70, 20, 45], degrees=True).as_matrix(), (5, -2, 1)
