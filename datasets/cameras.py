@@ -7,13 +7,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .distortion import Distortion, distort, fold, undistort
+
 Array = NDArray[np.float64]
 
 # `camera_to_world @ OPENCV_TO_OPENGL` converts between OpenCV's and OpenGL's camera axes, in either direction.
 OPENCV_TO_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])
-# Undistortion is a fixed-point iteration with this limit on its steps. It has no solution where a strong barrel
-# distortion folds back, so normalised image coordinates are also clamped, which keeps the ray finite.
-UNDISTORT_ITERATIONS, MAX_NORMALISED_COORD = 30, 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,7 @@ class Camera:
     focal_y: float
     centre_x: float  # the principal point, in pixels
     centre_y: float
-    distortion: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)  # OpenCV's k1, k2, p1, p2
+    distortion: Distortion = (0.0, 0.0, 0.0, 0.0)  # OpenCV's k1, k2, p1, p2, and any more: see `distortion.py`
     orthographic: bool = False
 
     @classmethod
@@ -91,19 +90,22 @@ class Camera:
         local = (points - self.position) @ self.camera_to_world[:3, :3]
         depth = 1.0 if self.orthographic else -local[..., 2]
         x, y = local[..., 0] / depth, -local[..., 1] / depth
-        return self._distort(np.stack([x, y], -1)) * [self.focal_x, self.focal_y] + [self.centre_x, self.centre_y]
+        distorted = distort(self.distortion, np.stack([x, y], -1))
+        return distorted * [self.focal_x, self.focal_y] + [self.centre_x, self.centre_y]
 
     def normalised_coordinates(self, pixels: Array) -> Array:
         """Convert pixel coordinates [..., 2] to undistorted, normalised image coordinates [..., 2].
 
         These are where each pixel's ray meets the plane at a depth of 1, with x to the right and y up.
         """
-        undistorted = observed = (pixels - [self.centre_x, self.centre_y]) / [self.focal_x, self.focal_y]
-        for _ in range(UNDISTORT_ITERATIONS * any(self.distortion)):
-            if np.abs(residual := observed - self._distort(undistorted)).max(initial=0) < 1e-8:
-                break
-            undistorted = (undistorted + residual).clip(-MAX_NORMALISED_COORD, MAX_NORMALISED_COORD)
-        return undistorted * [1, -1]
+        observed = (pixels - [self.centre_x, self.centre_y]) / [self.focal_x, self.focal_y]
+        return undistort(self.distortion, observed) * [1, -1]
+
+    def distortion_folds_back(self) -> bool:
+        """Return whether the distortion folds back before the image's corners, which then have no rays."""
+        x = max(self.centre_x, self.width - self.centre_x) / self.focal_x
+        y = max(self.centre_y, self.height - self.centre_y) / self.focal_y
+        return any(self.distortion) and fold(tuple(self.distortion))[1] < math.hypot(x, y)
 
     def unproject(self, pixels: Array, depth: Array | float) -> Array:
         """Return the world points [..., 3] at pixel coordinates [..., 2] and depth [...], which is camera z."""
@@ -122,15 +124,6 @@ class Camera:
             pixels = self.pinhole.project(points)
         inside = ((pixels >= 0) & (pixels <= [self.width, self.height])).all(-1)
         return inside & ((points - self.position) @ self.forward > 0)
-
-    def _distort(self, normalised: Array) -> Array:
-        """Apply OpenCV's radial and tangential distortion to normalised image coordinates [..., 2], with y down."""
-        if not any(self.distortion):
-            return normalised
-        (k1, k2, p1, p2), x, y = self.distortion, normalised[..., 0], normalised[..., 1]
-        r2 = x * x + y * y
-        tangential = [2 * p1 * x * y + p2 * (r2 + 2 * x * x), 2 * p2 * x * y + p1 * (r2 + 2 * y * y)]
-        return normalised * (1 + r2 * (k1 + k2 * r2))[..., None] + np.stack(tangential, -1)
 
 
 def scale_of(similarity: Array) -> float:

@@ -1,6 +1,6 @@
 """The dataset in memory, which every reader returns and every writer takes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
@@ -27,6 +27,7 @@ class View:
     image: Path  # The file need not exist, because a pose alone can be rendered.
     mask: Path | None = None  # an image that marks the pixels to use
     depth: Path | None = None
+    exposure: int = 0  # in stops. It applies only to a floating-point image
 
     @property
     def files(self) -> list[Path]:
@@ -52,11 +53,17 @@ class Dataset:
     points: PointCloud | None = None  # points on the scene's surfaces, including any outliers in the file
     missing: tuple[Path, ...] = ()  # images that the dataset's files name but that do not exist
     notes: tuple[str, ...] = ()  # messages for the user about how the dataset was read
+    unusable: tuple[Path, ...] = ()  # the images of views that were left out for a fault in the camera or the file
 
     @property
     def views(self) -> list[View]:
         """The views of the training, validation and test splits. A view that is in two splits appears once."""
         return list(dict.fromkeys(view for split in SPLITS for view in self.splits.get(split, [])))
+
+    def with_views(self, replacements: Mapping[View, View]) -> Self:
+        """Return a copy in which the given views are replaced, in every split."""
+        splits = {split: [replacements.get(view, view) for view in views] for split, views in self.splits.items()}
+        return replace(self, splits=splits)
 
     def with_notes(self, *notes: str) -> Self:
         """Return a copy with `notes` appended."""

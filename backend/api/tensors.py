@@ -21,12 +21,13 @@ from ..io.images import read_mask, read_view
 from .running import PathLike
 
 WHITE = (1.0, 1.0, 1.0)
+MAX_FLOAT32_DISTANCE = 200  # Within this many of its own widths from the origin, a rig is exact to 1 part in 80,000.
 
 
 class PixelRays(TypedDict):
     """The ray and colour of each pixel. Directions are not unit: the point at depth z is origin + z * direction."""
 
-    origins: Tensor  # [..., 3]
+    origins: Tensor  # [..., 3]: float64 if float32 would move the cameras, as at map coordinates
     directions: Tensor  # [..., 3]
     rgb: Tensor  # [..., 3]: sRGB in [0, 1], on the background
     alpha: Tensor  # [...]
@@ -36,7 +37,7 @@ class PixelRays(TypedDict):
 class ViewRays(PixelRays):
     """The pixels of one view, shaped [height, width, ...], with its camera."""
 
-    camera_to_world: Tensor  # [4, 4], with OpenGL's axes
+    camera_to_world: Tensor  # [4, 4], with OpenGL's axes and the type of `origins`
     intrinsics: Tensor  # [3, 3], in pixels
 
 
@@ -54,7 +55,9 @@ class ViewDataset(Dataset[ViewRays]):
     ) -> None:
         require_choice("split", split, Split)
         require_positive("downscale", downscale)
-        self.views: list[View] = scored_views(read_dataset(Path(folder), train_on_all), split, Path(folder))[1]
+        dataset = read_dataset(Path(folder), train_on_all)
+        self.views: list[View] = scored_views(dataset, split, Path(folder))[1]
+        self.position_dtype = _position_dtype(dataset.views)
         self.cameras = [view.camera.downscaled(downscale) for view in self.views]
         self.downscale, self.background = downscale, background
 
@@ -63,10 +66,13 @@ class ViewDataset(Dataset[ViewRays]):
 
     def __getitem__(self, index: int) -> ViewRays:
         camera = self.cameras[index]
-        pose, orthographic = torch.from_numpy(camera.camera_to_world).float(), torch.tensor(camera.orthographic)
+        pose, orthographic = (
+            torch.tensor(camera.camera_to_world, dtype=self.position_dtype),
+            torch.tensor(camera.orthographic),
+        )
         intrinsics = [[camera.focal_x, 0, camera.centre_x], [0, camera.focal_y, camera.centre_y], [0, 0, 1]]
         pixels = _pixel_rays(self.read_packed(index), _image_plane_coords(camera), pose, orthographic, self.background)
-        return {**pixels, "camera_to_world": pose, "intrinsics": pose.new_tensor(intrinsics)}
+        return {**pixels, "camera_to_world": pose, "intrinsics": pose.new_tensor(intrinsics).float()}
 
     def read_packed(self, index: int) -> Tensor:
         """Read a view as [height, width, 5] bytes: straight RGBA, and then a mask that is 1 for the pixels to use."""
@@ -88,7 +94,9 @@ class RayDataset(Dataset[PixelRays]):
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             list(pool.map(load, range(len(views))))
-        self._poses = torch.from_numpy(np.array([camera.camera_to_world[:3] for camera in cameras], np.float32))
+        self._poses = torch.from_numpy(np.array([camera.camera_to_world[:3] for camera in cameras])).to(
+            views.position_dtype
+        )
         self._orthographic = torch.tensor([camera.orthographic for camera in cameras])
         # Views nearly always have the same intrinsics, and those that do share one table of image plane coordinates.
         unique_cameras = {_intrinsics_key(camera): camera for camera in cameras}
@@ -106,6 +114,12 @@ class RayDataset(Dataset[PixelRays]):
         view = torch.searchsorted(self._view_starts, chosen, right=True) - 1
         coords = self._coords[self._coord_starts[view] + chosen - self._view_starts[view]]
         return _pixel_rays(packed, coords, self._poses[view], self._orthographic[view], self.background)
+
+
+def _position_dtype(views: list[View]) -> torch.dtype:
+    positions = np.array([view.camera.position for view in views])
+    is_far = np.abs(positions).max() > MAX_FLOAT32_DISTANCE * np.ptp(positions, axis=0).max() > 0
+    return torch.float64 if is_far else torch.float32
 
 
 def _intrinsics_key(camera: Camera) -> tuple[object, ...]:
@@ -126,7 +140,7 @@ def _pixel_rays(
     colour, alpha = (packed[..., :4] / 255).split([3, 1], -1)
     return {
         "origins": position + offset * orthographic,
-        "directions": offset * ~orthographic - back,
+        "directions": (offset * ~orthographic - back).float(),
         "rgb": torch.lerp(colour.new_tensor(background), colour, alpha),
         "alpha": alpha[..., 0],
         "mask": packed[..., 4] > 0,

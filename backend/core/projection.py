@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 
 from ...datasets.cameras import Camera
+from ...datasets.distortion import UNDISTORT_ITERATIONS, fold, named_coefficients
 from ..runtime.kernels import Floats2
 
 # The columns of a camera table. The first 12 are the top three rows of the camera-to-world matrix.
-FOCAL, CENTRE, DISTORTION, SIZE, ORTHOGRAPHIC = 12, 14, 16, 20, 22
+FOCAL, CENTRE, SIZE, ORTHOGRAPHIC, FOLD_RADIUS, DISTORTION = 12, 14, 16, 18, 19, 20
+NO_DISTORTION = 0.0  # Kernels skip the lens model if the fold radius has this value.
 
 
 def camera_table(cameras: Sequence[Camera], device: torch.device) -> Tensor:
@@ -22,8 +24,9 @@ def camera_table(cameras: Sequence[Camera], device: torch.device) -> Tensor:
         [
             *camera.camera_to_world[:3].flat,
             *(camera.focal_x, camera.focal_y, camera.centre_x, camera.centre_y),
-            *camera.distortion,
             *(camera.width, camera.height, camera.orthographic),
+            fold(tuple(camera.distortion))[0] if any(camera.distortion) else NO_DISTORTION,
+            *named_coefficients(camera.distortion).values(),
         ]
         for camera in cameras
     ]
@@ -39,12 +42,47 @@ def project_points(camera: Camera, points: Tensor) -> Tensor:
 
 @qd.func
 def distort(cameras: Floats2, view: int, x: float, y: float) -> tuple:
-    """Apply OpenCV's radial and tangential distortion to a point on the plane z = 1, with y down."""
-    k1, k2 = cameras[view, DISTORTION], cameras[view, DISTORTION + 1]
-    p1, p2 = cameras[view, DISTORTION + 2], cameras[view, DISTORTION + 3]
+    """Distort a point on the plane z = 1, with y down. Return it, and the entries xx, xy and yy of the Jacobian."""
+    k1, k2, k3 = cameras[view, DISTORTION], cameras[view, DISTORTION + 1], cameras[view, DISTORTION + 4]
+    k4, k5, k6 = cameras[view, DISTORTION + 5], cameras[view, DISTORTION + 6], cameras[view, DISTORTION + 7]
+    p1, p2, k8 = cameras[view, DISTORTION + 2], cameras[view, DISTORTION + 3], cameras[view, DISTORTION + 8]
     r2 = x * x + y * y
-    radial = 1 + r2 * (k1 + k2 * r2)
-    return x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x), y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
+    inverse = 1 / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
+    factor = (1 + r2 * (k1 + r2 * (k2 + r2 * (k3 + r2 * k8)))) * inverse
+    slope = (k1 + r2 * (2 * k2 + r2 * (3 * k3 + r2 * 4 * k8)) - factor * (k4 + r2 * (2 * k5 + r2 * 3 * k6))) * inverse
+    return (
+        x * factor + 2 * p1 * x * y + p2 * (r2 + 2 * x * x),
+        y * factor + 2 * p2 * x * y + p1 * (r2 + 2 * y * y),
+        factor + 2 * slope * x * x + 2 * p1 * y + 6 * p2 * x,
+        2 * (slope * x * y + p1 * x + p2 * y),
+        factor + 2 * slope * y * y + 2 * p2 * x + 6 * p1 * y,
+    )
+
+
+@qd.func
+def undistort(cameras: Floats2, view: int, target_x: float, target_y: float) -> tuple:
+    """Invert `distort` by Newton's method, as `datasets.distortion.undistort` does."""
+    x, y = target_x, target_y
+    if cameras[view, FOLD_RADIUS] != NO_DISTORTION:
+        x, y, step_x, step_y = 0.0, 0.0, target_x, target_y
+        error = abs(target_x) + abs(target_y)
+        tolerance = 2e-7 * (1 + error)
+        for _ in range(UNDISTORT_ITERATIONS):
+            u, v, xx, xy, yy = distort(cameras, view, x + step_x, y + step_y)
+            miss_x, miss_y, determinant = target_x - u, target_y - v, xx * yy - xy * xy
+            if _before_fold(cameras, view, x + step_x, y + step_y, determinant) and abs(miss_x) + abs(miss_y) <= error:
+                x, y, error = x + step_x, y + step_y, abs(miss_x) + abs(miss_y)
+                step_x, step_y = (yy * miss_x - xy * miss_y) / determinant, (xx * miss_y - xy * miss_x) / determinant
+            else:
+                step_x, step_y = step_x / 2, step_y / 2
+            if error < tolerance:
+                break
+    return x, y
+
+
+@qd.func
+def _before_fold(cameras: Floats2, view: int, x: float, y: float, determinant: float) -> bool:
+    return x * x + y * y <= cameras[view, FOLD_RADIUS] ** 2 and determinant > 0
 
 
 @qd.func
@@ -58,8 +96,10 @@ def project(cameras: Floats2, view: int, x: float, y: float, z: float) -> tuple:
     scale = qd.select(cameras[view, ORTHOGRAPHIC] > 0, 1.0, 1 / qd.max(depth, 1e-9))
     right = (cameras[view, 0] * x + cameras[view, 4] * y + cameras[view, 8] * z) * scale
     down = -(cameras[view, 1] * x + cameras[view, 5] * y + cameras[view, 9] * z) * scale
-    u, v = distort(cameras, view, right, down)
-    valid = u * right + v * down >= 0.5 * (right * right + down * down)
+    u, v, valid = right, down, True
+    if cameras[view, FOLD_RADIUS] != NO_DISTORTION:
+        u, v, xx, xy, yy = distort(cameras, view, right, down)
+        valid = _before_fold(cameras, view, right, down, xx * yy - xy * xy)
     u = u * cameras[view, FOCAL] + cameras[view, CENTRE]
     v = v * cameras[view, FOCAL + 1] + cameras[view, CENTRE + 1]
     return u, v, depth, scale, valid

@@ -7,9 +7,9 @@ import quadrants as qd
 import torch
 from torch import Tensor
 
-from ...datasets.cameras import MAX_NORMALISED_COORD, UNDISTORT_ITERATIONS, Camera
+from ...datasets.cameras import Camera
 from ..runtime.kernels import Floats2, Ints
-from .projection import CENTRE, FOCAL, ORTHOGRAPHIC, camera_table, distort
+from .projection import CENTRE, FOCAL, ORTHOGRAPHIC, camera_table, undistort
 
 # The columns of `Rays.packed`. The origin is in columns 0 to 2, and the direction in 3 to 5.
 NEAR, FAR, VIEWDIR, RAY_WIDTH = 6, 7, 8, 11
@@ -104,14 +104,7 @@ def _cast(cameras: Floats2, views: Ints, columns: Ints, rows: Ints, near: float,
         view = views[ray]
         target_x = (columns[ray] + 0.5 - cameras[view, CENTRE]) / cameras[view, FOCAL]
         target_y = (rows[ray] + 0.5 - cameras[view, CENTRE + 1]) / cameras[view, FOCAL + 1]
-        x, y = target_x, target_y
-        for _ in range(UNDISTORT_ITERATIONS):  # fixed-point iteration, which a pinhole camera leaves at once
-            distorted_x, distorted_y = distort(cameras, view, x, y)
-            if abs(target_x - distorted_x) + abs(target_y - distorted_y) < 1e-7:
-                break
-            # A strong barrel distortion has no inverse near the corners. The clamp keeps those rays finite.
-            x = qd.math.clamp(x + target_x - distorted_x, -MAX_NORMALISED_COORD, MAX_NORMALISED_COORD)
-            y = qd.math.clamp(y + target_y - distorted_y, -MAX_NORMALISED_COORD, MAX_NORMALISED_COORD)
+        x, y = undistort(cameras, view, target_x, target_y)
         orthographic = cameras[view, ORTHOGRAPHIC]
         for axis in qd.static(range(3)):
             sideways = cameras[view, 4 * axis] * x - cameras[view, 4 * axis + 1] * y

@@ -1,17 +1,28 @@
 """Opening a dataset folder for training or scoring."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError
-from ...datasets.formats.detect import read_any_format
+from ...datasets.formats.detect import image_root, read_any_format
+from ...datasets.formats.file_search import ImageIndex
+from ...datasets.formats.intrinsics import UNKNOWN_SIZE
+from ...datasets.formats.masks import with_masks
+from ...datasets.formats.moved_images import find_moved_images, reduction_between, with_unposed_named
 from ...datasets.formats.transforms_file import SizeLookup
 from ...datasets.limits import MAX_DATASET_VIEWS, require_count
+from ...datasets.read_log import ReadLog
 from ...datasets.splits import with_duplicates_merged, with_held_out, with_images, without_missing
-from .image_decode import image_size, require_not_truncated
+from .float_images import choose_exposure
+from .image_decode import image_size, is_float_image, read_linear, require_not_truncated
 from .images import oriented_size, size_mismatch_error
+
+METERED_IMAGES = 16
 
 
 def read_dataset(folder: Path, train_on_all: bool = False) -> Dataset:
@@ -20,27 +31,16 @@ def read_dataset(folder: Path, train_on_all: bool = False) -> Dataset:
     In the result, every training view has an image, and every image has its camera's size. The caller should show the
     dataset's notes to the user.
     """
-    stored_size, last_size = cache(image_size), (1, 1)
-
-    def size_of(image: Path) -> tuple[int, int]:
-        # A test pose often comes without its image. It can still be rendered, at the previous image's size.
-        nonlocal last_size
-        if image.is_file():
-            last_size = stored_size(image)
-        return last_size
-
+    stored_size = cache(image_size)
     try:
-        dataset = with_duplicates_merged(read_any_format(folder, size_of))
-        require_count(folder, len(dataset.views), "views", MAX_DATASET_VIEWS)
-        dataset = _scale_cameras_to_images(without_missing(dataset, folder), stored_size)
+        dataset = _read_and_find_files(folder, stored_size)
+        dataset = _without_unreadable(without_missing(dataset, folder), stored_size)
+        dataset = _with_exposure(_scale_cameras_to_images(dataset, stored_size))
     except OSError as error:
         raise UserError(
             f"Cannot read {error.filename}: {error.strerror}.", "Check its name and permissions."
         ) from error
-    dataset = dataset if train_on_all else with_held_out(dataset)
-    for view in with_images(dataset.splits.get("val", []) + dataset.splits.get("test", [])):
-        require_not_truncated(view.image)  # otherwise a truncated file would be found only after training
-    return dataset
+    return dataset if train_on_all else with_held_out(dataset)
 
 
 def read_as_trained(folder: Path, training_views: int) -> Dataset:
@@ -65,6 +65,64 @@ def scored_views(dataset: Dataset, split: str, source: Path) -> tuple[str, list[
     raise UserError(f"{source} has no {split} views with images.", f"Choose one of: {', '.join(choices)}.")
 
 
+def _read_and_find_files(folder: Path, stored_size: SizeLookup) -> Dataset:
+    """Read the camera files, and pair their views with the photos and masks that are really there."""
+    moved: dict[Path, Path] = {}
+    last_size = UNKNOWN_SIZE
+
+    def size_of(image: Path) -> tuple[int, int]:
+        # A test pose often comes without its image. It can still be rendered, at the previous image's size.
+        nonlocal last_size
+        with suppress(UserError):  # an unreadable image is reported later
+            file = moved.get(image, image)
+            (width, height), reduction = stored_size(file), reduction_between(image, file)
+            last_size = round(width * reduction), round(height * reduction)
+        return last_size
+
+    dataset = with_duplicates_merged(read_any_format(folder, size_of))
+    require_count(folder, len(dataset.views), "views", MAX_DATASET_VIEWS)
+    index = ImageIndex(image_root(folder, dataset))
+    moved |= find_moved_images(dataset, index)
+    if moved:  # a camera that states no size takes its image's, so the cameras are read again
+        dataset, (written, found) = with_duplicates_merged(read_any_format(folder, size_of)), min(moved.items())
+        views = {view: replace(view, image=moved[view.image]) for view in dataset.views if view.image in moved}
+        dataset = dataset.with_views(views).with_notes(
+            f"Images that are not where their cameras say were found ({len(moved)}), such as {written} at {found}."
+        )
+    return with_unposed_named(with_masks(dataset, index), index)
+
+
+def _without_unreadable(dataset: Dataset, stored_size: SizeLookup) -> Dataset:
+    """Leave out a few damaged training images. Refuse a damaged image in a split that the dataset gives for scoring."""
+    training, log = dataset.splits["train"], ReadLog()
+
+    def check(view: View) -> View:
+        stored_size(view.image)
+        require_not_truncated(view.image)
+        return view
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        checks = {view: pool.submit(check, view) for view in with_images(dataset.views)}
+    for view in with_images(dataset.splits.get("val", []) + dataset.splits.get("test", [])):
+        checks[view].result()
+    readable = log.usable([view.image for view in training], lambda index: checks[training[index]].result())
+    return log.added_to(replace(dataset, splits=dataset.splits | {"train": readable}))
+
+
+def _with_exposure(dataset: Dataset) -> Dataset:
+    """Give all the views one exposure, which is metered on a sample of the floating-point training images."""
+    images = [view.image for view in dataset.splits["train"] if is_float_image(view.image)]
+    if not images:
+        return dataset
+    exposure, clipped = choose_exposure(map(read_linear, images[:: 1 + len(images) // METERED_IMAGES]))
+    if not (exposure or clipped):
+        return dataset
+    return dataset.with_views({view: replace(view, exposure=exposure) for view in dataset.views}).with_notes(
+        f"The images have values above 1. All are read at an exposure of {exposure} stops, which clips {clipped:.1%} "
+        "of the subject."
+    )
+
+
 def _scale_cameras_to_images(dataset: Dataset, stored_size: SizeLookup) -> Dataset:
     """Scale the cameras' intrinsics if every image was resized by the same factor. Any other mismatch is an error.
 
@@ -79,7 +137,6 @@ def _scale_cameras_to_images(dataset: Dataset, stored_size: SizeLookup) -> Datas
         if len(mismatched) < len(sizes) or not view.camera.scales_to(sizes[view], scale):
             raise size_mismatch_error(view, sizes[view])
     resized = {view: replace(view, camera=view.camera.resized(*size)) for view, size in sizes.items()}
-    splits = {split: [resized.get(view, view) for view in views] for split, views in dataset.splits.items()}
-    return replace(dataset, splits=splits).with_notes(
+    return dataset.with_views(resized).with_notes(
         f"The images are {scale:.3g} times the size that their cameras state, so the cameras are scaled to match."
     )

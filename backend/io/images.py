@@ -29,7 +29,7 @@ def read_view(view: View, downscale: int) -> Pixels:
     if (size := oriented_size(view, stored_size)) != (view.camera.width, view.camera.height):
         raise size_mismatch_error(view, size)
     turn = None if size == stored_size else exif_quarter_turn(view.image)
-    return _to_rgba(decode(view.image, downscale), turn, (downscaled.width, downscaled.height))
+    return _to_rgba(decode(view.image, downscale, view.exposure), turn, (downscaled.width, downscaled.height))
 
 
 def read_mask(view: View, downscale: int) -> NDArray[np.bool_] | None:

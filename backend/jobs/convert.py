@@ -1,4 +1,4 @@
-"""The `convert` job: write a dataset to a new folder in another format, with copies of its images."""
+"""The `convert` job: write a dataset to a new folder in another format, with copies of its images' pixels."""
 
 import os
 import re
@@ -20,7 +20,8 @@ from ...datasets.formats.instant_ngp import DYNAMIC_MASK_PREFIX, dynamic_mask_pa
 from ...datasets.formats.write import require_writable_as, write_dataset
 from ...datasets.splits import with_images
 from ..io.dataset_loader import read_dataset
-from ..io.image_decode import image_format_and_mode, image_size, require_not_truncated
+from ..io.image_decode import image_format_and_mode, image_size
+from ..io.image_metadata import copy_without_metadata
 from ..io.images import read_mask, read_view, write_png
 from ..io.output_dir import OutputDir
 from ..runtime.events import Job, Notice, ProgressCounter
@@ -54,7 +55,8 @@ def convert(folder: Path, to: WritableFormat, out: Path, overwrite: bool) -> Job
                 yield counter.advance()
         # The file by which a format is detected goes last of all.
         for name in sorted(camera_files, key=lambda name: name.stem in ("transforms", "transforms_train", "cameras")):
-            _copy(staging_dir / name, out / name)
+            with atomic_write(out / name) as temp_file:
+                shutil.copyfile(staging_dir / name, temp_file)
     return {"out": out, "format": to, "splits": {split: len(views) for split, views in dataset.splits.items()}}
 
 
@@ -118,8 +120,7 @@ def _can_copy_unchanged(view: View, to: WritableFormat) -> bool:
 
 def _copy_view(view: View, target: View, to: WritableFormat) -> None:
     if _can_copy_unchanged(view, to):
-        require_not_truncated(view.image)
-        _copy(view.image, target.image)
+        _copy_image(view.image, target.image)
     else:
         write_png(target.image, read_view(view, 1))
     if target.mask:
@@ -128,9 +129,9 @@ def _copy_view(view: View, target: View, to: WritableFormat) -> None:
         # instant-ngp's masks are white where pixels are left out, and the other formats' where they are used.
         write_png(target.mask, np.where(mask != (to == "instant-ngp"), 255, 0).astype(np.uint8))
     if view.depth and target.depth:
-        _copy(view.depth, target.depth)
+        _copy_image(view.depth, target.depth)
 
 
-def _copy(source: Path, target: Path) -> None:
+def _copy_image(source: Path, target: Path) -> None:
     with atomic_write(target) as temp_file:
-        shutil.copyfile(source, temp_file)
+        copy_without_metadata(source, temp_file)

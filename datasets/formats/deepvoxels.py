@@ -8,8 +8,10 @@ from ..cameras import OPENCV_TO_OPENGL, Camera
 from ..dataset import Dataset, View
 from ..errors import UserError
 from ..limits import MAX_DATASET_VIEWS, require_count, require_file_size
+from ..read_log import ReadLog
 from ..validation import MAX_MAGNITUDE, parse_rigid_pose
 from .file_search import FileFinder, list_images
+from .masks import without_masks
 from .transforms_file import SizeLookup
 
 INTRINSICS_FILE = "intrinsics.txt"
@@ -28,13 +30,17 @@ def read_deepvoxels(folder: Path, size_of: SizeLookup) -> Dataset:
     folders = {"train": folder}
     if (scene := folder.resolve()).parent.name == "train":
         folders |= {"val": scene.parents[1] / "validation" / scene.name, "test": scene.parents[1] / "test" / scene.name}
-    found = {split: _read_views(path, focal_per_height, world_to_camera, size_of) for split, path in folders.items()}
+    log = ReadLog()
+    found = {
+        split: _read_views(path, focal_per_height, world_to_camera, size_of, log) for split, path in folders.items()
+    }
     splits = {split: views for split, views in found.items() if views}
     if "train" not in splits:
         raise UserError(f"{folder} has {INTRINSICS_FILE}, but no rgb/*.png and pose/*.txt.", "Add the views.")
     # As in the NeRF paper's code, near and far lie one unit either side of the cameras' mean distance.
     radius = float(np.mean([np.linalg.norm(view.camera.position) for views in splits.values() for view in views]))
-    return Dataset(splits, family="deepvoxels", bounds=(max(radius - 1, 0.0), radius + 1), format="deepvoxels")
+    bounds = max(radius - 1, 0.0), radius + 1
+    return log.added_to(Dataset(splits, family="deepvoxels", bounds=bounds, format="deepvoxels"))
 
 
 def _read_intrinsics(path: Path) -> tuple[float, bool]:
@@ -58,22 +64,27 @@ def _read_intrinsics(path: Path) -> tuple[float, bool]:
         ) from error
 
 
-def _read_views(folder: Path, focal_per_height: float, world_to_camera: bool, size_of: SizeLookup) -> list[View]:
+def _read_views(
+    folder: Path, focal_per_height: float, world_to_camera: bool, size_of: SizeLookup, log: ReadLog
+) -> list[View]:
     poses = sorted(folder.glob("pose/[!.]*.[tT][xX][tT]"))
     require_count(folder / "pose", len(poses), "poses", MAX_DATASET_VIEWS)
-    views = []
-    for path, image in zip(poses, _pair_images(poses, folder), strict=True):
+    images = _pair_images(poses, folder)
+
+    def read_view(index: int) -> View:
+        path, image = poses[index], images[index]
         width, height = size_of(image)
         focal = focal_per_height * height
         try:
             if len(numbers := _read_text(path).split()) != 16:
                 raise ValueError(f"it has {len(numbers)}")
-            pose = parse_rigid_pose(np.reshape(numbers, (4, 4)))
+            pose = parse_rigid_pose(np.reshape(numbers, (4, 4)), log.notes)
         except ValueError as error:
             raise UserError(f"{path} is not a pose of 16 numbers: {error}.", "Repair or remove the view.") from error
         pose = (np.linalg.inv(pose) if world_to_camera else pose) @ OPENCV_TO_OPENGL
-        views.append(View(Camera(pose, width, height, focal, focal, width / 2, height / 2), image))
-    return views
+        return View(Camera(pose, width, height, focal, focal, width / 2, height / 2), image)
+
+    return log.usable(images, read_view)
 
 
 def _pair_images(poses: list[Path], folder: Path) -> list[Path]:
@@ -82,7 +93,7 @@ def _pair_images(poses: list[Path], folder: Path) -> list[Path]:
     Images are paired by name where possible, so that a missing image does not shift the others. Otherwise they are
     paired by order, as in the NeRF paper's code.
     """
-    images = list_images(folder / "rgb")
+    images = without_masks(list_images(folder / "rgb"))
     if {image.stem for image in images} <= {pose.stem for pose in poses}:
         finder = FileFinder(folder / "rgb")
         return [finder.image_path(pose.stem) for pose in poses]

@@ -5,7 +5,7 @@ from pathlib import Path
 from ..dataset import Dataset
 from ..errors import UserError
 from . import instant_ngp, nerfstudio
-from .colmap.project import find_models, read_colmap
+from .colmap.project import find_dense_workspace, find_models, project_folder, read_colmap
 from .deepvoxels import find_scenes, read_deepvoxels
 from .file_search import FileFinder
 from .llff import POSES_FILE, is_usable_as_llff, read_llff
@@ -34,13 +34,29 @@ def read_any_format(folder: Path, size_of: SizeLookup) -> Dataset:
         if _is_nerfstudio(file := TransformsFile.read(path)):
             return nerfstudio.read_nerfstudio(file, size_of)
         return instant_ngp.read_instant_ngp(folder, size_of)
+    if workspace := find_dense_workspace(folder):
+        note = f"The undistorted photos in {workspace} are read, with the model and any masks in that folder."
+        return read_colmap(workspace).with_notes(note)
     if find_models(folder):
         return read_colmap(folder)
     if instant_ngp.read_transforms_files(folder):
         return instant_ngp.read_instant_ngp(folder, size_of)
     raise UserError(
         f"{folder} has no transforms_train.json, transforms.json, {POSES_FILE}, intrinsics.txt or COLMAP model.",
+        f"There is a dataset in {inner}." if (inner := _find_inner_dataset(folder)) else "",
         "Choose a dataset's folder, find the cameras of photos with COLMAP, or `capture` a scene.",
+    )
+
+
+def image_root(folder: Path, dataset: Dataset) -> Path:
+    """Return the folder below which to look for the photos and masks of the dataset that was read from `folder`."""
+    return find_dense_workspace(folder) or project_folder(folder) if dataset.format == "colmap" else folder
+
+
+def _find_inner_dataset(folder: Path) -> Path | None:
+    names = nerfstudio.TRANSFORMS_FILE, "transforms_train.json", POSES_FILE, "sparse"
+    return next(
+        (path.parent for depth in ("*", "*/*") for name in names for path in folder.glob(f"{depth}/{name}")), None
     )
 
 

@@ -6,6 +6,11 @@ import unicodedata
 from pathlib import Path, PureWindowsPath
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".tga", ".exr", ".jp2", ".avif")
+MASK_FOLDER = re.compile(r"[._]?masks?", re.I)
+PASS_WORDS = {"mask", "depth", "disp", "disparity", "normal", "alpha", "albedo", "seg", "segmentation", "thumbnail"}
+MAX_SEARCH_DEPTH = 5
+# A subfolder with one of these holds another dataset, or a command's output. Its images have cameras of their own.
+OWN_CAMERAS = re.compile(r"transforms(_train)?\.json|poses_bounds\.npy|sparse|.*\.record", re.I)
 
 
 class FileFinder:
@@ -39,11 +44,6 @@ class FileFinder:
         names = [name, *suffixed] if name.lower().endswith(IMAGE_SUFFIXES) else [*suffixed, name]
         return self.find(*names) or self.find_or_expected(names[0])
 
-    def find_mask(self, name: str) -> Path | None:
-        """Find the mask of the image `name`: masks/NAME.png as in COLMAP, or masks/STEM.png, or masks/NAME."""
-        stem = name.rpartition(".")[0]
-        return self.find(f"masks/{name}.png", f"masks/{stem}.png", f"masks/{name}")
-
     def _match_on_disk(self, parts: list[str]) -> Path:
         """Join `parts` below the folder, spelling each as the file or folder on disk that matches it, if any does."""
         path = self.folder
@@ -55,6 +55,35 @@ class FileFinder:
         return path
 
 
+class ImageIndex:
+    """The image files below a dataset's folder, by the folder that holds them."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.files: dict[Path, list[Path]] = {}
+        for name, subfolders, files in os.walk(root, followlinks=True):
+            folder = Path(name)
+            depth = len(folder.relative_to(root).parts)
+            if depth and any(map(OWN_CAMERAS.fullmatch, files + subfolders)):
+                subfolders.clear()
+                continue
+            visible = (each for each in subfolders if not each.startswith((".", "__")) or MASK_FOLDER.fullmatch(each))
+            subfolders[:] = sorted(visible) if depth < MAX_SEARCH_DEPTH else []
+            self.files[folder] = [folder / file for file in sorted(files) if _is_image_name(file)]
+
+
+def split_reduction(folder_name: str) -> tuple[str, int]:
+    """Split a name such as `images_4` into that of the full-size folder, normalised, and the downscale factor."""
+    name = normalise_file_name(folder_name)
+    match = re.fullmatch(r"(images?|masks?|rgb|photos)_([1-9]\d?)", name)
+    return (match[1], int(match[2])) if match else (name, 1)
+
+
+def is_pass_name(name: str) -> bool:
+    """Return whether a file's or folder's name says that it holds masks, depths or the like, and not photos."""
+    return any(word.removesuffix("s") in PASS_WORDS for word in re.findall("[a-z]+", name.lower()))
+
+
 def normalise_file_name(name: str) -> str:
     """Normalise a name's case and Unicode form, so that names which some file system treats as one are equal."""
     return unicodedata.normalize("NFC", name).casefold()
@@ -62,7 +91,7 @@ def normalise_file_name(name: str) -> str:
 
 def list_images(folder: Path) -> list[Path]:
     """List the images in `folder` in order of name, without hidden files such as those that file managers leave."""
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
+    return sorted(path for path in folder.glob("*") if _is_image_name(path.name))
 
 
 def image_folders(folder: Path) -> dict[int, Path]:
@@ -71,6 +100,10 @@ def image_folders(folder: Path) -> dict[int, Path]:
         re.fullmatch(r"images(?:_(\d+))?", path.name, re.I) for path in sorted(folder.glob("*")) if path.is_dir()
     )
     return {int(match[1] or 1): folder / match[0] for match in matches if match}
+
+
+def _is_image_name(name: str) -> bool:
+    return not name.startswith(".") and name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def _is_file(path: Path) -> bool:

@@ -9,12 +9,13 @@ import numpy as np
 from ..cameras import focus_point
 from ..dataset import SPLITS, Dataset, View, summarise_names
 from ..files import write_json
+from ..read_log import ReadLog
 from .file_search import FileFinder
+from .intrinsics import FOCAL_KEYS, JsonObject
 from .nerfstudio import TRANSFORMS_FILE
 from .ply import POINTS_FILE, read_points_if_any, write_ply
-from .transforms_file import JsonObject, SizeLookup, TransformsFile, transforms_content
+from .transforms_file import SPLIT_WORDS, SizeLookup, TransformsFile, merge_frame_keys, transforms_content
 
-FOCAL_KEYS = {"x_fov", "y_fov", "fl_x", "fl_y", "camera_angle_x", "camera_angle_y"}
 # A transforms.json with any of these keys is detected as this format, unless it also has one of nerfstudio's.
 IDENTIFYING_KEYS = FOCAL_KEYS - {"fl_x", "fl_y"} | {"aabb_scale", "scale", "offset", "is_fisheye", "sharpness"}
 DYNAMIC_MASK_PREFIX = "dynamic_mask_"  # Unlike other masks, these are white on the pixels to ignore.
@@ -41,16 +42,17 @@ def read_instant_ngp(folder: Path, size_of: SizeLookup) -> Dataset:
     finder = FileFinder(folder)
     files += [(split, TransformsFile.read(path)) for split in SPLITS[1:] if (path := finder.find(_split_path(split)))]
     splits: dict[str, list[View]] = {}
+    log = ReadLog()
     for split, file in sorted(files, key=lambda entry: SPLITS.index(entry[0])):
         seen = {view.image for view in splits.get(split, [])}  # A backup copy of a file must not repeat its views.
-        views = [_with_dynamic_mask(view) for view in file.views(size_of, _merge_keys) if view.image not in seen]
-        splits[split] = splits.get(split, []) + views
+        views = [view for view in file.views(size_of, log, merge_frame_keys) if view.image not in seen]
+        splits[split] = [*splits.get(split, []), *map(_with_dynamic_mask, views)]
     training = [file.path.name for split, file in files if split == "train"]
-    notes = (f"The training views are those of {summarise_names(training)} together.",) if len(training) > 1 else ()
+    if len(training) > 1:
+        log.notes.append(f"The training views are those of {summarise_names(training)} together.")
     splits = {split: views for split, views in splits.items() if views}
-    return Dataset(
-        splits, files[0][1].dataset_to_scene, format="instant-ngp", points=read_points_if_any(folder), notes=notes
-    )
+    points = read_points_if_any(folder)
+    return log.added_to(Dataset(splits, files[0][1].dataset_to_scene, format="instant-ngp", points=points))
 
 
 def write_instant_ngp(folder: Path, dataset: Dataset) -> list[Path]:
@@ -77,13 +79,7 @@ def _split_path(split: str) -> str:
 
 def _split_from_name(path: Path) -> str:
     words = re.findall("[a-z]+", path.stem.lower())
-    return next((split for split in SPLITS if split in words), "train")
-
-
-def _merge_keys(top: JsonObject, frame: JsonObject) -> JsonObject:
-    """Let a frame's keys override the top-level ones. Any focal length in the frame replaces all top-level ones."""
-    replaced = FOCAL_KEYS if FOCAL_KEYS & frame.keys() else set()
-    return {key: value for key, value in top.items() if key not in replaced} | frame
+    return next((split for split in SPLITS if set(SPLIT_WORDS[split]) & set(words)), "train")
 
 
 def _with_dynamic_mask(view: View) -> View:

@@ -11,8 +11,10 @@ from ..cameras import Array, Camera, look_at, mean_pose, similarity_from
 from ..dataset import SPIRAL, Dataset, View
 from ..errors import UserError
 from ..limits import MAX_DATASET_VIEWS, require_count
+from ..read_log import ReadLog
 from ..validation import MAX_MAGNITUDE, parse_rigid_pose, validate_camera
 from .file_search import FileFinder, image_folders, list_images
+from .masks import without_masks
 from .transforms_file import SizeLookup
 
 POSES_FILE = "poses_bounds.npy"
@@ -30,34 +32,40 @@ def is_usable_as_llff(folder: Path) -> bool:
     """
     table = _read_table(FileFinder(folder).find_or_expected(POSES_FILE))
     backs = table[:, :15].reshape(-1, 3, 5)[:, :, 2]
-    return faces_forward(-backs, LLFF_CONE) and len(list_images(_choose_images_folder(folder))) == len(table)
+    backs = backs[(np.abs(backs) < MAX_MAGNITUDE).all(1) & backs.any(1)]
+    photos = without_masks(list_images(_choose_images_folder(folder))) if image_folders(folder) else []
+    return len(photos) == len(table) and len(backs) > 0 and faces_forward(-backs, LLFF_CONE)
 
 
 def read_llff(folder: Path, size_of: SizeLookup) -> Dataset:
     """Read the poses as the NeRF paper's code does: scaled by the nearest bound, with the mean pose at the origin."""
-    finder = FileFinder(folder)
-    table = _read_table(path := finder.find_or_expected(POSES_FILE))
-    images = list_images(images_folder := _choose_images_folder(folder))
+    table = _read_table(path := FileFinder(folder).find_or_expected(POSES_FILE))
+    images = without_masks(list_images(images_folder := _choose_images_folder(folder)))
     if len(images) != len(table):
         raise UserError(
             f"{images_folder} has {len(images)} images, but {POSES_FILE} has {len(table)} poses.",
             "They must match, since only their order pairs them.",
         )
-    cameras = []
-    for columns, image in zip(table[:, :15].reshape(-1, 3, 5), images, strict=True):
+    log = ReadLog()
+
+    def read_row(index: int) -> tuple[Camera, int]:
         try:
-            cameras.append(_parse_camera(columns, size_of(image)))
+            return _parse_camera(table[index], size_of(images[index]), log.notes), index
         except ValueError as error:
-            raise UserError(f"{path}: the camera of {image.name} is not usable: {error}.", "Make it again.") from error
-    bounds = table[:, 15:]
+            cause = f"{path}: the camera of {images[index].name} is not usable: {error}."
+            raise UserError(cause, "Make it again.") from error
+
+    usable = log.usable(images, read_row)
+    cameras, rows = [camera for camera, _ in usable], [row for _, row in usable]
+    bounds = table[rows, 15:]
     scale = NDC_NEAREST_DEPTH / bounds.min()
     scene_to_dataset = similarity_from(scale, np.zeros(3)) @ np.linalg.inv(mean_pose(cameras))
     cameras = [camera.transformed(scene_to_dataset) for camera in cameras]
-    views = [View(camera, image, finder.find_mask(image.name)) for camera, image in zip(cameras, images, strict=True)]
+    views = [View(camera, images[row]) for camera, row in zip(cameras, rows, strict=True)]
     near, far = float(0.9 * bounds.min() * scale), float(bounds.max() * scale)
     splits = {"train": views, SPIRAL: [View(camera, folder / SPIRAL) for camera in _spiral_path(cameras, near, far)]}
-    reduction = max(1, round(table[0, 9] / cameras[0].width))
-    return Dataset(splits, np.linalg.inv(scene_to_dataset), "llff", (near, far), reduction, format="llff")
+    reduction = max(1, round(min(table[row, 9] / camera.width for camera, row in usable)))
+    return log.added_to(Dataset(splits, np.linalg.inv(scene_to_dataset), "llff", (near, far), reduction, format="llff"))
 
 
 def _read_table(path: Path) -> Array:
@@ -68,23 +76,22 @@ def _read_table(path: Path) -> Array:
         table = np.array(stored, np.float64)
     except (ArithmeticError, EOFError, OSError, SyntaxError, TokenError, TypeError, ValueError) as error:
         raise UserError(f"{path} cannot be read ({error}).", "Make it again with LLFF's imgs2poses.") from error
-    if (
-        table.ndim != 2
-        or table.shape[1] != 17
-        or len(table) < 2
-        or not (np.abs(table) < MAX_MAGNITUDE).all()
-        or table[:, 15:].min() < 1 / MAX_MAGNITUDE
-    ):
-        raise UserError(f"{path} needs 17 finite numbers for each of two or more photos, ending in positive bounds.")
+    if table.ndim != 2 or table.shape[1] != 17 or len(table) < 2:
+        raise UserError(
+            f"{path} needs 17 numbers for each of two or more photos.", "Make it again with LLFF's imgs2poses."
+        )
     return table
 
 
-def _parse_camera(columns: Array, size: tuple[int, int]) -> Camera:
-    """Make a camera from a 3×5 matrix and the stored size of its photo. Raise ValueError if either does not fit.
+def _parse_camera(row: Array, size: tuple[int, int], notes: list[str]) -> Camera:
+    """Make a camera from a row of the table and the stored size of its photo. Raise ValueError if either does not fit.
 
-    The first four columns are the pose. The fifth is the height, width and focal length of the full-size photo.
+    The row starts with a 3×5 matrix: the pose, and then a column of the full-size height, width and focal length.
     """
-    pose = parse_rigid_pose(columns[:, [1, 0, 2, 3]] * [1, -1, 1, 1])  # LLFF stores the axes as down, right, back.
+    if not (np.abs(row) < MAX_MAGNITUDE).all() or row[15:].min() < 1 / MAX_MAGNITUDE:
+        raise ValueError("its numbers must be finite, and its bounds positive")
+    columns = row[:15].reshape(3, 5)
+    pose = parse_rigid_pose(columns[:, [1, 0, 2, 3]] * [1, -1, 1, 1], notes)  # LLFF's axes are down, right, back.
     height, width, focal = map(float, columns[:, 4])
     full_size = validate_camera(Camera(pose, round(width), round(height), focal, focal, width / 2, height / 2))
     factor = max(width, height) / max(size)
@@ -101,6 +108,7 @@ def _parse_camera(columns: Array, size: tuple[int, int]) -> Camera:
 def _choose_images_folder(folder: Path) -> Path:
     """Return `images_4`, the size that the NeRF paper uses, or else the folder with the largest images."""
     by_factor = image_folders(folder)
+    by_factor = {factor: each for factor, each in by_factor.items() if list_images(each)} or by_factor
     if not by_factor:
         raise UserError(f"{folder} has {POSES_FILE}, but no folder named images or like images_4.", "Add the photos.")
     return by_factor.get(PAPER_LLFF_FACTOR, by_factor[min(by_factor)])
@@ -116,4 +124,5 @@ def _spiral_path(cameras: list[Camera], near: float, far: float) -> list[Camera]
     radii = np.percentile(np.abs([camera.position for camera in cameras]), 90, axis=0)
     angles = np.linspace(0, 4 * np.pi, SPIRAL_VIEWS, endpoint=False)
     positions = np.stack([np.cos(angles), -np.sin(angles), -np.sin(angles / 2)], 1) * radii
-    return [replace(cameras[0], camera_to_world=look_at(position, target, up)) for position in positions]
+    largest = max(cameras, key=lambda camera: camera.width)
+    return [replace(largest, camera_to_world=look_at(position, target, up)) for position in positions]

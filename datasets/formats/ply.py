@@ -16,7 +16,16 @@ from .file_search import FileFinder
 
 POINTS_FILE = "points3d.ply"
 AXES, NORMALS, CHANNELS = ("x", "y", "z"), ("nx", "ny", "nz"), ("red", "green", "blue")
-NUMPY_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
+NUMPY_TYPES = {
+    "char": "i1",
+    "uchar": "u1",
+    "short": "i2",
+    "ushort": "u2",
+    "int": "i4",
+    "uint": "u4",
+    "float": "f4",
+    "double": "f8",
+}
 BYTE_ORDERS: dict[str, Literal["", "<", ">"]] = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 MAX_HEADER_BYTES = 2**16
 GREY = 127  # Points without a colour get this one, which is also that of Gaussian splatting's random points.
@@ -57,8 +66,13 @@ def finite_point_cloud(positions: NDArray[Any], colours: NDArray[Any]) -> PointC
 
 
 def write_ply(path: Path, points: PointCloud) -> Path:
-    """Write a binary PLY file of vertices only, with the zero normals that Gaussian splatting requires."""
-    columns = [(name, "float") for name in (*AXES, *NORMALS)] + [(name, "uchar") for name in CHANNELS]
+    """Write a binary PLY file of vertices only, with the zero normals that Gaussian splatting requires.
+
+    Positions are doubles, because floats are half a metre apart at map coordinates.
+    """
+    columns = [
+        (name, kind) for names, kind in ((AXES, "double"), (NORMALS, "float"), (CHANNELS, "uchar")) for name in names
+    ]
     vertices = np.zeros(len(points.positions), [(name, "<" + NUMPY_TYPES[kind]) for name, kind in columns])
     for name, column in zip((*AXES, *CHANNELS), (*points.positions.T, *points.colours.T), strict=True):
         vertices[name] = column

@@ -4,6 +4,7 @@ This happens when a script moves Blender's camera and reads `matrix_world` befor
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -23,7 +24,9 @@ def fix_pose_lag(file: TransformsFile) -> TransformsFile:
     try:
         stated = np.array([frame["position"] for frame in file.frames], float)
         in_matrix = np.array([frame["transform_matrix"] for frame in file.frames], float)[:, :3, 3]
-        lags = len(stated) > 2 and np.allclose(stated[:-1], in_matrix[1:]) and not np.allclose(stated, in_matrix)
+        stated, in_matrix = stated - stated[0], in_matrix - stated[0]  # Map coordinates would all count as close.
+        close = partial(np.allclose, atol=1e-4 * np.abs(stated).max())
+        lags = len(stated) > 2 and close(stated[:-1], in_matrix[1:]) and not close(stated, in_matrix)
     except (IndexError, KeyError, TypeError, ValueError):
         return file  # Most files state no positions, and the reader reports any other fault.
     pairs = zip(file.frames, file.frames[1:], strict=False)

@@ -3,8 +3,7 @@
 The NeRF-synthetic, nerfstudio and instant-ngp formats are all made of such files.
 """
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,35 +11,48 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..cameras import Array, Camera
-from ..dataset import View
+from ..cameras import Array
+from ..dataset import View, summarise_names
 from ..errors import UserError
 from ..files import read_json, write_json
 from ..limits import MAX_DATASET_VIEWS, require_count
-from ..validation import parse_rigid_pose, parse_similarity, validate_camera
+from ..read_log import ReadLog
+from ..validation import parse_rigid_pose, parse_similarity
 from .file_search import FileFinder
+from .intrinsics import FOCAL_KEYS, JsonObject, intrinsics_keys, parse_camera
 
-DISTORTION_KEYS = ("k1", "k2", "p1", "p2")
-ORTHOGRAPHIC = "ORTHOGRAPHIC"
-SUPPORTED_MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL", "FULL_OPENCV", ORTHOGRAPHIC)
-UNSUPPORTED_KEYS = ("is_fisheye", "latlong", "equirectangular", "ftheta_p0", "k3", "k4", "k5", "k6")
+# The words by which a file's name says that it holds a split.
+SPLIT_WORDS = {"train": ["train"], "val": ["val", "valid", "validation"], "test": ["test", "testing", "eval"]}
 
-JsonObject = dict[str, Any]
 # A function from an image's path to its (width, height), for frames whose transforms file does not state the size.
 SizeLookup = Callable[[Path], tuple[int, int]]
 # A function that merges a file's top-level keys with one frame's keys. Each format has its own rule of precedence.
 KeyMerger = Callable[[JsonObject, JsonObject], JsonObject]
 
 
+def merge_frame_keys(top: JsonObject, frame: JsonObject) -> JsonObject:
+    """Let a frame's keys override the top-level ones. Any focal length in the frame replaces all top-level ones."""
+    replaced = FOCAL_KEYS if FOCAL_KEYS & frame.keys() else set()
+    return {key: value for key, value in top.items() if key not in replaced} | frame
+
+
 def merge_synthetic_keys(top: JsonObject, frame: JsonObject) -> JsonObject:
-    """Let a frame's keys override the top-level ones, as the NeRF-synthetic format does.
+    """Merge the keys as the NeRF-synthetic format does.
 
     If `camera_angle_x` or `fl_x` is given, the other field-of-view keys are ignored. The NeRF paper's loaders assume
     square pixels, and scripts that export for them often write a wrong vertical angle.
     """
-    keys = top | frame
+    keys = merge_frame_keys(top, frame) if {"camera_angle_x", "fl_x"} & frame.keys() else top | frame
     ignored = ("x_fov", "y_fov", "camera_angle_y") if "camera_angle_x" in keys or "fl_x" in keys else ()
     return {key: value for key, value in keys.items() if key not in ignored}
+
+
+def note_unread_files(folder: Path, read: Collection[Path], log: ReadLog) -> None:
+    """Name the folder's files that are called like a split's transforms file, but are not among those read."""
+    if unread := sorted(path.name for path in folder.glob("transforms_*.json") if path not in read):
+        log.notes.append(
+            f"These transforms files are not part of the format, and are not read: {summarise_names(unread)}."
+        )
 
 
 @dataclass(frozen=True)
@@ -72,19 +84,27 @@ class TransformsFile:
         with self.error_context('"dataset_to_scene"'):
             return parse_similarity(self.top.get("dataset_to_scene", np.eye(4)))
 
-    def views(self, size_of: SizeLookup | None, merge_keys: KeyMerger = merge_synthetic_keys) -> list[View]:
-        finder, views = FileFinder(self.path.parent), []
-        for index, raw_frame in enumerate(self.frames):
+    def views(
+        self, size_of: SizeLookup | None, log: ReadLog, merge_keys: KeyMerger = merge_synthetic_keys
+    ) -> list[View]:
+        finder, frames, images = FileFinder(self.path.parent), [], []
+        for index, frame in enumerate(self.frames):
             with self.error_context(f"frame {index}"):
-                frame = _without_nulls(raw_frame)
-                image = finder.image_path(frame.get("file_path", f"frame {index}"))
+                frames.append(_without_nulls(frame))
+                images.append(finder.image_path(frames[-1].get("file_path", f"frame {index}")))
+
+        def read_view(index: int) -> View:
+            frame, image = frames[index], images[index]
+            with self.error_context(f"frame {index}"):
                 mask, depth = (
                     finder.find_or_expected(frame[key]) if frame.get(key) else None
                     for key in ("mask_path", "depth_file_path")
                 )
-                camera = _parse_camera(frame["transform_matrix"], merge_keys(self.top, frame), image, size_of)
-                views.append(View(camera, image, mask, depth))
-        return views
+                pose, keys = parse_rigid_pose(frame["transform_matrix"], log.notes), merge_keys(self.top, frame)
+                size = (int(float(keys["w"])), int(float(keys["h"]))) if "w" in keys or not size_of else size_of(image)
+                return View(parse_camera(pose, keys, size, log.notes), image, mask, depth)
+
+        return log.usable(images, read_view)
 
     @contextmanager
     def error_context(self, location: str) -> Iterator[None]:
@@ -102,7 +122,7 @@ class TransformsFile:
 def read_transforms(path: Path, size_of: SizeLookup | None = None) -> tuple[list[View], Array]:
     """Return a file's views and its `dataset_to_scene`. A frame's own intrinsics override the top-level ones."""
     file = TransformsFile.read(path)
-    return file.views(size_of), file.dataset_to_scene
+    return file.views(size_of, ReadLog(strict=True)), file.dataset_to_scene
 
 
 def write_transforms(path: Path, views: list[View], dataset_to_scene: Array) -> None:
@@ -119,7 +139,7 @@ def transforms_content(folder: Path, views: list[View], dataset_to_scene: Array,
     If all the views have the same intrinsics, these are written once at the top level. `with_angle` adds
     `camera_angle_x` to them.
     """
-    all_intrinsics = [_intrinsics_keys(view.camera, with_angle) for view in views]
+    all_intrinsics = [intrinsics_keys(view.camera, with_angle) for view in views]
     shared = bool(all_intrinsics) and all(intrinsics == all_intrinsics[0] for intrinsics in all_intrinsics)
     frames = []
     for view, intrinsics in zip(views, all_intrinsics, strict=True):
@@ -133,54 +153,3 @@ def transforms_content(folder: Path, views: list[View], dataset_to_scene: Array,
 
 def _without_nulls(keys: JsonObject) -> JsonObject:
     return {key: value for key, value in keys.items() if value is not None}
-
-
-def _intrinsics_keys(camera: Camera, with_angle: bool) -> JsonObject:
-    intrinsics: JsonObject = {}
-    if camera.orthographic:
-        intrinsics["camera_model"] = ORTHOGRAPHIC
-    elif with_angle:
-        intrinsics["camera_angle_x"] = camera.angle_x
-    intrinsics |= {"w": camera.width, "h": camera.height, "fl_x": camera.focal_x, "fl_y": camera.focal_y}
-    intrinsics |= {"cx": camera.centre_x, "cy": camera.centre_y}
-    if any(camera.distortion):
-        intrinsics |= zip(DISTORTION_KEYS, camera.distortion, strict=True)
-    return intrinsics
-
-
-def _parse_camera(matrix: Any, keys: JsonObject, image: Path, size_of: SizeLookup | None) -> Camera:
-    model = keys.get("camera_model", "OPENCV")
-    unsupported = (
-        [key for key in UNSUPPORTED_KEYS if float(keys.get(key, 0))] if model in SUPPORTED_MODELS else [str(model)]
-    )
-    if unsupported:
-        raise ValueError(
-            f"its lens has {', '.join(unsupported)}, but only pinhole cameras with at most k1, k2, p1 and p2 are "
-            "supported, so the images must be undistorted first"
-        )
-    width, height = (int(float(keys["w"])), int(float(keys["h"]))) if "w" in keys or not size_of else size_of(image)
-    stated_x, stated_y = _parse_focal(keys, "x", width), _parse_focal(keys, "y", height)
-    focal_x = stated_y if stated_x is None else stated_x
-    if focal_x is None:
-        raise ValueError("it has no focal length, as fl_x or camera_angle_x")
-    focals = focal_x, focal_x if stated_y is None else stated_y
-    centre = float(keys.get("cx", width / 2)), float(keys.get("cy", height / 2))
-    k1, k2, p1, p2 = (float(keys.get(key, 0)) for key in DISTORTION_KEYS)
-    return validate_camera(
-        Camera(parse_rigid_pose(matrix), width, height, *focals, *centre, (k1, k2, p1, p2), model == ORTHOGRAPHIC)
-    )
-
-
-def _parse_focal(keys: JsonObject, axis: str, side: int) -> float | None:
-    """Return the focal length in pixels along `axis`, or None. Keys are tried in instant-ngp's order of precedence."""
-    if (name := f"{axis}_fov") in keys:
-        angle, unit = math.radians(float(keys[name])), "degrees, between 0 and 180"
-    elif (name := f"fl_{axis}") in keys:
-        return float(keys[name])
-    elif (name := f"camera_angle_{axis}") in keys:
-        angle, unit = float(keys[name]), "radians, between 0 and π"
-    else:
-        return None
-    if not 0 < angle < math.pi:
-        raise ValueError(f"{name} is {keys[name]}, but it must be in {unit}")
-    return side / 2 / math.tan(angle / 2)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..cameras import Camera
 from ..dataset import Dataset, summarise_names
+from ..distortion import DENOMINATOR, named_coefficients
 from ..errors import UserError
 from ..format_names import WritableFormat
 from .colmap.project import write_colmap
@@ -18,6 +19,12 @@ WRITERS: dict[str, Callable[[Path, Dataset], list[Path]]] = {
     "nerfstudio": write_nerfstudio,
     "instant-ngp": write_instant_ngp,
     "colmap": write_colmap,
+}
+# The terms of lens distortion that only some formats have: their coefficients, and those formats.
+EXTRA_DISTORTION = {
+    "rational lens distortion": (DENOMINATOR, ("colmap",)),
+    "lens distortion with Metashape's k4": (("k8",), ("nerfstudio",)),
+    "lens distortion with k3": (("k3",), ("nerfstudio", "colmap")),
 }
 PIXEL_TOLERANCE = 1e-3  # Intrinsics count as equal if they move no image point by more pixels than this.
 
@@ -41,6 +48,13 @@ def require_writable_as(dataset: Dataset, format: WritableFormat) -> None:
             "a principal point off the middle": _is_off_centre,
             "pixels that are not square": lambda camera: not _focals_match(camera, camera.focal_x, camera.focal_y),
         }
+    for feature, (coefficients, formats) in EXTRA_DISTORTION.items():
+        affected = [
+            view.image.name for view in views if any(map(named_coefficients(view.camera.distortion).get, coefficients))
+        ]
+        if affected and format not in formats:
+            cause = f"The {format} format cannot hold {feature}, as in {summarise_names(affected)}."
+            raise UserError(cause, f"Choose {' or '.join(formats)}.")
     for feature, applies in unsupported.items():
         if names := [view.image.name for view in views if applies(view.camera)]:
             hint = (

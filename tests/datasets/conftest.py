@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 MODEL_IDS = {"SIMPLE_PINHOLE": 0, "PINHOLE": 1, "SIMPLE_RADIAL": 2, "RADIAL": 3, "OPENCV": 4, "OPENCV_FISHEYE": 5}
-MODEL_IDS["FULL_OPENCV"] = 6
+MODEL_IDS |= {"FULL_OPENCV": 6, "FOV": 7}
 
 
 class PhotoSet:

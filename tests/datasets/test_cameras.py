@@ -44,3 +44,24 @@ def test_unproject_inverts_project(options):
     camera = Camera(POSE, 200, 100, 60, 50, 90, 55, **options)
     assert camera.unproject(camera.project(POINTS), POINTS[:, 1] + 4) == pytest.approx(POINTS, abs=1e-6)
     assert camera.sees(POINTS).all() and not camera.sees(POINTS - [0, 8, 0]).any()
+
+
+@pytest.mark.parametrize(
+    "distortion", [(0.1, 0.2, 0, 0), (0.9, -0.3, 0.01, 0), (-0.3, 0.1, 0, 0.01, 0.02, 0.1, 0, 0.01)]
+)
+def test_undistortion_converges_in_the_corners_of_a_wide_image(distortion):
+    camera, corners = Camera(POSE, 100, 100, 50, 50, 50, 50, distortion), np.array([[0.0, 0], [100, 0], [100, 100]])
+    assert camera.project(camera.unproject(corners, 1.0)) == pytest.approx(corners, abs=1e-6)
+    assert not camera.distortion_folds_back()
+
+
+def test_every_coefficient_has_its_place_in_opencvs_formula():
+    camera = Camera(np.eye(4), 9, 9, 1, 1, 0, 0, (1, 2, 0, 0, 3, 4, 5, 6, 7))
+    factor = (1 + 1 / 4 + 2 / 16 + 3 / 64 + 7 / 256) / (1 + 4 / 4 + 5 / 16 + 6 / 64)
+    assert camera.project(np.array([0.5, 0, -1])) == pytest.approx([0.5 * factor, 0])
+
+
+def test_a_pixel_beyond_the_fold_gets_the_ray_at_the_fold():
+    camera = Camera(POSE, 100, 100, 50, 50, 50, 50, (0, 0, 0, 0, -1 / 7))  # r - r⁷/7 peaks at r = 1
+    assert camera.distortion_folds_back()
+    assert camera.normalised_coordinates(np.array([100.0, 50])) == pytest.approx([1, 0], abs=0.02)

@@ -4,15 +4,19 @@ import json
 import struct
 
 import numpy as np
+import OpenEXR
 import pytest
 import trimesh
-from PIL import Image
+from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 
 import nerfsmith
 from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.backend.io.images import read_mask
+from nerfsmith.datasets.dataset import PointCloud, View
 from nerfsmith.datasets.errors import UserError
+from nerfsmith.datasets.formats.ply import write_ply
+from nerfsmith.datasets.formats.transforms_file import read_transforms, write_transforms
 
 FORMATS = ["blender", "nerfstudio", "instant-ngp", "colmap"]
 
@@ -182,3 +186,65 @@ def test_colmap_itself_reads_what_is_written_and_writes_what_is_read(photo_set, 
             path.unlink()
         write(model)
         photos.assert_matches(read_dataset(tmp_path / "out"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "distortion", "formats"),
+    [
+        ({"k3": 0.3}, (0, 0, 0, 0, 0.3), ["nerfstudio", "colmap"]),
+        ({"k4": 0.4}, (0, 0, 0, 0, 0, 0, 0, 0, 0.4), ["nerfstudio"]),
+        ({"k4": 0.4, "camera_model": "FULL_OPENCV"}, (0, 0, 0, 0, 0, 0.4), ["colmap"]),
+    ],
+)
+def test_higher_distortion_terms_go_only_to_formats_that_have_them(photo_set, tmp_path, keys, distortion, formats):
+    source = photo_set().write_json(tmp_path / "source", **keys)
+    camera = read_dataset(source).views[0].camera
+    write_transforms(tmp_path / "run.json", [View(camera, tmp_path / "a")], np.eye(4))
+    assert read_transforms(tmp_path / "run.json")[0][0].camera.distortion == camera.distortion == distortion
+    for to in FORMATS:
+        if to in formats:
+            assert read_dataset(convert(source, tmp_path / to, to)).views[0].camera.distortion == distortion
+        else:
+            with pytest.raises(UserError, match=f"Choose {' or '.join(formats)}"):
+                convert(source, tmp_path / to, to)
+
+
+def test_map_coordinates_survive_every_format_and_reach_torch(photo_set, tmp_path):
+    origin, frames = np.array([4.1e6, 0.9e6, 4.8e6]), photo_set().frames()
+    for number, frame in enumerate(frames):
+        pose = photo_set().camera_to_world(number).round(6)
+        pose[:3, 3] += origin
+        frame["transform_matrix"] = pose.tolist()
+    source = photo_set().write_json(tmp_path / "source", "transforms_train.json", frames=frames)
+    write_ply(source / "points3d.ply", PointCloud(photo_set.POINTS + origin, photo_set.COLOURS))
+    expected = pytest.approx(photo_set().camera_to_world(1)[:3, 3], abs=1e-4)
+    for to in FORMATS:
+        dataset = read_dataset(convert(source, tmp_path / to, to))
+        assert dataset.points.positions - origin == pytest.approx(photo_set.POINTS, abs=1e-6)
+        assert dataset.views[0].camera.position - origin == expected
+    views = nerfsmith.ViewDataset(source)
+    assert views[0]["origins"][0, 0].numpy() - origin == expected
+    assert nerfsmith.RayDataset(views)[0]["origins"].numpy() - origin == expected
+
+
+def test_converted_images_keep_their_pixels_and_lose_their_metadata(photo_set, tmp_path):
+    photos, exif = photo_set(names=["0.jpg", "1.png", "2.jpg"]), Image.Exif()
+    exif[ExifTags.Base.Artist], exif[ExifTags.Base.Orientation] = "PRIVATE", 3
+    exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSMapDatum] = "PRIVATE"
+    frames = photos.frames()
+    frames[0]["depth_file_path"], frames[1]["depth_file_path"] = "a.exr", "b.tif"
+    source = photos.write_json(tmp_path / "source", frames=frames)
+    for number, name in enumerate(photos.names):
+        noise, path = Image.effect_noise((32, 24), 60).convert("RGB"), source / "images" / name
+        noise.save(path, exif=exif, comment="PRIVATE", xmp=b"PRIVATE", progressive=number, restart_marker_rows=1)
+        path.write_bytes(path.read_bytes() + b"PRIVATE video")
+    depth = np.random.default_rng(0).random((24, 32), np.float32)
+    OpenEXR.File({"type": OpenEXR.scanlineimage, "File": "PRIVATE"}, {"Z": depth}).write(str(source / "a.exr"))
+    Image.fromarray(depth).save(source / "b.tif", description="PRIVATE")
+    out = convert(source, tmp_path / "out", "nerfstudio")
+    assert [path.name for path in out.rglob("*.*") if b"PRIVATE" in path.read_bytes()] == []
+    for name in photos.names:
+        assert np.array_equal(Image.open(out / "images" / name), Image.open(source / "images" / name))
+    assert dict(Image.open(out / "images/0.jpg").getexif()) == {ExifTags.Base.Orientation: 3}
+    assert np.array_equal(OpenEXR.File(str(out / "depth/0.exr")).channels()["Z"].pixels, depth)
+    assert np.array_equal(Image.open(out / "depth/1.tif"), depth)

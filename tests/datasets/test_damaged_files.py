@@ -114,9 +114,9 @@ def test_a_bad_colmap_pose_is_refused_with_its_photo(photo_set, tmp_path, pose, 
         read_dataset(tmp_path)
 
 
-def test_a_bad_llff_pose_is_refused_with_its_photo(photo_set, tmp_path):
+def test_many_bad_llff_poses_are_refused_with_the_first_photo(photo_set, tmp_path):
     table = np.load(path := photo_set().write(tmp_path, "llff") / "poses_bounds.npy")
-    table[3, :3] = 0
+    table[3:7, :3] = 0
     np.save(path, table)
     with pytest.raises(UserError, match=r"poses_bounds\.npy: the camera of 03\.png .*singular"):
         read_dataset(tmp_path)
@@ -124,7 +124,7 @@ def test_a_bad_llff_pose_is_refused_with_its_photo(photo_set, tmp_path):
 
 @pytest.mark.parametrize(("kept", "cause"), [(0, "empty"), (10, "damaged|Truncated"), (70, "truncated")])
 def test_a_truncated_test_image_is_refused_before_training(photo_set, tmp_path, kept, cause):
-    image = photo_set().write(tmp_path, "colmap") / "images/08.png"
+    image = photo_set().write_json(tmp_path, test_filenames=["images/08.png"]) / "images/08.png"
     image.write_bytes(image.read_bytes()[:kept])
     with pytest.raises(UserError, match=rf"08\.png cannot be read .*({cause})"):
         read_dataset(tmp_path)
@@ -181,3 +181,37 @@ def test_inputs_past_the_limits_are_refused_in_little_memory(photo_set, tmp_path
     for line, folder, (_, name, _, cause) in zip(done.stdout.splitlines(), folders, cases, strict=True):
         assert str(folder / name) in line and cause in line
         (folder / name).unlink()
+
+
+def assert_left_out(photo_set, folder, *names):
+    dataset = read_dataset(folder, train_on_all=True)
+    assert [note.partition(". ")[0] for note in dataset.notes] == [
+        f"Unusable views are left out ({len(names)}): {', '.join(names)}"
+    ]
+    assert [view.image.name for view in dataset.views] == [name for name in photo_set().names if name not in names]
+    for view in dataset.views:
+        pixels = view.camera.transformed(dataset.dataset_to_scene).project(photo_set.POINTS)
+        assert pixels == pytest.approx(photo_set().pixels(photo_set.number_in(view.image)))
+
+
+def test_one_unusable_camera_is_named_and_left_out(photo_set, fmt, tmp_path):
+    photos = photo_set()
+    photos.translations[3] = np.nan
+    assert_left_out(photo_set, photos.write(tmp_path, fmt), "03.png")
+    photos.translations[3:] = np.nan
+    with pytest.raises(UserError, match="Of 10 views, 7 are unusable"):
+        read_dataset(photos.write(tmp_path / "worse", fmt))
+
+
+@pytest.mark.parametrize("word", ["-nan(ind)", "1.#INF00", "0"])
+def test_a_focal_length_that_windows_printed_as_no_number_loses_one_view(photo_set, tmp_path, word):
+    path = photo_set().write(tmp_path, "colmap text") / "sparse/0/cameras.txt"
+    path.write_text(path.read_text().replace("\n11 OPENCV 32 24 40", f"\n11 OPENCV 32 24 {word}"))
+    assert_left_out(photo_set, tmp_path, "02.png")
+
+
+def test_damaged_training_images_are_named_and_left_out(photo_set, fmt, tmp_path):
+    photo_set().write(tmp_path, fmt)
+    for name, kept in {"00.png": 0, "05.png": 70}.items():
+        (image := next(tmp_path.rglob(name))).write_bytes(image.read_bytes()[:kept])
+    assert_left_out(photo_set, tmp_path, "00.png", "05.png")

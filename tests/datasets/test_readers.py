@@ -104,7 +104,7 @@ def test_transforms_files_as_people_save_them(photo_set, fmt, tmp_path):
     [
         ("transforms_train.json", {"fl_x": 50}, {"fl_x": 60}, (60, 60)),
         ("transforms_train.json", {"camera_angle_x": ANGLE, "camera_angle_y": 0.2}, {}, (40, 40)),
-        ("transforms.json", {"camera_model": "OPENCV", "fl_x": 50}, {"fl_x": 60, "fl_y": 70}, (50, 70)),
+        ("transforms.json", {"camera_model": "OPENCV", "fl_x": 50}, {"fl_x": 60, "fl_y": 70}, (60, 70)),
         ("transforms.json", {"aabb_scale": 2, "fl_x": 50, "fl_y": 55}, {"camera_angle_x": ANGLE}, (40, 40)),
         ("transforms.json", {"x_fov": 90, "fl_x": 50, "camera_angle_x": 1}, {}, (16, 16)),
         ("transforms.json", {"camera_angle_y": math.pi / 2}, {}, (12, 12)),
@@ -160,7 +160,7 @@ def test_colmap_camera_models_and_points(photo_set, tmp_path, binary, camera, in
 
 
 @pytest.mark.parametrize("binary", [True, False])
-@pytest.mark.parametrize("camera", [("OPENCV_FISHEYE", [9] * 8), ("FULL_OPENCV", [9] * 12)])
+@pytest.mark.parametrize("camera", [("OPENCV_FISHEYE", [9] * 8), ("FOV", [9] * 5)])
 def test_unsupported_camera_models_are_refused_by_name(photo_set, tmp_path, binary, camera):
     with pytest.raises(UserError, match=rf"cameras\..*its model is {camera[0]}.*image_undistorter"):
         read_dataset(photo_set().write_colmap(tmp_path, binary, camera=camera))
@@ -217,3 +217,34 @@ def test_the_random_points_that_gaussian_splatting_leaves_are_not_taken_for_the_
     noise = PointCloud(np.random.default_rng(0).uniform(-1.3, 1.3, (100_000, 3)), np.full((100_000, 3), 127))
     write_ply(tmp_path / "points3d.ply", noise)
     assert read_dataset(photo_set().write(tmp_path, "blender")).points is None
+
+
+@pytest.mark.parametrize("blank_lines", [True, False])
+def test_colmap_text_names_may_end_in_a_number(photo_set, tmp_path, blank_lines):
+    photos = photo_set(names=["1 2 3.png", "a.png", "0002.png", "b.png", "c.png", "my shot 2.png", "d.png"])
+    path = photos.write_colmap(tmp_path, binary=False) / "sparse/0/images.txt"
+    text = path.read_text().replace(".png", "").replace("1.5 2.5 -1", "", 3)
+    path.write_text(text if blank_lines else text.replace("\n\n", "\n"))
+    photos.assert_matches(read_dataset(tmp_path))
+
+
+def test_look_at_axes_that_are_not_unit_are_normalised_with_one_note(photo_set, tmp_path):
+    frames = photo_set().frames()
+    for number, frame in enumerate(frames):
+        frame["transform_matrix"] = (photo_set().camera_to_world(number) * [*[0.9 - number / 20] * 2, 1, 1]).tolist()
+    photo_set().assert_matches(dataset := read_dataset(photo_set().write_json(tmp_path, frames=frames), True))
+    assert len(dataset.notes) == 1 and "normalised" in dataset.notes[0]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"fl_x": 80, "camera_angle_x": ANGLE},
+        {"fl_x": 160, "fl_y": 160, "cx": 64, "cy": 48},
+        {"fl_x": 80, "cx": 32, "cy": 24, "w": 32, "h": 24, "camera_angle_x": ANGLE},
+    ],
+)
+def test_intrinsics_left_over_from_larger_images_are_rescaled(photo_set, tmp_path, keys):
+    dataset = read_dataset(photo_set().write_json(tmp_path, frames=photo_set().frames(False), **keys))
+    photo_set().assert_matches(dataset)
+    assert "rescaled" in dataset.notes[0]

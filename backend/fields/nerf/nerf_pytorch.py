@@ -1,6 +1,6 @@
 """Reading the config files and checkpoints of nerf-pytorch (yenchenlin/nerf-pytorch)."""
 
-import configparser
+import difflib
 import pickle
 import re
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import torch
 
+from ....datasets.dataset import summarise_names
 from ....datasets.errors import Hint, UserError
 from ...config.nerf_method import Method
 from ...core.state import State, prefixed
@@ -24,6 +25,23 @@ DEFAULTS: dict[str, Any] = {
     **{"lrate": 5e-4, "lrate_decay": 250, "white_bkgd": False, "half_res": False, "shape": "greek"},
     **{"factor": 8, "no_ndc": False, "lindisp": False, "spherify": False, "llffhold": 8},
 }
+# These options change neither the networks nor their training.
+OTHER_OPTIONS = (
+    "config",
+    "chunk",
+    "netchunk",
+    "no_reload",
+    "render_only",
+    "render_test",
+    "render_factor",
+    "testskip",
+    "i_print",
+    "i_img",
+    "i_weights",
+    "i_testset",
+    "i_video",
+)
+FLAG_VALUES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 # These two tables map nerf-pytorch's names to nerfsmith's.
 FAMILIES = {"blender": "synthetic", "llff": "llff", "deepvoxels": "deepvoxels"}
 LAYER_NAMES = {
@@ -37,19 +55,12 @@ LAYER_NAMES = {
 
 def read_config(path: Path) -> dict[str, Any]:
     """Read a file of `key = value` lines, such as a config or a log folder's args.txt, and fill in the defaults."""
-    parser = configparser.ConfigParser(
-        allow_no_value=True, inline_comment_prefixes="#", interpolation=None, strict=False
-    )
     config = dict(DEFAULTS)
     try:
-        parser.read_string("\n".join(["[config]", *map(str.strip, path.read_text("utf-8-sig").splitlines())]))
-        for key, default in DEFAULTS.items():
-            text = parser["config"].get(key, "None")
-            if text is None:  # a key with no value is a flag
-                config[key] = True
-            elif text != "None":
-                config[key] = parser["config"].getboolean(key) if isinstance(default, bool) else type(default)(text)
-    except (configparser.Error, ValueError) as error:
+        for key, text in _read_options(path).items():
+            if key in DEFAULTS and text != "None":
+                config[key] = _parse_value(key, text)
+    except ValueError as error:
         raise UserError(
             f"{path} is not a config of nerf-pytorch: {error}.", "Give a file of key = value lines."
         ) from error
@@ -67,6 +78,38 @@ def read_config(path: Path) -> dict[str, Any]:
             f"{path} has {' and '.join(found)}, which nerfsmith does not support.", "Keep it in nerf-pytorch."
         )
     return config
+
+
+def _read_options(path: Path) -> dict[str, str]:
+    """Read each option's text by configargparse's rules: `key = value`, `key: value`, `--key value` or a bare flag.
+
+    As in nerf-pytorch, a key may be shortened while it stays unique, and an unknown key is an error.
+    """
+    known, options, unknown = [*DEFAULTS, *OTHER_OPTIONS], {}, []
+    for line in map(str.strip, path.read_text("utf-8-sig").splitlines()):
+        if not line or line.startswith(("#", ";", "[", "---")):
+            continue
+        key, *value = re.split(r"\s*[:=]\s*|\s+", re.split(r"\s+[#;]", line)[0].removeprefix("--"), maxsplit=1)
+        matches = [key] if key in known else [name for name in known if name.startswith(key)]
+        if len(matches) == 1:
+            options[matches[0]] = re.sub(r"""^(['"])(.*)\1$""", r"\2", value[0]) if value else "true"
+        else:
+            similar = difflib.get_close_matches(key, known, 1, 0.7)
+            unknown.append(f"{key} (perhaps {similar[0]})" if similar else key)
+    if unknown:
+        raise UserError(
+            f"{path} has options that nerf-pytorch does not know: {summarise_names(unknown)}.",
+            "Correct or remove them.",
+        )
+    return options
+
+
+def _parse_value(key: str, text: str) -> Any:
+    kind = type(DEFAULTS[key])
+    try:
+        return FLAG_VALUES[text.lower()] if kind is bool else kind(text)
+    except (KeyError, ValueError) as error:
+        raise ValueError(f"{key} cannot be {text!r}") from error
 
 
 def method_from_config(config: dict[str, Any]) -> Method:

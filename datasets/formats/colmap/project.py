@@ -7,16 +7,18 @@ from types import ModuleType
 import numpy as np
 
 from ...cameras import Array
-from ...dataset import SPLITS, Dataset, View, summarise_names
+from ...dataset import SPLITS, Dataset, View
 from ...errors import UserError
 from ...files import read_json, write_json
 from ...limits import MAX_DATA_FILE_BYTES, require_file_size
+from ...read_log import ReadLog
 from ...validation import parse_similarity
-from ..file_search import FileFinder, image_folders, list_images
+from ..file_search import FileFinder, ImageIndex, image_folders, list_images
 from . import binary, text
 from .records import ColmapImage, camera_from_colmap, camera_to_colmap, pose_from_colmap, pose_to_colmap
 
 MODEL_FOLDER_PATTERNS = ("sparse/*", "sparse", "colmap/sparse/*", "colmap/sparse")
+DENSE_FOLDER_PATTERNS = ("dense/*/", "dense/")
 PARSERS: dict[str, ModuleType] = {".bin": binary, ".txt": text}  # in COLMAP's order of precedence
 # This file in the model's folder holds the splits and `dataset_to_scene`, which COLMAP has no place for.
 EXTRAS_FILE = "nerfsmith.json"
@@ -30,6 +32,28 @@ def find_models(folder: Path) -> list[Path]:
     return []
 
 
+def project_folder(folder: Path) -> Path:
+    """Return the folder that holds `images`, even if `folder` is the model's own, such as sparse/0."""
+    if not any(path.parent == folder for path in find_models(folder)):
+        return folder
+    return next((each for each in (folder, *folder.resolve().parents[:2]) if image_folders(each)), folder)
+
+
+def find_dense_workspace(folder: Path) -> Path | None:
+    """Return the workspace with the most undistorted photos, if `folder` lacks a model or photos of its own.
+
+    Those photos fit only the workspace's own model, and not the one that they were undistorted from.
+    """
+
+    def photo_count(project: Path) -> int:
+        return sum(len(files) for each in image_folders(project).values() for files in ImageIndex(each).files.values())
+
+    dense = [each for pattern in DENSE_FOLDER_PATTERNS for each in sorted(folder.glob(pattern)) if find_models(each)]
+    if not dense or (find_models(folder) and (photo_count(folder) or list_images(folder))):
+        return None
+    return max(filter(photo_count, dense), key=photo_count, default=None)
+
+
 def read_colmap(folder: Path) -> Dataset:
     """Read the model that has the most images. Poses stay in its coordinates, and views are sorted by name."""
     models = {path: _parser_for(path).read_images(_require_model_file(path, "images")) for path in find_models(folder)}
@@ -39,20 +63,17 @@ def read_colmap(folder: Path) -> Dataset:
         raise UserError(
             f"{_require_model_file(cameras_file, 'images')} lists no images.", "Reconstruct the scene again in COLMAP."
         )
-    project = _find_project_folder(model) if model == folder else folder
-    views = _read_views(cameras_file, images, project)
+    log = ReadLog()
+    views = _read_views(cameras_file, images, project_folder(folder), log)
     points = None
     if points_file := FileFinder(model).find(f"points3D{cameras_file.suffix}"):
         require_file_size(points_file, MAX_DATA_FILE_BYTES)
         points = _parser_for(cameras_file).read_points3d(points_file)
 
-    notes = [f"Of {len(models)} models, {model} is used, which has most photos."] if len(models) > 1 else []
-    registered = {view.image for view in views.values()}
-    photos = [photo for parent in sorted({path.parent for path in registered}) for photo in list_images(parent)]
-    if skipped := [photo.name for photo in photos if photo not in registered]:
-        notes.append(f"COLMAP did not register {len(skipped)} of the {len(photos)} photos: {summarise_names(skipped)}.")
+    if len(models) > 1:
+        log.notes.append(f"Of {len(models)} models, {model} is used, which has most photos.")
     splits, dataset_to_scene = _read_extras(model / EXTRAS_FILE, views)
-    return Dataset(splits, dataset_to_scene, format="colmap", points=points, notes=tuple(notes))
+    return log.added_to(Dataset(splits, dataset_to_scene, format="colmap", points=points))
 
 
 def write_colmap(folder: Path, dataset: Dataset) -> list[Path]:
@@ -92,20 +113,17 @@ def _require_model_file(cameras_file: Path, stem: str) -> Path:
     return path
 
 
-def _find_project_folder(model: Path) -> Path:
-    """Find the folder that holds `images`, when the user gave the model's own folder, such as sparse/0."""
-    return next((folder for folder in (model, *model.resolve().parents[:2]) if image_folders(folder)), model)
-
-
-def _read_views(cameras_file: Path, images: list[ColmapImage], project: Path) -> dict[str, View]:
+def _read_views(cameras_file: Path, images: list[ColmapImage], project: Path, log: ReadLog) -> dict[str, View]:
     """Return the view of each COLMAP image, keyed by the image's name."""
     cameras = _parser_for(cameras_file).read_cameras(_require_model_file(cameras_file, "cameras"))
-    project_finder = FileFinder(project)
     # The photos come from the first folder that has any of them: `images`, then its downscaled copies, then `project`.
-    finders = [FileFinder(folder) for _, folder in sorted(image_folders(project).items())] + [project_finder]
+    finders = [FileFinder(folder) for _, folder in sorted(image_folders(project).items())] + [FileFinder(project)]
     photo_finder = next((finder for finder in finders if any(finder.find(image.name) for image in images)), finders[0])
-    views, images_file = {}, _require_model_file(cameras_file, "images")
-    for image in images:
+    images_file = _require_model_file(cameras_file, "images")
+    photos = [photo_finder.image_path(image.name) for image in images]
+
+    def read_view(index: int) -> tuple[str, View]:
+        image = images[index]
         if image.camera_id not in cameras:
             raise UserError(
                 f"{cameras_file} has no camera {image.camera_id}, which {image.name} uses.",
@@ -118,10 +136,9 @@ def _read_views(cameras_file: Path, images: list[ColmapImage], project: Path) ->
             camera = replace(camera, camera_to_world=pose_from_colmap(image.pose))
         except ValueError as error:
             raise UserError(f"{location} is not usable: {error}.", "Export the model again from COLMAP.") from error
-        views[image.name] = View(
-            camera, photo_finder.find_or_expected(image.name), project_finder.find_mask(image.name)
-        )
-    return views
+        return image.name, View(camera, photos[index])
+
+    return dict(log.usable(photos, read_view))
 
 
 def _read_extras(path: Path, views: dict[str, View]) -> tuple[dict[str, list[View]], Array]:

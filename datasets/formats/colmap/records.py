@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...cameras import OPENCV_TO_OPENGL, Array, Camera
+from ...distortion import distortion_from, named_coefficients
 from ...validation import parse_rigid_pose, validate_camera
 
 # COLMAP's camera models, in the order of their ids. A supported model maps to the names of its parameters, and an
@@ -56,25 +57,25 @@ def parameter_count(model: str) -> int:
 def camera_from_colmap(camera: ColmapCamera) -> Camera:
     """Convert COLMAP's intrinsics to a `Camera` at the origin. Raise ValueError if they are invalid or unsupported."""
     names = CAMERA_MODELS.get(camera.model)
-    values = dict(zip(names.split(), camera.parameters, strict=False)) if isinstance(names, str) else {}
-    if not isinstance(names, str) or any(values.get(name) for name in ("k3", "k4", "k5", "k6")):
+    if not isinstance(names, str):
         raise ValueError(
-            f"its model is {camera.model}, but only pinhole cameras with at most k1, k2, p1 and p2 are supported, "
-            "such as `colmap image_undistorter` writes"
+            f"its model is {camera.model}, but only pinhole cameras with OpenCV's distortion are supported, such as "
+            "`colmap image_undistorter` writes"
         )
     if len(camera.parameters) != parameter_count(camera.model):
         raise ValueError(f"{camera.model} takes the parameters {names}, but it has {len(camera.parameters)}")
+    values = dict(zip(names.split(), camera.parameters, strict=True))
     focals = (values["f"], values["f"]) if "f" in values else (values["fx"], values["fy"])
-    k1, k2, p1, p2 = (values.get(name, 0.0) for name in ("k1", "k2", "p1", "p2"))
     centre = values["cx"], values["cy"]
-    return validate_camera(Camera(np.eye(4), camera.width, camera.height, *focals, *centre, (k1, k2, p1, p2)))
+    return validate_camera(Camera(np.eye(4), camera.width, camera.height, *focals, *centre, distortion_from(values)))
 
 
 def camera_to_colmap(camera: Camera) -> ColmapCamera:
-    """Convert a camera's intrinsics to COLMAP's OPENCV model, or to PINHOLE if there is no distortion."""
+    """Convert a camera's intrinsics to the simplest of PINHOLE, OPENCV and FULL_OPENCV that holds them."""
+    model = "FULL_OPENCV" if any(camera.distortion[4:]) else "OPENCV" if any(camera.distortion) else "PINHOLE"
     pinhole = camera.focal_x, camera.focal_y, camera.centre_x, camera.centre_y
-    model, parameters = ("OPENCV", pinhole + camera.distortion) if any(camera.distortion) else ("PINHOLE", pinhole)
-    return ColmapCamera(model, camera.width, camera.height, parameters)
+    parameters = (*pinhole, *named_coefficients(camera.distortion).values())
+    return ColmapCamera(model, camera.width, camera.height, parameters[: parameter_count(model)])
 
 
 def pose_from_colmap(pose: tuple[float, ...]) -> Array:
@@ -83,9 +84,7 @@ def pose_from_colmap(pose: tuple[float, ...]) -> Array:
         raise ValueError("its pose is not finite")
     if abs((length := np.linalg.norm(pose[:4])) - 1) > 0.1:
         raise ValueError(f"its rotation is singular, with a quaternion of length {length:.3g}")
-    w, *axis = np.array(pose[:4]) / length
-    cross = np.cross(np.eye(3), axis)
-    rotation = np.eye(3) + 2 * w * cross + 2 * cross @ cross
+    rotation = _rotation_matrix(np.array(pose[:4]) / length)
     return parse_rigid_pose(np.column_stack([rotation.T, -rotation.T @ pose[4:]])) @ OPENCV_TO_OPENGL
 
 
@@ -98,4 +97,10 @@ def pose_to_colmap(camera: Camera) -> tuple[float, ...]:
     axis = np.array([skew[2, 1], skew[0, 2], skew[1, 0]])
     matrix = np.block([[trace, axis], [axis[:, None], rotation + rotation.T - trace * np.eye(3)]])
     quaternion = np.linalg.eigh(matrix)[1][:, -1]
-    return (*np.copysign(1, quaternion[0]) * quaternion, *-rotation @ camera.position)
+    # Far from the origin, the rounding in a stored matrix would move the camera, so the exact rotation is used.
+    return (*np.copysign(1, quaternion[0]) * quaternion, *-_rotation_matrix(quaternion) @ camera.position)
+
+
+def _rotation_matrix(quaternion: Array) -> Array:
+    cross = np.cross(np.eye(3), quaternion[1:])
+    return np.eye(3) + 2 * quaternion[0] * cross + 2 * cross @ cross

@@ -1,5 +1,6 @@
 """Read COLMAP's text files. A camera or a point3D takes one line and an image takes two. Comments start with #."""
 
+import math
 import re
 from array import array
 from collections.abc import Callable
@@ -11,7 +12,7 @@ import numpy as np
 from ...dataset import PointCloud
 from ...errors import UserError
 from ...limits import MAX_DATASET_VIEWS, MAX_POINTS, require_count
-from ...validation import parse_int
+from ...validation import parse_float, parse_int
 from ..ply import finite_point_cloud
 from .records import ColmapCamera, ColmapImage
 
@@ -24,7 +25,7 @@ def read_cameras(path: Path) -> dict[int, ColmapCamera]:
     def parse_line(line: str) -> int:
         camera_id, model, width, height, *parameters = _split_columns(line, "CAMERA_ID MODEL WIDTH HEIGHT PARAMS", -1)
         size = parse_int(width), parse_int(height)
-        cameras[parse_int(camera_id)] = ColmapCamera(model.upper(), *size, tuple(map(float, parameters)))
+        cameras[parse_int(camera_id)] = ColmapCamera(model.upper(), *size, tuple(map(parse_float, parameters)))
         return len(cameras)
 
     _parse_lines(path, "cameras", MAX_DATASET_VIEWS, parse_line)
@@ -37,15 +38,14 @@ def read_images(path: Path) -> list[ColmapImage]:
 
     def parse_line(line: str) -> int:
         nonlocal expects_points2d
-        # An image without points2D has an empty second line, which editors may drop. A line therefore counts as
-        # points2D only if it also ends in a number.
-        if expects_points2d and re.fullmatch(r"[-+.\de]+", line.rsplit(maxsplit=1)[-1], re.I):
+        # An image without points2D has an empty second line, which editors may drop.
+        if expects_points2d and not _is_image_line(line):
             if len(line.split()) % 3:
                 raise ValueError("its features are cut short")
             expects_points2d = False
         else:
             _, *pose, camera_id, name = _split_columns(line, "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME", 9)
-            images.append(ColmapImage(name, parse_int(camera_id), tuple(map(float, pose))))
+            images.append(ColmapImage(name, parse_int(camera_id), tuple(map(parse_float, pose))))
             expects_points2d = True
         return len(images)
 
@@ -57,12 +57,25 @@ def read_points3d(path: Path) -> PointCloud | None:
     numbers = array("d")
 
     def parse_line(line: str) -> int:
-        numbers.extend(map(float, _split_columns(line, "POINT3D_ID X Y Z R G B ERROR", 7)[1:7]))
+        numbers.extend(map(parse_float, _split_columns(line, "POINT3D_ID X Y Z R G B ERROR", 7)[1:7]))
         return len(numbers) // 6
 
     _parse_lines(path, "points", MAX_POINTS, parse_line)
     table = np.array(numbers).reshape(-1, 6)
     return finite_point_cloud(table[:, :3], np.nan_to_num(table[:, 3:]).clip(0, 255))
+
+
+def _is_image_line(line: str) -> bool:
+    """Tell an image's line from a line of points2D, even if the image's name is a number.
+
+    Where an image has a unit quaternion, points2D have three pixel coordinates and an id.
+    """
+    columns = line.split(maxsplit=10)
+    try:
+        numbers = list(map(parse_float, [*columns[:10], line.rsplit(maxsplit=1)[-1]]))
+    except ValueError:
+        return True
+    return len(columns) >= 10 and columns[0].isdigit() and numbers[8] >= 0 and not math.hypot(*numbers[1:5]) > 1.1
 
 
 def _split_columns(line: str, names: str, maxsplit: int) -> list[str]:

@@ -9,7 +9,10 @@ from nerfsmith.datasets.cameras import Camera, look_at
 POSE = look_at(np.array([1.0, -4.0, 2.0]), np.array([0.2, 0.0, 0.1]))
 
 
-@pytest.mark.parametrize("lens", [{}, {"distortion": (0.12, -0.04, 0.01, -0.005)}, {"orthographic": True}])
+DISTORTIONS = [(0.12, -0.04, 0.01, -0.005), (3, 9, 0, 0), (0.2, -0.1, 0.01, 0.02, 0.3, 0.4, -0.2, 0.5, 0.6)]
+
+
+@pytest.mark.parametrize("lens", [{}, {"orthographic": True}, *({"distortion": each} for each in DISTORTIONS)])
 def test_rays_pass_through_pixel_centres_with_t_as_camera_z(hardware, lens):
     camera = Camera(POSE, 13, 7, 15, 17, 6, 4, **lens)
     rays = image_rays(camera, 2, 6, hardware.device)

@@ -120,7 +120,7 @@ def test_nothing_is_replaced_unasked_and_other_files_never(balls_dataset, balls_
 def test_a_bad_image_is_named_before_an_earlier_run_is_touched(balls_dataset, balls_run, tmp_path):
     dataset, run = shutil.copytree(balls_dataset, tmp_path / "data"), shutil.copytree(balls_run, tmp_path / "run")
     image = dataset / "train" / "r_7.png"
-    image.write_bytes(image.read_bytes()[:200])
+    image.write_bytes(image.read_bytes()[:200] + image.read_bytes()[-12:])  # Only decoding finds this damage.
     with pytest.raises(nerfsmith.UserError, match=r"r_7\.png.*cannot be read"):
         nerfsmith.train(dataset, run, overwrite=True, steps=20, quiet=True)
     assert position(run) == (300, 1)
