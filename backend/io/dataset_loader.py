@@ -1,13 +1,15 @@
 """Opening a dataset folder for training or scoring."""
 
 import os
+from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from ...datasets.dataset import Dataset, View
+from ...datasets.dataset import Dataset, View, summarise_names
 from ...datasets.errors import UserError
 from ...datasets.formats.detect import image_root, read_any_format
 from ...datasets.formats.file_search import ImageIndex
@@ -92,10 +94,18 @@ def _read_and_find_files(folder: Path, stored_size: SizeLookup) -> Dataset:
     return with_unposed_named(with_masks(dataset, index), index)
 
 
-def _without_unreadable(dataset: Dataset, stored_size: SizeLookup) -> Dataset:
-    """Leave out a few damaged training images. Refuse a damaged image in a split that the dataset gives for scoring."""
-    training, log = dataset.splits["train"], ReadLog()
+def _keep_usable(dataset: Dataset, check: Callable[[View], View]) -> Dataset:
+    """Replace each view that has an image by `check(view)`, and leave out a few training views for which that fails.
 
+    A failure in a split that the dataset gives for scoring is raised, since a view left out would change the score.
+    """
+    training, log = dataset.splits["train"], ReadLog()
+    scored = {view: check(view) for split in ("val", "test") for view in with_images(dataset.splits.get(split, []))}
+    usable = log.usable([view.image for view in training], lambda index: check(training[index]))
+    return log.added_to(replace(dataset, splits=dataset.with_views(scored).splits | {"train": usable}))
+
+
+def _without_unreadable(dataset: Dataset, stored_size: SizeLookup) -> Dataset:
     def check(view: View) -> View:
         stored_size(view.image)
         require_not_truncated(view.image)
@@ -103,10 +113,7 @@ def _without_unreadable(dataset: Dataset, stored_size: SizeLookup) -> Dataset:
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         checks = {view: pool.submit(check, view) for view in with_images(dataset.views)}
-    for view in with_images(dataset.splits.get("val", []) + dataset.splits.get("test", [])):
-        checks[view].result()
-    readable = log.usable([view.image for view in training], lambda index: checks[training[index]].result())
-    return log.added_to(replace(dataset, splits=dataset.splits | {"train": readable}))
+    return _keep_usable(dataset, lambda view: checks[view].result())
 
 
 def _with_exposure(dataset: Dataset) -> Dataset:
@@ -124,19 +131,30 @@ def _with_exposure(dataset: Dataset) -> Dataset:
 
 
 def _scale_cameras_to_images(dataset: Dataset, stored_size: SizeLookup) -> Dataset:
-    """Scale the cameras' intrinsics if every image was resized by the same factor. Any other mismatch is an error.
+    """Scale the cameras' intrinsics if most images were resized, as photos often are after their poses were estimated.
 
-    Photos are often resized after their poses were estimated.
+    An image of another size than the rest from its camera is unusable, because it may have been cropped.
     """
     sizes = {view: oriented_size(view, stored_size(view.image)) for view in with_images(dataset.views)}
-    mismatched = [view for view, size in sizes.items() if size != (view.camera.width, view.camera.height)]
-    if not mismatched:
+    stated = {view: (view.camera.width, view.camera.height) for view in sizes}
+    if sizes == stated:
         return dataset
-    scale = max(sizes[mismatched[0]]) / max(mismatched[0].camera.width, mismatched[0].camera.height)
-    for view in mismatched:
-        if len(mismatched) < len(sizes) or not view.camera.scales_to(sizes[view], scale):
-            raise size_mismatch_error(view, sizes[view])
-    resized = {view: replace(view, camera=view.camera.resized(*size)) for view, size in sizes.items()}
-    return dataset.with_views(resized).with_notes(
-        f"The images are {scale:.3g} times the size that their cameras state, so the cameras are scaled to match."
+    were_resized = 2 * sum(sizes[view] != stated[view] for view in sizes) > len(sizes)
+    counts = Counter((stated[view], sizes[view] if were_resized else stated[view]) for view in sizes)
+    usual = dict(sorted(counts, key=counts.__getitem__))  # For each stated size, the commonest real one comes last.
+    scales = set()
+
+    def scaled(view: View) -> View:
+        size, scale = sizes[view], max(sizes[view]) / max(stated[view])
+        if size != usual[stated[view]] or not view.camera.scales_to(size, scale):
+            raise size_mismatch_error(view, size)
+        scales.add(f"{scale:.3g}")
+        return replace(view, camera=view.camera.resized(*size))
+
+    dataset = _keep_usable(dataset, cache(scaled))
+    if not were_resized:
+        return dataset
+    return dataset.with_notes(
+        f"The images are {summarise_names(sorted(scales))} times the size that their cameras state, so the cameras are "
+        "scaled to match."
     )

@@ -19,6 +19,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ...datasets.errors import UserError
 from ...datasets.limits import MAX_DATA_FILE_BYTES, check_image_size, require_file_size
+from .colour_profiles import converted_to_srgb
 from .float_images import Linear, exr_size, float_tiff_shape, read_exr, read_float_tiff, to_srgb_bytes
 
 # Pillow can open more formats than these, but it passes some of them to external programs.
@@ -34,7 +35,7 @@ EXIF_QUARTER_TURNS = {
 
 Image.MAX_IMAGE_PIXELS = None  # some phones' photos exceed Pillow's limit, so `check_image_size` is used instead
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs the faults that it also raises
-logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns about colour profiles, which are ignored here
+logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns about colour profiles, which it does not apply
 
 
 def image_size(path: Path) -> tuple[int, int]:
@@ -102,8 +103,9 @@ def decode(path: Path, downscale: int = 1, exposure: int = 0) -> np.ndarray:
         # A single channel is a mask or a measurement, so it gets no transfer function.
         return ((linear[..., :3] * 2.0**exposure).clip(0, 1) * 255).round().astype(np.uint8)
     with _open_image(path) as image:
+        profile = image.info.get("icc_profile")
         if image.format == "PNG" and image.mode in ("RGB", "RGBA"):
-            return _read_png(path)
+            return converted_to_srgb(_read_png(path), profile)
         reduction = math.gcd(downscale, 8, *image.size)
         image.draft(None, (image.width // reduction, image.height // reduction))
         # Pillow scales 16-bit colour down to 8 bits, but it would clip 16-bit grey.
@@ -111,7 +113,7 @@ def decode(path: Path, downscale: int = 1, exposure: int = 0) -> np.ndarray:
             grey = np.asarray(image) >> 8
             return np.repeat(grey.clip(0, 255).astype(np.uint8)[..., None], 3, 2)
         mode = "RGBA" if image.has_transparency_data else "RGB"
-        return np.asarray(image if image.mode == mode else image.convert(mode))
+        return converted_to_srgb(np.asarray(image if image.mode == mode else image.convert(mode)), profile)
 
 
 def _read_png(path: Path) -> np.ndarray:

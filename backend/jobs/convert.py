@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...datasets.dataset import SPLITS, Dataset, View
+from ...datasets.dataset import SPLITS, Dataset, View, summarise_names
 from ...datasets.errors import Message
 from ...datasets.files import atomic_write, lock_folder
 from ...datasets.format_names import WritableFormat
@@ -76,7 +76,15 @@ def _prepare_for_format(dataset: Dataset, to: WritableFormat) -> Dataset:
         absent, other = ("val", "test") if "test" in splits else ("test", "val")
         splits[absent] = splits[other]
         dataset = dataset.with_notes(f"Tools for the {to} format need all three splits, so {absent} repeats {other}.")
+    if lost := [view.depth.name for view in dataset.views if view.depth and not _has_depth(view)]:
+        dataset = dataset.with_notes(
+            f"Depth files that are missing or not images are left out: {summarise_names(lost)}."
+        )
     return replace(dataset, splits=splits)
+
+
+def _has_depth(view: View) -> bool:
+    return view.depth is not None and view.depth.suffix.lower() in (*IMAGE_SUFFIXES, ".npy") and view.depth.is_file()
 
 
 def _target_views(dataset: Dataset, to: WritableFormat, root: Path) -> dict[View, View]:
@@ -103,7 +111,7 @@ def _target_views(dataset: Dataset, to: WritableFormat, root: Path) -> dict[View
         if any_mask and view.image.is_file():
             in_masks_folder = root / "masks" / (f"{subfolder}/{image.name}" if to == "blender" else f"{image.name}.png")
             mask = dynamic_mask_path(image) if to == "instant-ngp" else in_masks_folder
-        if view.depth and view.depth.suffix.lower() in (*IMAGE_SUFFIXES, ".npy") and view.depth.is_file():
+        if view.depth and _has_depth(view):
             depth = root / "depth" / (subfolder if to == "blender" else "") / (stem + view.depth.suffix)
         targets[view] = View(view.camera, image, mask, depth)
     return targets

@@ -3,12 +3,13 @@
 import os
 import re
 import unicodedata
+from collections import deque
 from pathlib import Path, PureWindowsPath
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".tga", ".exr", ".jp2", ".avif")
 MASK_FOLDER = re.compile(r"[._]?masks?", re.I)
 PASS_WORDS = {"mask", "depth", "disp", "disparity", "normal", "alpha", "albedo", "seg", "segmentation", "thumbnail"}
-MAX_SEARCH_DEPTH = 5
+MAX_SEARCH_DEPTH, MAX_SEARCHED_FOLDERS = 5, 5000
 # A subfolder with one of these holds another dataset, or a command's output. Its images have cameras of their own.
 OWN_CAMERAS = re.compile(r"transforms(_train)?\.json|poses_bounds\.npy|sparse|.*\.record", re.I)
 
@@ -61,15 +62,18 @@ class ImageIndex:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.files: dict[Path, list[Path]] = {}
-        for name, subfolders, files in os.walk(root, followlinks=True):
-            folder = Path(name)
-            depth = len(folder.relative_to(root).parts)
-            if depth and any(map(OWN_CAMERAS.fullmatch, files + subfolders)):
-                subfolders.clear()
+        queue = deque([root])  # The search is breadth first, so that its limits cut off only the remotest folders.
+        while queue and len(self.files) < MAX_SEARCHED_FOLDERS:
+            folder = queue.popleft()
+            _, subfolders, files = next(os.walk(folder), ("", [], []))
+            if folder != root and any(map(OWN_CAMERAS.fullmatch, files + subfolders)):
                 continue
-            visible = (each for each in subfolders if not each.startswith((".", "__")) or MASK_FOLDER.fullmatch(each))
-            subfolders[:] = sorted(visible) if depth < MAX_SEARCH_DEPTH else []
-            self.files[folder] = [folder / file for file in sorted(files) if _is_image_name(file)]
+            self.files[folder] = [folder / name for name in sorted(files) if _is_image_name(name)]
+            if len(folder.relative_to(root).parts) < MAX_SEARCH_DEPTH:
+                visible = (
+                    name for name in subfolders if not name.startswith((".", "__")) or MASK_FOLDER.fullmatch(name)
+                )
+                queue.extend(folder / name for name in sorted(visible))
 
 
 def split_reduction(folder_name: str) -> tuple[str, int]:

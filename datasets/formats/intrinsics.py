@@ -37,7 +37,7 @@ def intrinsics_keys(camera: Camera, with_angle: bool) -> JsonObject:
 
 def parse_camera(pose: Array, keys: JsonObject, size: tuple[int, int], notes: list[str]) -> Camera:
     """Make a camera for images of `size`. Raise ValueError if it is invalid. Conflicting keys add to `notes`."""
-    model, (width, height) = str(keys.get("camera_model", "OPENCV")).upper(), size
+    model, (width, height) = str(keys.get("camera_model") or "OPENCV").strip().upper(), size
     unsupported = [key for key in UNSUPPORTED_KEYS if float(keys.get(key, 0))] if model in SUPPORTED_MODELS else [model]
     if unsupported:
         raise ValueError(

@@ -186,15 +186,25 @@ def test_colmap_text_as_editors_save_it(photo_set, tmp_path):
     photo_set().assert_matches(read_dataset(tmp_path))
 
 
-def test_cameras_are_scaled_if_all_images_were_resized_but_a_single_wrong_size_is_refused(photo_set, tmp_path):
+def test_cameras_are_scaled_if_all_images_were_resized_but_other_wrong_sizes_are_not_used(photo_set, tmp_path):
     photo_set([(64, 48, 80, 80, 32, 24, 0, 0, 0, 0)]).write_colmap(tmp_path)
     photo_set().write_images(tmp_path / "images_2")
     shutil.copy(tmp_path / "images_2/03.png", tmp_path / "images")
+    assert read_dataset(tmp_path).unusable == (tmp_path / "images/03.png",)
+    for name in ("04.png", "05.png", "06.png"):
+        shutil.copy(tmp_path / "images_2" / name, tmp_path / "images")
     with pytest.raises(UserError, match=r"03\.png is 32×24, but its camera is 64×48"):
         read_dataset(tmp_path)
     shutil.rmtree(tmp_path / "images")
     photo_set().assert_matches(dataset := read_dataset(tmp_path))
     assert "0.5 times the size" in dataset.notes[0]
+
+
+def test_photos_of_two_cameras_may_be_reduced_to_one_size(photo_set, tmp_path):
+    photo_set([(64, 48, 80, 80, 32, 24, 0, 0, 0, 0), (96, 72, 120, 120, 48, 36, 0, 0, 0, 0)]).write_colmap(tmp_path)
+    photo_set().write_images(tmp_path / "images")
+    photo_set().assert_matches(dataset := read_dataset(tmp_path))
+    assert "0.333, 0.5 times the size" in dataset.notes[0]
 
 
 def test_colmap_is_preferred_to_llff_when_the_cameras_circle_the_subject(photo_set, balls, tmp_path):

@@ -46,10 +46,11 @@ def find_dense_workspace(folder: Path) -> Path | None:
     """
 
     def photo_count(project: Path) -> int:
-        return sum(len(files) for each in image_folders(project).values() for files in ImageIndex(each).files.values())
+        lists = [files for each in image_folders(project).values() for files in ImageIndex(each).files.values()]
+        return sum(map(len, [*lists, list_images(project)]))
 
     dense = [each for pattern in DENSE_FOLDER_PATTERNS for each in sorted(folder.glob(pattern)) if find_models(each)]
-    if not dense or (find_models(folder) and (photo_count(folder) or list_images(folder))):
+    if not dense or (find_models(folder) and photo_count(folder)):
         return None
     return max(filter(photo_count, dense), key=photo_count, default=None)
 

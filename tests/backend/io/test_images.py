@@ -6,7 +6,7 @@ import imagecodecs
 import numpy as np
 import OpenEXR
 import pytest
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from nerfsmith.backend.io.images import read_mask, read_rgba, read_view
 from nerfsmith.datasets.cameras import Camera
@@ -118,6 +118,15 @@ def test_a_downscaled_mask_of_any_channels_excludes_every_ignored_pixel(tmp_path
     assert (read_mask(view_of(tmp_path, 48, 32, tmp_path / name), 2) == used).all()
     with pytest.raises(UserError, match="is 24×16, but its camera is 16×24"):
         read_mask(view_of(tmp_path, 16, 24, tmp_path / name), 1)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_a_colour_profile_is_converted_to_srgb(tmp_path, suffix):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"xXYZ").replace(b"bXYZ", b"rXYZ").replace(b"xXYZ", b"bXYZ")  # red and blue
+    for profile, expected in {srgb: [200, 100, 50], b"damaged": [200, 100, 50], swapped: [50, 100, 200]}.items():
+        Image.new("RGBA", (2, 2), (200, 100, 50, 128)).save(path := tmp_path / f"a.{suffix}", icc_profile=profile)
+        assert read_rgba(path)[0, 0].tolist() == pytest.approx([*expected, 128], abs=1)
 
 
 @pytest.mark.slow
