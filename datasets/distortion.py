@@ -16,7 +16,7 @@ Distortion = tuple[float, ...]
 
 COEFFICIENTS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "k8")
 DENOMINATOR = ("k4", "k5", "k6")
-UNDISTORT_ITERATIONS = 30
+MAX_NEWTON_STEPS = 30
 MAX_RADIUS = 20.0  # This is 87° from the axis. The model is not trusted any farther out.
 
 
@@ -48,7 +48,7 @@ def undistort(distortion: Distortion, observed: NDArray[np.float64]) -> NDArray[
     x, y, step_x, step_y = np.zeros_like(target_x), np.zeros_like(target_y), target_x, target_y
     error = np.abs(target_x) + np.abs(target_y)
     with np.errstate(all="ignore"):
-        for _ in range(UNDISTORT_ITERATIONS):
+        for _ in range(MAX_NEWTON_STEPS):
             trial_x, trial_y = x + step_x, y + step_y
             u, v, xx, xy, yy = _distort(distortion, trial_x, trial_y)
             miss_x, miss_y, determinant = target_x - u, target_y - v, xx * yy - xy * xy

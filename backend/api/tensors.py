@@ -66,10 +66,8 @@ class ViewDataset(Dataset[ViewRays]):
 
     def __getitem__(self, index: int) -> ViewRays:
         camera = self.cameras[index]
-        pose, orthographic = (
-            torch.tensor(camera.camera_to_world, dtype=self.position_dtype),
-            torch.tensor(camera.orthographic),
-        )
+        pose = torch.tensor(camera.camera_to_world, dtype=self.position_dtype)
+        orthographic = torch.tensor(camera.orthographic)
         intrinsics = [[camera.focal_x, 0, camera.centre_x], [0, camera.focal_y, camera.centre_y], [0, 0, 1]]
         pixels = _pixel_rays(self.read_packed(index), _image_plane_coords(camera), pose, orthographic, self.background)
         return {**pixels, "camera_to_world": pose, "intrinsics": pose.new_tensor(intrinsics).float()}
@@ -94,9 +92,8 @@ class RayDataset(Dataset[PixelRays]):
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             list(pool.map(load, range(len(views))))
-        self._poses = torch.from_numpy(np.array([camera.camera_to_world[:3] for camera in cameras])).to(
-            views.position_dtype
-        )
+        poses = np.array([camera.camera_to_world[:3] for camera in cameras])
+        self._poses = torch.from_numpy(poses).to(views.position_dtype)
         self._orthographic = torch.tensor([camera.orthographic for camera in cameras])
         # Views nearly always have the same intrinsics, and those that do share one table of image plane coordinates.
         unique_cameras = {_intrinsics_key(camera): camera for camera in cameras}

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from ...datasets.cameras import Camera
-from ...datasets.distortion import UNDISTORT_ITERATIONS, fold, named_coefficients
+from ...datasets.distortion import fold, named_coefficients
 from ..runtime.kernels import Floats2
 
 # The columns of a camera table. The first 12 are the top three rows of the camera-to-world matrix.
 FOCAL, CENTRE, SIZE, ORTHOGRAPHIC, FOLD_RADIUS, DISTORTION = 12, 14, 16, 18, 19, 20
+MAX_NEWTON_STEPS = 24  # Halving a step this often takes it below single precision.
 NO_DISTORTION = 0.0  # Kernels skip the lens model if the fold radius has this value.
 
 
@@ -67,7 +68,7 @@ def undistort(cameras: Floats2, view: int, target_x: float, target_y: float) -> 
         x, y, step_x, step_y = 0.0, 0.0, target_x, target_y
         error = abs(target_x) + abs(target_y)
         tolerance = 2e-7 * (1 + error)
-        for _ in range(UNDISTORT_ITERATIONS):
+        for _ in range(MAX_NEWTON_STEPS):
             u, v, xx, xy, yy = distort(cameras, view, x + step_x, y + step_y)
             miss_x, miss_y, determinant = target_x - u, target_y - v, xx * yy - xy * xy
             if _before_fold(cameras, view, x + step_x, y + step_y, determinant) and abs(miss_x) + abs(miss_y) <= error:
