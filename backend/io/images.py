@@ -34,12 +34,12 @@ def read_view(view: View, downscale: int) -> Pixels:
     turn = None if size == stored_size else exif_quarter_turn(view.image)
     size = downscaled.width, downscaled.height
     if view.matte.mask_is_alpha and view.mask:
-        pixels = _to_rgba(decode(view.image), turn, None).copy()
+        pixels = _to_rgba(decode(view.image, 1, view.exposure), turn, None).copy()
         pixels[..., 3] = np.minimum(
             pixels[..., 3], (255.5 - 255 * _ignored_fraction(view, view.camera)).astype(np.uint8)
         )
         return _to_rgba(pixels, None, size)
-    pixels = _to_rgba(decode(view.image, downscale), turn, size)
+    pixels = _to_rgba(decode(view.image, downscale, view.exposure), turn, size)
     return np.where(pixels[..., 3:] > view.matte.alpha_floor, pixels, 0) if view.matte.alpha_floor else pixels
 
 
