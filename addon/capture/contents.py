@@ -30,6 +30,22 @@ class SceneContents:
     materials: set[bpy.types.Material] = field(default_factory=set)
     lights: set[bpy.types.Light] = field(default_factory=set)
     only_meshes: bool = True  # False if the subject has hair, strokes or the like, which extend beyond their points
+    _boxes: dict[bpy.types.Object, Array] = field(default_factory=dict)  # a cache for `box`
+
+    def box(self, objects: Iterable[bpy.types.Object] | None = None) -> Array:
+        """Return the bounding box [2, 3] of some of the subject's objects, or by default of all of them."""
+        chosen = list(self.points if objects is None else objects)
+        self._boxes |= {item: bounding_box(self.points[item]) for item in chosen if item not in self._boxes}
+        return bounding_box(np.concatenate([self._boxes[item] for item in chosen]))
+
+    def move_to_surroundings(self, objects: set[bpy.types.Object]) -> None:
+        for item in objects:
+            del self.points[item]
+        self.surroundings |= objects
+
+
+def bounding_box(points: Array) -> Array:
+    return np.array([points.min(0), points.max(0)])
 
 
 def evaluate_scene_contents(scene: bpy.types.Scene, subject: set[bpy.types.Object]) -> SceneContents:

@@ -47,7 +47,7 @@ def capture_file(
             settings=recorded_settings(settings),
             files=outputs.planned_files(),
             scene=path.name,
-            fingerprint=fingerprint(path),
+            fingerprint=fingerprint(path, prepared.remedies),
             blender="{}.{}.{}".format(*bpy.app.version),
             frame=prepared.scene.frame_current,
             colour=colour_management(prepared.scene),
@@ -56,7 +56,8 @@ def capture_file(
         views = outputs.views[shard.view_slice]
         remove_temp_files_of(path for view in views for path in view.files)
         speed = yield from _render_images(prepared, outputs, views, settings)
-        prepare_passes(prepared.scene, prepared.contents)
+        if settings.passes or outputs.needs_points:
+            prepare_passes(prepared.scene, prepared.contents)
         yield from _render_passes(prepared, views)
         complete = yield from _finish(prepared, outputs, settings)
     return {"views": len(outputs.views), "complete": complete, **speed}
@@ -89,7 +90,7 @@ def _render_images(
     pending_samples = sum(_sample_count(view, settings) for view in pending)
     started, rendered_samples = time.monotonic(), 0
     for view, next_view in zip(pending, [*pending[1:], None], strict=False):
-        set_render_camera(prepared.scene, view.camera, prepared.dataset_to_scene)
+        set_render_camera(prepared.scene, view.camera, prepared.dataset_to_render)
         if prepared.cells is not None:
             set_border(prepared.scene, view.camera, prepared.cells)
         rng = np.random.default_rng([settings.seed, SPLITS.index(view.split), view.number, 1])
@@ -112,7 +113,7 @@ def _render_passes(prepared: PreparedScene, views: list[PlannedView]) -> Job[Non
     pending = [view for view in views if not all(map(is_complete_png, view.passes.values()))]
     counter = ProgressCounter("Rendering passes", len(pending))
     for view in pending:
-        gbuffer = render_gbuffer(prepared.scene, view.camera, prepared.dataset_to_scene)
+        gbuffer = render_gbuffer(prepared.scene, view.camera, prepared.dataset_to_render)
         for name, path in view.passes.items():
             write_pass(path, name, gbuffer)
         yield counter.advance()
@@ -132,7 +133,8 @@ def _finish(prepared: PreparedScene, outputs: Outputs, settings: CaptureSettings
             remove_temp_files_of(outputs.folder / name for name in record.files)
             points = None
             if outputs.needs_points:
-                points = yield from sample_point_cloud(prepared.scene, outputs.dataset(), settings.seed)
+                dataset = replace(outputs.dataset(), dataset_to_scene=prepared.dataset_to_render)
+                points = yield from sample_point_cloud(prepared.scene, dataset, settings.seed)
             outputs.write(points)
             replace(record, complete=True).write(outputs.folder)
     return True

@@ -21,23 +21,27 @@ def is_lit(scene: bpy.types.Scene, contents: SceneContents, imported: bool) -> b
     treated as decoration.
     """
     has_emission = any(node.type == "EMISSION" for material in contents.materials for node in used_nodes(material))
-    return bool(contents.lights) or (has_emission and not imported) or _gives_light(scene.world)
+    return bool(contents.lights) or (has_emission and not imported) or gives_light(scene.world)
 
 
-def add_studio_lights(scene: bpy.types.Scene) -> None:
+def add_studio_lights(scene: bpy.types.Scene) -> list[bpy.types.Object]:
+    """Replace the world with a uniform sky, and add suns. Return the suns."""
     scene.world = bpy.data.worlds.new("Studio")
     scene.world.use_nodes = True
     background = next(node for node in scene.world.node_tree.nodes if node.type == "BACKGROUND")
     background.inputs["Color"].default_value = (SKY_BRIGHTNESS, SKY_BRIGHTNESS, SKY_BRIGHTNESS, 1)
+    suns = []
     for name, (strength, zenith_angle, azimuth) in SUNS.items():
         light = bpy.data.lights.new(name, "SUN")
         light.energy, light.angle = strength, SUN_ANGLE
         sun = bpy.data.objects.new(name, light)
         sun.rotation_euler = (math.radians(zenith_angle), 0, math.radians(azimuth))
         scene.collection.objects.link(sun)
+        suns.append(sun)
+    return suns
 
 
-def _gives_light(world: bpy.types.World | None) -> bool:
+def gives_light(world: bpy.types.World | None) -> bool:
     if world is None:
         return False
     nodes = list(used_nodes(world))

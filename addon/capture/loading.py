@@ -7,11 +7,15 @@ import bpy
 
 from ...datasets.errors import UserError
 
-IMPORTERS = {
+USD_SUFFIXES = (".usd", ".usda", ".usdc", ".usdz")
+IMPORTERS: dict[str, Any] = {
     ".glb": bpy.ops.import_scene.gltf,
     ".gltf": bpy.ops.import_scene.gltf,
     ".obj": bpy.ops.wm.obj_import,
     ".fbx": bpy.ops.import_scene.fbx,
+    ".ply": bpy.ops.wm.ply_import,
+    ".stl": bpy.ops.wm.stl_import,
+    **dict.fromkeys(USD_SUFFIXES, bpy.ops.wm.usd_import),
 }
 GLASS_BOUNCES = 32  # Blender's default of 12 leaves black patches in hollow glass objects
 
@@ -34,13 +38,25 @@ def load_scene(path: Path, run_scripts: bool = False) -> bpy.types.Scene:
             scene = start_empty_scene()
             scene.cycles.max_bounces = scene.cycles.transmission_bounces = scene.cycles.glossy_bounces = GLASS_BOUNCES
             scene.display.shading.color_type = "TEXTURE"
-            IMPORTERS[path.suffix.lower()](filepath=str(path))
+            import_model(path)
         else:
             bpy.ops.wm.open_mainfile(filepath=str(path), use_scripts=run_scripts)
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[0].removeprefix("Error: ").rstrip(".")
         raise UserError(f"Blender cannot read {path}: {cause}.", "Save or export it again.") from error
     return cast(bpy.types.Scene, bpy.context.scene)
+
+
+def import_model(path: Path) -> None:
+    suffix = path.suffix.lower()
+    if suffix in USD_SUFFIXES and not bpy.app.build_options.usd:
+        raise UserError(f"This build of Blender cannot read USD files such as {path}.", "Use one from blender.org.")
+    IMPORTERS[suffix](filepath=str(path))
+    meshes = bpy.data.meshes
+    if suffix in (".obj", ".ply", ".stl") and not any(mesh.polygons for mesh in meshes):
+        if any(mesh.vertices for mesh in meshes):
+            raise UserError(f"{path} has points but no faces, so nothing would render.", "Export it as a mesh.")
+        raise UserError(f"Blender finds no mesh in {path}.", "Save or export it again.")
 
 
 def start_empty_scene() -> bpy.types.Scene:

@@ -11,6 +11,7 @@ import bpy
 import numpy as np
 
 from ...datasets.cameras import Array, Camera, scale_of
+from .alpha_clip import clip_alpha
 from .contents import SceneContents
 from .engines import set_sampling, use_engine
 from .exr import read_exr
@@ -39,7 +40,7 @@ def prepare_passes(scene: Any, contents: SceneContents) -> None:
     layer = bpy.context.view_layer
     layer.name = "Capture"
     layer.use_pass_z = layer.use_pass_normal = layer.use_pass_object_index = True
-    layer.pass_alpha_threshold = 0.5
+    clip_alpha(scene, contents)
     subject = contents.instanced | set(contents.points)
     for item in bpy.data.objects:
         item.pass_index = SUBJECT_INDEX if item in subject else 0

@@ -1,14 +1,12 @@
 """A coloured point cloud of the surfaces that the training views see."""
 
-from pathlib import Path
-from typing import Any
-
 import bpy
 import numpy as np
 
 from ...backend.runtime.events import Job, ProgressCounter
 from ...datasets.dataset import Dataset, PointCloud
 from .passes import render_gbuffer
+from .rendering import read_image
 
 MAX_POINTS, MAX_SOURCE_VIEWS = 100_000, 32
 
@@ -23,18 +21,10 @@ def sample_point_cloud(scene: bpy.types.Scene, dataset: Dataset, seed: int) -> J
     positions, colours = [], []
     for view in views:
         depth = render_gbuffer(scene, view.camera, dataset.dataset_to_scene).depth
-        rgba = _read_image(view.image)
+        rgba = read_image(view.image)
         solid = np.argwhere((depth > 0) & (rgba[..., 3] > 127))
         rows, columns = rng.permutation(solid)[: MAX_POINTS // len(views)].T
         positions.append(view.camera.unproject(np.column_stack([columns, rows]) + 0.5, depth[rows, columns]))
         colours.append(rgba[rows, columns, :3])
         yield counter.advance()
     return PointCloud(np.concatenate(positions), np.concatenate(colours))
-
-
-def _read_image(path: Path) -> np.ndarray:
-    image: Any = bpy.data.images.load(str(path))
-    pixels = np.empty((image.size[1], image.size[0], 4), np.float32)
-    image.pixels.foreach_get(pixels.ravel())
-    bpy.data.images.remove(image)
-    return np.rint(pixels[::-1] * 255).astype(np.uint8)

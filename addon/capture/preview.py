@@ -17,8 +17,7 @@ from ..results.display import HIDDEN_KEY
 from .animated import fcurves_of
 from .contents import estimate_scene_contents
 from .own_cameras import assign_splits, chosen_cameras, image_shape, path_frames, split_sizes
-from .preparation import rig_cameras
-from .subject import exclude_floors, subject_objects, subject_points
+from .subject import exclude_floors, rig_cameras, subject_objects, subject_points
 
 MAX_DRAWN_CAMERAS = 200  # for each split of a rig, or in all for the scene's own cameras
 FRUSTUM_DEPTH = RIG_DISTANCE / 20

@@ -1,9 +1,11 @@
 """Rendering the image of a `Camera` exactly, whatever the scene's own output settings are."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import bpy
+import numpy as np
 
 from ...backend.config.capture import CaptureSettings
 from ...datasets.cameras import Array, Camera, scale_of
@@ -14,6 +16,7 @@ from .engines import use_engine
 from .png import is_complete_png, strip_text_chunks
 
 CLIP_START, CLIP_END = 0.01, 1000.0  # in dataset units, in which the subject is under 3 wide
+SRGB_DISPLAYS = ("sRGB", "sRGB - Display")  # the names in Blender's own colour configuration and in those of ACES
 
 
 def prepare_render(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
@@ -49,6 +52,32 @@ def prepare_render(scene: bpy.types.Scene, settings: CaptureSettings) -> None:
     image.file_format, image.color_mode, image.color_depth = "PNG", "RGBA", "8"
     image.color_management = "FOLLOW_SCENE"
     image.compression = 15
+
+
+def use_srgb_display(scene: Any) -> bool:
+    """Encode images as sRGB, which every trainer assumes. Return whether the scene had another display."""
+    display, view = scene.display_settings, scene.view_settings
+    if display.display_device in SRGB_DISPLAYS:
+        return False
+    transform, look = view.view_transform, view.look
+    if not _choose(display, "display_device", *SRGB_DISPLAYS):
+        raise UserError(
+            f"The scene's display is {display.display_device}, and its colour configuration has no sRGB display.",
+            "Start Blender without the OCIO environment variable.",
+        )
+    # An HDR view is named after its standard one, as in "AgX - HDR 1000 nits".
+    _choose(view, "view_transform", transform, transform.partition(" - ")[0], "Standard")
+    _choose(view, "look", look)
+    return True
+
+
+def _choose(owner: Any, name: str, *choices: str) -> bool:
+    """Set a menu to the first of `choices` that it offers, and return whether it offers any."""
+    for choice in choices:
+        with suppress(TypeError):
+            setattr(owner, name, choice)
+            return True
+    return False
 
 
 def colour_management(scene: bpy.types.Scene) -> dict[str, Any]:
@@ -88,3 +117,12 @@ def render_image(scene: bpy.types.Scene, path: Path) -> None:
         raise UserError(f"Blender could not write all of {rendered}.", "Free some space on that disk.")
     with atomic_write(path) as temp_path:
         temp_path.write_bytes(strip_text_chunks(rendered.read_bytes()))
+
+
+def read_image(path: Path) -> np.ndarray:
+    """Return an 8-bit image's stored values as RGBA [h, w, 4], with the top row first."""
+    image: Any = bpy.data.images.load(str(path))
+    pixels = np.empty((image.size[1], image.size[0], 4), np.float32)
+    image.pixels.foreach_get(pixels.ravel())
+    bpy.data.images.remove(image)
+    return np.rint(pixels[::-1] * 255).astype(np.uint8)

@@ -3,6 +3,7 @@
 It stays in the dataset's folder until the capture is complete, so that a stopped capture resumes with the same scene.
 """
 
+import os
 import shutil
 from contextlib import suppress
 from dataclasses import asdict
@@ -53,7 +54,7 @@ class Snapshot:
                 np.save(self._pixels_path(number), _pixels_of(image))
         state = {
             "settings": asdict(settings),
-            "original": bpy.data.filepath,
+            "original": self._original_with_caches(),
             "painted": [image.name_full for image in painted],
             "values": animated_values(),
         }
@@ -63,10 +64,10 @@ class Snapshot:
     def copy_point_caches(self) -> None:
         """Copy the original file's disk caches to where Blender will look. The worker calls this before loading."""
         original, copies = read_json(self._state)["original"], point_cache_folder(self.blend)
-        if original and point_cache_folder(Path(original)).is_dir() and not copies.exists():
+        if original and point_cache_folder(self.folder / original).is_dir() and not copies.exists():
             with explain_write_errors(copies):
                 temp_path = shutil.copytree(
-                    point_cache_folder(Path(original)), self.folder / "caches", dirs_exist_ok=True
+                    point_cache_folder(self.folder / original), self.folder / "caches", dirs_exist_ok=True
                 )
                 Path(temp_path).rename(copies)
 
@@ -83,6 +84,15 @@ class Snapshot:
         shutil.rmtree(self.folder, ignore_errors=True)
         with suppress(OSError):  # the dataset's folder is removed only if it is empty
             self.folder.parent.rmdir()
+
+    def _original_with_caches(self) -> str:
+        """Return the open file's path from the snapshot's folder, or "" if it has no disk caches to copy."""
+        if not bpy.data.filepath or not point_cache_folder(Path(bpy.data.filepath)).is_dir():
+            return ""
+        try:
+            return os.path.relpath(bpy.data.filepath, self.folder.resolve())
+        except ValueError:  # on Windows, no relative path leads to another drive
+            return bpy.data.filepath
 
     def _pixels_path(self, number: int) -> Path:
         return self.folder / f"painting-{number}.npy"

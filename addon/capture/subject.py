@@ -1,11 +1,12 @@
-"""Choosing the objects that make up the subject of a capture."""
+"""Choosing the objects that make up the subject of a capture, and placing a rig around it."""
 
 import bpy
 import numpy as np
 
 from ...backend.config.capture import SCENE_CAMERA_LAYOUTS, CaptureSettings
-from ...datasets.cameras import Array
+from ...datasets.cameras import Array, Camera
 from ...datasets.errors import UserError
+from ...datasets.rigs import build_rig
 from ..results.placing import is_result
 from .contents import SceneContents
 
@@ -41,7 +42,7 @@ def exclude_floors(contents: SceneContents, settings: CaptureSettings) -> list[s
     """
     if settings.has_chosen_subject or settings.layout in SCENE_CAMERA_LAYOUTS:
         return []
-    boxes = {owner: np.array([points.min(0), points.max(0)]) for owner, points in contents.points.items()}
+    boxes = {owner: contents.box([owner]) for owner in contents.points}
     widths = {owner: (high - low)[:2].min() for owner, (low, high) in boxes.items()}
     flat = {owner for owner, box in boxes.items() if np.ptp(box[:, 2]) <= MAX_FLOOR_THICKNESS * widths[owner]}
     if flat == set(boxes):
@@ -51,9 +52,7 @@ def exclude_floors(contents: SceneContents, settings: CaptureSettings) -> list[s
     floors = {
         owner for owner in flat if widths[owner] >= MIN_FLOOR_WIDTH * size and boxes[owner][1, 2] <= middle[2] + 1e-4
     }
-    for owner in floors:
-        del contents.points[owner]
-    contents.surroundings |= floors
+    contents.move_to_surroundings(floors)
     return sorted(owner.name for owner in floors)
 
 
@@ -65,6 +64,11 @@ def subject_points(contents: SceneContents) -> Array:
             "The subject is empty: it has no surface that renders.", "Choose another, or enable it for renders."
         )
     return points
+
+
+def rig_cameras(settings: CaptureSettings, width: int, height: int) -> dict[str, list[Camera]]:
+    shape = settings.spacing, settings.elevation, settings.azimuth
+    return build_rig(settings.layout, settings.counts, width, height, settings.seed, *shape)
 
 
 def _with_children(scene: bpy.types.Scene, parents: set[bpy.types.Object]) -> set[bpy.types.Object]:

@@ -34,7 +34,7 @@ def capture(
     """Render scenes to Realistic Synthetic 360 datasets. Repeat the command to resume.
 
     Args:
-        scenes: One or more .blend, .glb, .gltf, .obj or .fbx files.
+        scenes: One or more .blend, glTF, OBJ, FBX, PLY, STL or USD files.
         out: The dataset folder to write. With several scenes, each gets a folder in it.
         shard: I/N renders every Nth view, so that N machines can fill one folder.
         blender: A Blender program to use instead of the bpy module.

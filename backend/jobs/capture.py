@@ -32,7 +32,7 @@ def capture(
     overwrite: bool = False,
     shard: str | None = None,
 ) -> Job[Path]:
-    """Render a .blend, .glb, .gltf, .obj or .fbx file to a dataset in `out`, or resume the capture that is there."""
+    """Render a .blend file or a model to a dataset in `out`, or resume the capture that is there."""
     paths = {"scene": scene.absolute(), "out": out.absolute()}
     options = {"settings": asdict(settings), "overwrite": overwrite, "shard": asdict(Shard.parse(shard))}
     yield from run_in_blender({"task": "capture", **paths, **options}, blender)

@@ -1,4 +1,4 @@
-"""A bpy process that serves the capture tests' calls to functions here, in scenes.py and in capture_panel.py."""
+"""A bpy process that serves the capture tests' calls to functions here and in the scripts that it imports."""
 
 import errno
 import json
@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import capture_panel
+import hard_scenes
 import scenes
 
 from nerfsmith.addon.capture import job, preparation
@@ -18,10 +19,11 @@ from nerfsmith.datasets.errors import UserError
 
 
 def serve(answers):
+    functions = vars(scenes) | vars(hard_scenes) | vars(capture_panel) | globals()
     with os.fdopen(answers, "w") as file:
         for name, arguments, keywords in map(json.loads, sys.stdin):
             try:
-                answer = {"result": (vars(scenes) | vars(capture_panel) | globals())[name](*arguments, **keywords)}
+                answer = {"result": functions[name](*arguments, **keywords)}
             except UserError as error:
                 answer = {"refusal": str(error)}
             except Exception:
