@@ -11,7 +11,7 @@ import numpy as np
 from ...backend.config.capture import CaptureSettings
 from ...datasets.cameras import Array, Camera
 from .contents import SceneContents
-from .shading import rendered_nodes
+from .shading import has_displacement, has_volume
 
 CELL_SIZE = 0.02  # in dataset units; merging points into cells makes a dense mesh cheap to project
 MARGIN = 4  # pixels, for the pixel filter and for the neighbours that adaptive sampling looks at
@@ -22,14 +22,10 @@ def can_use_border(scene: bpy.types.Scene, contents: SceneContents, settings: Ca
 
     Nothing may be visible outside the subject's vertices, and no pixel may depend on distant pixels.
     """
-    outputs = [node for node in rendered_nodes(scene, contents) if node.type in ("OUTPUT_MATERIAL", "OUTPUT_WORLD")]
-    displaced = any(material.displacement_method != "BUMP" for material in contents.materials) and any(
-        node.inputs["Displacement"].is_linked for node in outputs if node.type == "OUTPUT_MATERIAL"
-    )
-    world_volume = any(node.inputs["Volume"].is_linked for node in outputs if node.type == "OUTPUT_WORLD")
+    within_vertices = contents.only_meshes and not has_displacement(contents) and not has_volume(scene.world)
     subject_only = settings.background == "transparent" and not settings.show_surroundings
     pixels_independent = settings.engine == "cycles" and not settings.denoise and not scene.render.use_freestyle
-    return subject_only and pixels_independent and contents.only_meshes and not displaced and not world_volume
+    return subject_only and pixels_independent and within_vertices
 
 
 def occupied_cells(points: Array) -> Array:

@@ -4,8 +4,8 @@ Where the remedy is clear, it is applied and told. Otherwise the capture is refu
 all of its objects.
 """
 
+import math
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 from typing import Any
 
 import bpy
@@ -13,20 +13,23 @@ import numpy as np
 
 from ...backend.config.capture import CaptureSettings
 from ...backend.runtime.events import Job, Notice
-from ...datasets.cameras import Array, Camera, look_at, scale_of
+from ...datasets.cameras import Array, Camera, look_at, scale_of, similarity_from
 from ...datasets.dataset import summarise_names
 from ...datasets.errors import Hint, Message, UserError
-from ...datasets.framing import fit_subject, fit_subject_to_cameras
-from .arrangement import Objects, find_shell, find_strays, holds, is_plain, is_scattered, is_small
+from ...datasets.framing import FILL_FRACTION, enclosing_sphere, fit_subject, fit_subject_to_cameras
+from .arrangement import Objects, find_ground, find_shell, find_strays, holds, is_backdrop, is_plain, is_scattered
 from .contents import SceneContents
 from .lighting import add_studio_lights, gives_light
 from .probe import PROBE_SIDE, Probe, overridden
+from .shading import has_displacement, has_volume
 from .subject import exclude_floors, rig_cameras, subject_points
 from .surroundings import hide_surroundings
 
-MAX_VIEWS, COMPARED_VIEWS = 12, 4
+MAX_VIEWS, COMPARED_VIEWS = 12, 6
+OVERHANG_VIEWS, OVERHANG_SIDE, OVERHANG_ZOOMS = 6, 128, (1.5, 4, 16)
 MIN_COVERAGE = 0.02  # of the fullest view
-MAX_SEEN_INSIDE = 0.1  # the fraction of a shut-in subject that may show, as through a window
+MAX_SEEN_INSIDE = 0.2  # the fraction of a shut-in subject that may show in a view, as through a window
+MAX_SEEN_NOISE = 0.02  # the fraction that render noise alone may seem to show
 OVERRIDE_HINT = "Name a subject to override this."
 INTERIOR_HINT = "To capture a room from inside, place cameras in it and use the scene's cameras as the rig."
 
@@ -47,6 +50,8 @@ class Preflight:
             yield from self._set_aside(shell, "a room or backdrop around the rest")
             if self.studio_lit and not self.settings.show_surroundings:
                 yield from self._remove(shell & self._scenery)
+        if self._may_choose and (ground := find_ground(self.contents)):
+            yield from self._set_aside(ground, "the ground")
         probe = self._probe()
         coverage, black = probe.survey(MIN_COVERAGE)
         if coverage < MIN_COVERAGE and not self.scene_cameras and is_scattered(self.contents):
@@ -64,6 +69,25 @@ class Preflight:
         elif lamps_inside and self._only_a_dim_world_lights(probe):
             add_studio_lights(self.scene)
             yield from self._accept_studio_lights(lamps_inside)
+
+    def overhang(self) -> float:
+        """Return how many times larger the subject is than its vertices tell, because of displacement or strokes."""
+        unseen = self.settings.show_surroundings or has_volume(self.scene.world)  # these would fill the silhouettes
+        if unseen or (self.contents.only_meshes and not has_displacement(self.contents)):
+            return 1.0
+        probe = self._probe(OVERHANG_VIEWS)
+        radius = enclosing_sphere(subject_points(self.contents))[1]
+        for zoom in OVERHANG_ZOOMS:
+            to_scene = probe.dataset_to_scene @ similarity_from(zoom, np.zeros(3))
+            cameras = [camera.resized(OVERHANG_SIDE, OVERHANG_SIDE) for camera in probe.cameras]
+            factor = Probe(self.scene, cameras, to_scene, OVERHANG_SIDE).reach() * scale_of(to_scene) / radius
+            if factor < zoom:
+                break
+        if factor <= 1 / FILL_FRACTION:
+            return 1.0
+        factor = math.ceil(factor * 10 + 0.5) / 10  # coarse steps let the machines of a render farm agree
+        self.remedies.append(f"overhang {factor}")
+        return factor
 
     @property
     def _may_choose(self) -> bool:
@@ -98,7 +122,7 @@ class Preflight:
         box, inner = contents.box(shell), set(contents.points) - shell
         viewed_inside = self.viewpoint is not None and holds(box, [_position(self.viewpoint)])
         if viewed_inside or is_plain(contents, shell):
-            return shell if is_small(contents, contents.box(inner)) or self._hides(shell, inner) else set()
+            return shell if is_backdrop(contents, shell) or self._hides(shell, inner) else set()
         lit_inside = self._lamps_are_inside(box) or self._probe().is_black()
         return shell if lit_inside and self._hides(shell, inner) else set()
 
@@ -112,12 +136,10 @@ class Preflight:
             replace(camera, camera_to_world=look_at(camera.position, to_dataset[:3, 3]), focal_x=focal, focal_y=focal)
             for camera in probe.cameras
         ]
-        probe = replace(probe, cameras=zoomed)
-        bare = sum(int((image[..., 3] > 0).sum()) for image in probe.images(without=shell))
-        return all(seen < MAX_SEEN_INSIDE * bare for seen in accumulate(probe.changed_pixels(without=inner)))
+        return replace(probe, cameras=zoomed).is_hidden(inner, shell, MAX_SEEN_INSIDE)
 
     def _require_subject_in_view(self, probe: Probe) -> None:
-        if not any(probe.changed_pixels(without=self.contents.points)):
+        if probe.is_hidden(self.contents.points, self._scenery, MAX_SEEN_NOISE):
             raise UserError(
                 "The surroundings hide the subject from the cameras, or keep all light from it.",
                 Hint("Switch off {show_surroundings}."),

@@ -71,7 +71,6 @@ def prepare_scene(path: Path, settings: CaptureSettings, snapshot: Snapshot | No
 
     preflight = Preflight(scene, contents, settings, scene_cameras, viewpoint, studio_lit)
     yield from preflight.run()
-    remedies += preflight.remedies + ["recentred"] * bool(model_origin.any() or origin.any())
 
     points = subject_points(contents)
     if scene_cameras:
@@ -87,9 +86,11 @@ def prepare_scene(path: Path, settings: CaptureSettings, snapshot: Snapshot | No
                 "exactly, but loaders that read only camera_angle_x, such as nerf-pytorch's, will misplace them."
             )
     else:
-        to_scene, cameras = fit_subject(points, width, height), rig_cameras(settings, width, height)
+        to_scene = fit_subject(points, width, height) @ similarity_from(preflight.overhang(), np.zeros(3))
+        cameras = rig_cameras(settings, width, height)
     use_border = can_use_border(scene, contents, settings)
     cells = occupied_cells((points - to_scene[:3, 3]) / scale_of(to_scene)) if use_border else None
+    remedies += preflight.remedies + ["recentred"] * bool(model_origin.any() or origin.any())
     to_file = similarity_from(1, model_origin + origin) @ to_scene
     return PreparedScene(scene, contents, cameras, to_file, to_scene, remedies, cells)
 

@@ -22,6 +22,16 @@ def rendered_nodes(scene: bpy.types.Scene, contents: SceneContents) -> Iterator[
         yield from used_nodes(owner)
 
 
+def has_displacement(contents: SceneContents) -> bool:
+    """Return whether a shader moves any surface away from its vertices."""
+    nodes = (node for each in contents.materials if each.displacement_method != "BUMP" for node in used_nodes(each))
+    return any(node.type == "OUTPUT_MATERIAL" and node.inputs["Displacement"].is_linked for node in nodes)
+
+
+def has_volume(world: bpy.types.World | None) -> bool:
+    return any(node.type == "OUTPUT_WORLD" and node.inputs["Volume"].is_linked for node in used_nodes(world))
+
+
 def _upstream_nodes(tree: Any) -> Iterator[Any]:
     links = [(link.from_node, link.to_node) for link in tree.links if not link.is_muted]
     seen, frontier = set(), {node for node in tree.nodes if node.type in OUTPUT_NODE_TYPES}

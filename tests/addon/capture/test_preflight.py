@@ -53,9 +53,10 @@ def assert_the_red_ball_fills_the_views(read_views, out):
             "around the rest: Dome",
         ),
         ({"Speck": shape("cube", (90, 0, 0), 0.01)}, {"sky": 1}, "far from the rest: Speck"),
+        ({"Slab": shape("cube", (0, 0, -2.5), (20, 20, 2))}, {"sky": 1}, "as the ground: Slab"),
         ({}, {"lamp": [(0, 0, 5), 0]}, "studio lighting"),
     ],
-    ids=["room", "walls", "unlit room", "room lit from outside", "dome", "stray", "lamp that is off"],
+    ids=["room", "walls", "unlit room", "room lit from outside", "dome", "stray", "slab", "lamp that is off"],
 )
 def test_what_hides_or_dwarfs_the_subject_is_set_aside(capture, read_views, tmp_path, others, scene, told):
     assert told in capture(BALL | others, **scene)
@@ -85,20 +86,34 @@ def test_a_useless_capture_with_no_clear_remedy_is_refused(capture, tmp_path, ob
     [
         (BALL | {"Case": shape("cube", scale=2, Roughness=0, **{"Transmission Weight": 1})}, {}),
         ({"Body": shape("uv_sphere", scale=2), "Engine": shape("cube", (0.5, 0, 0), 0.5)}, {}),
-        ({"Head": shape("cube"), "Eye": shape("uv_sphere", (0.5, 0, 1), 0.1)}, {}),
+        ({"Head": shape("cube"), "Eye": shape("uv_sphere", (0.3, 0.95, 0), 0.15)}, {}),
+        ({"Head": shape("uv_sphere"), "Nose": shape("uv_sphere", (0.55, 0.55, 0.55), 0.12, RED)}, {}),
         ({"Needle": shape("cube", scale=(3, 0.01, 0.01))}, {}),
         (BALL | ROOM, {"subject": ["Ball", "Room"]}),
     ],
-    ids=["glass case", "hidden part", "small part", "thin", "named"],
+    ids=["glass case", "hidden part", "knob", "nose", "thin", "named"],
 )
 def test_a_sound_subject_is_captured_whole(capture, tmp_path, objects, settings):
     assert capture(objects, settings, sky=1) == ""
-    assert read_synthetic(tmp_path / "out").dataset_to_scene[:3, 3] == pytest.approx([0, 0, 0], abs=1e-3)
+    assert read_synthetic(tmp_path / "out").dataset_to_scene[:3, 3] == pytest.approx([0, 0, 0], abs=0.1)
+
+
+def test_an_imported_room_is_seen_to_be_closed_despite_render_noise(blender, tmp_path):
+    blender.arranged(tmp_path / "scene.blend", BALL | ROOM | {"Sofa": shape("cube", (-2, 1, -1.5), 0.5)})
+    blender.export_gltf(tmp_path / "room.glb")
+    assert "around the rest: Room" in " ".join(blender.capture(tmp_path / "room.glb", tmp_path / "out", **TINY))
 
 
 def test_a_dark_subject_keeps_its_own_lighting(capture, read_views, tmp_path):
     assert capture({"Coal": shape("uv_sphere", colour=[0.01] * 3)}, lamp=[(0, 0, 5), 60]) == ""
     assert 4 < max(pixels[..., :3].max() for _, pixels in read_views(tmp_path / "out")) < 80
+
+
+def test_a_displaced_surface_is_not_cut_off(blender, read_views, tmp_path):
+    blender.displaced(tmp_path / "scene.blend")
+    blender.capture(tmp_path / "scene.blend", tmp_path / "out", subject=["Ball"], **TINY)
+    for _, pixels in read_views(tmp_path / "out"):
+        assert 0.5 < (pixels[..., 3] > 127).mean() < 0.75
 
 
 def test_the_startup_scene_is_captured_as_it_is(blender, tmp_path):

@@ -37,6 +37,10 @@ def arranged(path, objects, lamp=None, sky=0, camera=None):
     save(path)
 
 
+def export_gltf(path):
+    bpy.ops.export_scene.gltf(filepath=path)
+
+
 def startup_scene(path):
     bpy.ops.wm.read_homefile(use_factory_startup=True)
     save(path)
