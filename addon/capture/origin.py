@@ -38,7 +38,9 @@ def recentre_model(scene: bpy.types.Scene, path: Path) -> Array:
     return rotation @ centre if moved else np.zeros(3)
 
 
-def recentre_scene(scene: bpy.types.Scene, contents: SceneContents) -> tuple[SceneContents, Array]:
+def recentre_scene(
+    scene: bpy.types.Scene, contents: SceneContents, subject: set[bpy.types.Object]
+) -> tuple[SceneContents, Array]:
     """Move the whole scene if the subject is distant. Return its contents as they then are, and the new origin."""
     if not contents.points or not _is_distant(box := contents.box()):
         return contents, np.zeros(3)
@@ -48,7 +50,7 @@ def recentre_scene(scene: bpy.types.Scene, contents: SceneContents) -> tuple[Sce
         if node.type == "NEW_GEOMETRY":  # textures that use world positions must not slide
             for target in [link.to_socket for link in node.outputs["Position"].links]:
                 feed(target, add_node(node.id_data, "VectorMath", node.outputs["Position"], origin, operation="ADD"))
-    moved = evaluate_scene_contents(scene, set(contents.points))
+    moved = evaluate_scene_contents(scene, subject)
     tolerance = 8 * _rounding(box)
     for item in contents.points:
         if item not in moved.points or np.abs(moved.box([item]) + origin - contents.box([item])).max() > tolerance:

@@ -4,7 +4,6 @@ Where the remedy is clear, it is applied and told. Otherwise the capture is refu
 all of its objects.
 """
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,20 +12,18 @@ import numpy as np
 
 from ...backend.config.capture import CaptureSettings
 from ...backend.runtime.events import Job, Notice
-from ...datasets.cameras import Array, Camera, look_at, scale_of, similarity_from
+from ...datasets.cameras import Array, Camera, look_at, scale_of
 from ...datasets.dataset import summarise_names
 from ...datasets.errors import Hint, Message, UserError
-from ...datasets.framing import FILL_FRACTION, enclosing_sphere, fit_subject, fit_subject_to_cameras
+from ...datasets.framing import fit_subject
 from .arrangement import Objects, find_ground, find_shell, find_strays, holds, is_backdrop, is_plain, is_scattered
 from .contents import SceneContents
 from .lighting import add_studio_lights, gives_light
-from .probe import PROBE_SIDE, Probe, overridden
-from .shading import has_displacement, has_volume
-from .subject import exclude_floors, rig_cameras, subject_points
+from .probe import Probe, cameras_probe, overridden, rig_probe
+from .subject import exclude_floors, subject_points
 from .surroundings import hide_surroundings
 
 MAX_VIEWS, COMPARED_VIEWS = 12, 6
-OVERHANG_VIEWS, OVERHANG_SIDE, OVERHANG_ZOOMS = 6, 128, (1.5, 4, 16)
 MIN_COVERAGE = 0.02  # of the fullest view
 MAX_SEEN_INSIDE = 0.2  # the fraction of a shut-in subject that may show in a view, as through a window
 MAX_SEEN_NOISE = 0.02  # the fraction that render noise alone may seem to show
@@ -70,25 +67,6 @@ class Preflight:
             add_studio_lights(self.scene)
             yield from self._accept_studio_lights(lamps_inside)
 
-    def overhang(self) -> float:
-        """Return how many times larger the subject is than its vertices tell, because of displacement or strokes."""
-        unseen = self.settings.show_surroundings or has_volume(self.scene.world)  # these would fill the silhouettes
-        if unseen or (self.contents.only_meshes and not has_displacement(self.contents)):
-            return 1.0
-        probe = self._probe(OVERHANG_VIEWS)
-        radius = enclosing_sphere(subject_points(self.contents))[1]
-        for zoom in OVERHANG_ZOOMS:
-            to_scene = probe.dataset_to_scene @ similarity_from(zoom, np.zeros(3))
-            cameras = [camera.resized(OVERHANG_SIDE, OVERHANG_SIDE) for camera in probe.cameras]
-            factor = Probe(self.scene, cameras, to_scene, OVERHANG_SIDE).reach() * scale_of(to_scene) / radius
-            if factor < zoom:
-                break
-        if factor <= 1 / FILL_FRACTION:
-            return 1.0
-        factor = math.ceil(factor * 10 + 0.5) / 10  # coarse steps let the machines of a render farm agree
-        self.remedies.append(f"overhang {factor}")
-        return factor
-
     @property
     def _may_choose(self) -> bool:
         return not (self.settings.has_chosen_subject or self.scene_cameras)
@@ -105,11 +83,8 @@ class Preflight:
     def _probe(self, views: int = MAX_VIEWS) -> Probe:
         points = subject_points(self.contents)
         if self.scene_cameras:
-            to_scene = fit_subject_to_cameras(points, self.scene_cameras)
-            chosen = self.scene_cameras[:: -(-len(self.scene_cameras) // views)]
-            return Probe(self.scene, [camera.transformed(np.linalg.inv(to_scene)) for camera in chosen], to_scene)
-        rig = rig_cameras(replace(self.settings, views=f"{views},0,0", spacing="even", seed=0), PROBE_SIDE, PROBE_SIDE)
-        return Probe(self.scene, rig["train"], fit_subject(points, 1, 1))
+            return cameras_probe(self.scene, points, self.scene_cameras, views)
+        return rig_probe(self.scene, points, self.settings, views)
 
     def _obstructing_shell(self) -> Objects:
         """Return the objects that hide or dwarf the rest of the subject, or none.

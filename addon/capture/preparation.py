@@ -19,6 +19,7 @@ from .engines import use_device
 from .lighting import add_studio_lights, is_lit
 from .loading import go_to_frame, is_model, load_scene
 from .origin import recentre_model, recentre_scene
+from .overhang import measure_overhang
 from .own_cameras import assign_splits, image_shape, path_cameras, static_cameras
 from .preflight import OVERRIDE_HINT, Preflight
 from .rendering import prepare_render, use_srgb_display
@@ -59,7 +60,7 @@ def prepare_scene(path: Path, settings: CaptureSettings, snapshot: Snapshot | No
     if floors := exclude_floors(contents, settings):
         cause = f"Left out of the subject as a floor: {summarise_names(floors)}."
         yield Notice(Message(cause, OVERRIDE_HINT))
-    contents, origin = recentre_scene(scene, contents)
+    contents, origin = recentre_scene(scene, contents, subject - contents.surroundings)
     scene_cameras = [camera.transformed(similarity_from(1, -origin)) for camera in scene_cameras]
     if not settings.show_surroundings:
         hide_surroundings(scene, contents, settings.engine)
@@ -86,7 +87,9 @@ def prepare_scene(path: Path, settings: CaptureSettings, snapshot: Snapshot | No
                 "exactly, but loaders that read only camera_angle_x, such as nerf-pytorch's, will misplace them."
             )
     else:
-        to_scene = fit_subject(points, width, height) @ similarity_from(preflight.overhang(), np.zeros(3))
+        if (overhang := measure_overhang(scene, contents, settings)) > 1:
+            remedies.append(f"overhang {overhang}")
+        to_scene = fit_subject(points, width, height) @ similarity_from(overhang, np.zeros(3))
         cameras = rig_cameras(settings, width, height)
     use_border = can_use_border(scene, contents, settings)
     cells = occupied_cells((points - to_scene[:3, 3]) / scale_of(to_scene)) if use_border else None

@@ -1,16 +1,20 @@
 """Probe renders: tiny, noisy images that show what a capture would see."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ...backend.config.capture import MIN_SIDE, CaptureSettings
 from ...datasets.cameras import Array, Camera
+from ...datasets.framing import fit_subject, fit_subject_to_cameras
 from .engines import set_sampling
 from .rendering import read_image, render_to_temp_file, set_render_camera
+from .subject import rig_cameras
 
 PROBE_SIDE, PROBE_SAMPLES = 48, 4
 BLACK_LEVEL = 4  # out of 255; a subject that is merely dark has brighter highlights than this
@@ -25,14 +29,12 @@ class Probe:
     scene: Any
     cameras: list[Camera]  # in dataset coordinates
     dataset_to_scene: Array
-    side: int = PROBE_SIDE  # roughly the images' longer side, in pixels
 
     def images(self, without: Collection[Any] = ()) -> Iterator[np.ndarray]:
         """Yield each view as RGBA [h, w, 4] of uint8, on transparency and `without` some objects."""
         scene = self.scene
         for camera in self.cameras:
-            small = camera.downscaled(max(1, max(camera.width, camera.height) // self.side))
-            set_render_camera(scene, small.resized(max(small.width, 4), max(small.height, 4)), self.dataset_to_scene)
+            set_render_camera(scene, camera, self.dataset_to_scene)
             set_sampling(scene, PROBE_SAMPLES, noise_seed=0)
             with (
                 overridden([scene.render], film_transparent=True, use_freestyle=False),
@@ -58,16 +60,6 @@ class Probe:
     def is_black(self, without: Collection[Any] = ()) -> bool:
         return self.survey(0, without)[1]
 
-    def reach(self) -> float:
-        """Return how far the silhouettes reach from the origin, in dataset units. The cameras must face the origin."""
-        reach = 0.0
-        for camera, image in zip(self.cameras, self.images(), strict=True):
-            camera = camera.resized(*image.shape[1::-1])
-            pixels = np.argwhere(image[..., 3] > 127)[:, ::-1] + 0.5
-            tangent = np.linalg.norm(camera.normalised_coordinates(pixels), axis=1).max(initial=0)
-            reach = max(reach, float(np.linalg.norm(camera.position) * np.sin(np.arctan(tangent))))
-        return reach
-
     def is_hidden(self, objects: Collection[Any], behind: Collection[Any], max_seen: float) -> bool:
         """Return whether at most the fraction `max_seen` of the objects' silhouette shows in any view.
 
@@ -82,6 +74,22 @@ class Probe:
                     return False
                 judged = True
         return judged
+
+
+def rig_probe(scene: Any, points: Array, settings: CaptureSettings, views: int, side: int = PROBE_SIDE) -> Probe:
+    """Return a probe of `points` from a small rig with the capture's layout."""
+    rig = rig_cameras(replace(settings, views=f"{views},0,0", spacing="even", seed=0), side, side)
+    return Probe(scene, rig["train"], fit_subject(points, side, side))
+
+
+def cameras_probe(scene: Any, points: Array, cameras: list[Camera], views: int) -> Probe:
+    """Return a probe of `points` from some of the scene's own `cameras`."""
+    to_scene, small = fit_subject_to_cameras(points, cameras), []
+    for camera in cameras[:: math.ceil(len(cameras) / views)]:
+        shrink = min(1, PROBE_SIDE / max(camera.width, camera.height))
+        size = (max(MIN_SIDE, round(side * shrink)) for side in (camera.width, camera.height))
+        small.append(camera.resized(*size).transformed(np.linalg.inv(to_scene)))
+    return Probe(scene, small, to_scene)
 
 
 @contextmanager
@@ -103,4 +111,5 @@ def _premultiplied(rgba: np.ndarray) -> np.ndarray:
 def _blurred(image: np.ndarray) -> np.ndarray:
     """Average each pixel with its neighbours, which removes most of the render noise."""
     padded = np.pad(image, [(BLUR_RADIUS, BLUR_RADIUS)] * 2 + [(0, 0)])
-    return sliding_window_view(padded, (2 * BLUR_RADIUS + 1,) * 2, (0, 1)).mean((-2, -1))
+    side = 2 * BLUR_RADIUS + 1
+    return sliding_window_view(padded, (side, side, 1)).mean((-3, -2, -1))
