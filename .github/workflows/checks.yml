@@ -45,12 +45,16 @@ jobs:
       - uses: ./.github/actions/bpy
         with:
           version: "4.2"
-      - run: python tools/build_zip.py dist
+      - run: python tools/build_zip.py dist --index
       - uses: actions/upload-artifact@v4
         with:
           name: extension
           path: dist/*.zip
           if-no-files-found: error
+      - if: github.ref_type == 'tag'
+        uses: actions/upload-pages-artifact@v4
+        with:
+          path: dist
 
   new-user:
     needs: zip
@@ -77,3 +81,19 @@ jobs:
           path: dist
       - shell: bash
         run: python tools/clean_profile.py "$RUNNER_TEMP/new user" --zip dist/*.zip --repair
+
+  # A release goes to GitHub Pages, as the extension repository that Blender updates from.
+  publish:
+    if: github.ref_type == 'tag'
+    needs: [tests, new-user]
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.pages.outputs.page_url }}
+    steps:
+      - id: pages
+        uses: actions/deploy-pages@v4

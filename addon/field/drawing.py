@@ -3,8 +3,12 @@
 The frame is drawn with the overlays, which the view transform does not affect, so it keeps the dataset's colours. It is
 drawn on a quad that is fixed in the scene at the frame's median depth, so it moves with the scene until the next frame
 arrives.
+
+On Metal, Blender 4.2 and 4.3 let no add-on's fragment shader write depth. There the quad is drawn as small tiles, and
+the vertex shader gives each tile its depth.
 """
 
+import math
 from functools import cache
 from typing import Any
 
@@ -23,11 +27,31 @@ vec4 reproject(vec2 uv, float z) {
     return to_clip * vec4(mix(bounds.xy, bounds.zw, uv) * mix(z, 1.0, orthographic), -z, 1.0);
 }
 """
-VERTEX_GLSL = """
+QUAD_VERTEX_GLSL = """
 void main() {
     frame_uv = corner;
     gl_Position = reproject(corner, quad_z);
     gl_Position.z = 0.0;  /* the fragment shader writes the depth */
+}
+"""
+TILE_PIXELS = 2
+# Each instance is one tile. It takes the nearest depth among the texels that its pixels are filtered from.
+TILE_VERTEX_GLSL = """
+void main() {
+    ivec2 size = textureSize(depths, 0);
+    int columns = (size.x + TILE_PIXELS - 1) / TILE_PIXELS;
+    ivec2 first = ivec2(int(gl_InstanceID) % columns, int(gl_InstanceID) / columns) * TILE_PIXELS;
+    float z = 0.0;
+    for (int y = -1; y <= TILE_PIXELS; y++) {
+        for (int x = -1; x <= TILE_PIXELS; x++) {
+            float hit = texelFetch(depths, clamp(first + ivec2(x, y), ivec2(0), size - 1), 0).x;
+            z = hit > 0.0 && (z == 0.0 || hit < z) ? hit : z;
+        }
+    }
+    frame_uv = min((vec2(first) + corner * float(TILE_PIXELS)) / vec2(size), vec2(1.0));
+    gl_Position = reproject(frame_uv, quad_z);
+    vec4 clip = reproject((vec2(first) + 0.5 * float(TILE_PIXELS)) / vec2(size), z);
+    gl_Position.z = gl_Position.w * (z > 0.0 ? clamp(clip.z / clip.w, -0.999999, 0.999999) : 0.999999);
 }
 """
 # Filters the frame bilinearly, weighting each texel by its alpha. Depth comes from the texel with the most weight.
@@ -55,9 +79,12 @@ void main() {
     }
     /* Blender displays overlays with a plain gamma, and not with the sRGB curve. */
     colour = vec4(pow(blend.rgb / blend.a, vec3(2.2)), blend.a);
+    WRITE_DEPTH
+}
+"""
+WRITE_DEPTH_GLSL = """
     vec4 clip = reproject(frame_uv, z);
     gl_FragDepth = z > 0.0 ? clamp(0.5 + 0.5 * clip.z / clip.w, 0.0, 1.0) : 1.0;
-}
 """
 
 
@@ -77,7 +104,8 @@ class GpuFrame:
         (width, height), (focal_x, focal_y, centre_x, centre_y) = self.request.size, self.request.lens
         top_left = -centre_x / focal_x, centre_y / focal_y
         bottom_right = (width - centre_x) / focal_x, (centre_y - height) / focal_y
-        shader, batch = _shader_and_batch()
+        tiled = needs_tiles()
+        shader, batch = _shader_and_batch(tiled)
         shader.bind()
         shader.uniform_float("to_clip", Matrix((field_to_clip @ self.request.camera_to_field).tolist()))
         shader.uniform_float("bounds", (*top_left, *bottom_right))
@@ -88,10 +116,26 @@ class GpuFrame:
         gpu.state.blend_set("ALPHA")
         gpu.state.depth_test_set("LESS_EQUAL")
         gpu.state.depth_mask_set(True)
-        batch.draw(shader)
+        if tiled:
+            tiles = math.prod(math.ceil(side / TILE_PIXELS) for side in self.frame.depth.shape)
+            batch.draw_instanced(shader, instance_count=tiles)
+        else:
+            batch.draw(shader)
         gpu.state.depth_mask_set(False)
         gpu.state.depth_test_set("NONE")
         gpu.state.blend_set("NONE")
+
+
+def needs_tiles() -> bool:
+    """Return whether a fragment shader cannot write depth. Metal allows it only after a call to `depth_write`."""
+    return gpu.platform.backend_type_get() == "METAL" and not hasattr(gpu.types.GPUShaderCreateInfo, "depth_write")
+
+
+def shader_sources(tiled: bool) -> tuple[str, str]:
+    """Return the source of the vertex shader and of the fragment shader."""
+    vertex = TILE_VERTEX_GLSL.replace("TILE_PIXELS", str(TILE_PIXELS)) if tiled else QUAD_VERTEX_GLSL
+    fragment = FRAGMENT_GLSL.replace("WRITE_DEPTH", "" if tiled else WRITE_DEPTH_GLSL)
+    return REPROJECT_GLSL + vertex, REPROJECT_GLSL + fragment
 
 
 def _texture(values: Any, data_type: Any) -> gpu.types.GPUTexture:
@@ -100,7 +144,7 @@ def _texture(values: Any, data_type: Any) -> gpu.types.GPUTexture:
 
 
 @cache
-def _shader_and_batch() -> tuple[Any, Any]:
+def _shader_and_batch(tiled: bool) -> tuple[Any, Any]:
     """Compile the shader and build the quad that it draws."""
     interface = gpu.types.GPUStageInterfaceInfo("nerfsmith_field")
     interface.smooth("VEC2", "frame_uv")
@@ -112,9 +156,10 @@ def _shader_and_batch() -> tuple[Any, Any]:
     info.vertex_in(0, "VEC2", "corner")
     info.vertex_out(interface)
     info.fragment_out(0, "VEC4", "colour")
-    if hasattr(info, "depth_write"):  # Blender 4.2 and 4.3 have no such call
+    if not tiled and hasattr(info, "depth_write"):  # Blender 4.2 and 4.3 have no such call
         info.depth_write("ANY")
-    info.vertex_source(REPROJECT_GLSL + VERTEX_GLSL)
-    info.fragment_source(REPROJECT_GLSL + FRAGMENT_GLSL)
+    vertex, fragment = shader_sources(tiled)
+    info.vertex_source(vertex)
+    info.fragment_source(fragment)
     shader = gpu.shader.create_from_info(info)
     return shader, batch_for_shader(shader, "TRI_STRIP", {"corner": [(0, 0), (1, 0), (0, 1), (1, 1)]})

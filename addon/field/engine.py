@@ -20,6 +20,7 @@ from ..ui.preferences import require_backend
 from ..ui.properties import settings_of
 from .layers import Layer, merged_passes
 from .objects import field_to_world, fields_among
+from .progressive import read_frame
 from .projection import viewport_request
 
 ENGINE = "NERFSMITH"
@@ -71,6 +72,8 @@ class Engine(bpy.types.RenderEngine):
         """Render each visible field as a layer."""
         if not fields_among(depsgraph.scene.objects):
             raise UserError("This scene has no field to render.", "Train one, or choose another render engine.")
+        if settings_of(depsgraph.scene).showing == "source":
+            self.report({"WARNING"}, "The fields are hidden, because Source is chosen under Results.")
         shown = (each.object for each in depsgraph.object_instances if not each.is_instance and each.show_self)
         layers = []
         for item in fields_among(shown):
@@ -94,7 +97,7 @@ class Engine(bpy.types.RenderEngine):
                     case Finished(stopped=True):
                         raise UserError("The backend was closed before it had rendered the field.", "Render again.")
                     case Finished(result):
-                        return Frame.read_and_delete(Path(result["frame"]))
+                        return read_frame(result)
             time.sleep(POLL_SECONDS)
         backend.abandon(request_id)
         return None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...backend.io.srgb import SRGB_TO_LINEAR
 from ...backend.protocol.frame import Frame
 from ...datasets.cameras import Array
+from ..working_space import to_working_space
 
 EMPTY_DEPTH = 1e10  # the depth that Blender's engines give to empty pixels
 
@@ -21,9 +21,9 @@ class Layer:
 
     @property
     def colour(self) -> NDArray[np.float32]:
-        """Linear RGBA with premultiplied alpha."""
+        """RGBA in the working space, with premultiplied alpha."""
         alpha = self.frame.rgba[..., 3:] / np.float32(255)
-        return np.concatenate([SRGB_TO_LINEAR[self.frame.rgba[..., :3]] * alpha, alpha], 2)
+        return np.concatenate([to_working_space(self.frame.rgba[..., :3]) * alpha, alpha], 2)
 
     @property
     def depth(self) -> NDArray[np.float32]:

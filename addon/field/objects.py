@@ -17,7 +17,7 @@ from mathutils import Matrix
 from ...backend.protocol.requests import Vector
 from ...datasets.cameras import Array
 from ..results.placing import KIND_KEY, place_results, remove_results
-from ..ui.property_helpers import blend_folder_property, folder_property
+from ..ui.property_helpers import blend_folder_property, folder_property, resolved_path
 
 FIELD = "field"
 AXIS_VERTICES = 4  # the origin and the three axes' tips, which come before the box's eight corners
@@ -74,7 +74,7 @@ def fields_among(items: Iterable[bpy.types.Object]) -> list[bpy.types.Object]:
 
 def run_of(item: bpy.types.Object) -> Path:
     settings = settings_of_field(item)
-    return Path(bpy.path.abspath(settings.run, library=settings.id_data.library)).resolve()
+    return resolved_path(settings.run, settings.id_data.library)
 
 
 def field_of_run(scene: bpy.types.Scene, run: Path) -> bpy.types.Object | None:
@@ -96,11 +96,11 @@ def scene_to_world(item: bpy.types.Object) -> Array:
     return field_to_world(item) @ np.linalg.inv(np.reshape(settings_of_field(item).to_scene, (4, 4)))
 
 
-def place_field(scene: bpy.types.Scene, run: Path, description: dict[str, Any]) -> bpy.types.Object:
-    """Add the object for a `DescribeField` result where its source is, replacing the preset's earlier field."""
-    preset, half = description["preset"], np.array(description["half_size"])
-    remove_results(scene, preset, FIELD)
-    mesh = bpy.data.meshes.new(f"NeRF {preset} field")
+def place_field(scene: bpy.types.Scene, run: Path, group: str, description: dict[str, Any]) -> bpy.types.Object:
+    """Add the object for a `DescribeField` result where its source is, replacing the group's earlier field."""
+    half = np.array(description["half_size"])
+    remove_results(scene, group, FIELD)
+    mesh = bpy.data.meshes.new(f"NeRF {group} field")
     settings = mesh.nerfsmith_field
     settings.run, settings.half_size, settings.to_scene = str(run), half, np.ravel(description["to_scene"])
     settings.viewpoint = np.ravel(description["viewpoint"])
@@ -109,7 +109,7 @@ def place_field(scene: bpy.types.Scene, run: Path, description: dict[str, Any]) 
     settings.crop_low, settings.crop_high = -half, half
     item = bpy.data.objects.new(mesh.name, mesh)
     item.matrix_basis = Matrix(description["to_scene"])
-    place_results(scene, [item], preset, FIELD, description["upright"])
+    place_results(scene, [item], group, FIELD, description["upright"])
     return item
 
 

@@ -7,6 +7,7 @@ camera rests, each request allows more time than the last, until a frame has the
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ...backend.protocol.client import Client
 from ...backend.protocol.frame import Frame
@@ -62,6 +63,7 @@ class ProgressiveRender:
         self.latest: ReceivedFrame | None = None
         self.failure: Failure | None = None
         self.reported_failure: Failure | None = None  # the failure for which the sidebar was last redrawn
+        self.lost_frame = False  # whether the last frame's file could not be read
 
     @property
     def expects_frame_soon(self) -> bool:
@@ -101,8 +103,7 @@ class ProgressiveRender:
                 self.pending = None
             case [*_, Finished(result)]:
                 self.pending = None
-                fresh_until = time.monotonic() + max(1.0, result["seconds"] / REFRESH_TIME_FRACTION)
-                self.latest = ReceivedFrame(pending, Frame.read_and_delete(Path(result["frame"])), fresh_until)
+                self._take_frame(pending, result)
                 return True
         return False
 
@@ -130,6 +131,16 @@ class ProgressiveRender:
             self.pending.backend.abandon(self.pending.request_id)
         self.pending = None
 
+    def _take_frame(self, sent: SentRequest, result: dict[str, Any]) -> None:
+        """Read a finished frame. One that is lost is requested again, and a second in a row is a failure."""
+        fresh_until = time.monotonic() + max(1.0, result["seconds"] / REFRESH_TIME_FRACTION)
+        try:
+            self.latest, self.lost_frame = ReceivedFrame(sent, read_frame(result), fresh_until), False
+        except UserError as error:
+            if self.lost_frame:
+                self.latest, self.failure = None, Failure(error.message, sent.revision, sent.backend.log)
+            self.lost_frame = True
+
     def _next_time_budget(self, revision: object) -> float | None:
         """Return the seconds to allow for the next frame, or None if no frame should be requested now."""
         pending, latest, now = self.pending, self.latest, time.monotonic()
@@ -146,6 +157,17 @@ class ProgressiveRender:
         if pending or self.is_full_resolution:
             return None
         return next((seconds for seconds in TIME_BUDGETS if seconds > latest.sent.seconds), None)
+
+
+def read_frame(result: dict[str, Any]) -> Frame:
+    """Read the frame that a `RenderViewport` request returned."""
+    path = Path(result["frame"])
+    try:
+        return Frame.read_and_delete(path)
+    except (EOFError, OSError, ValueError) as error:
+        raise UserError(
+            f"The field's image {path} is missing or damaged.", "Check that nothing empties that folder, and try again."
+        ) from error
 
 
 def _revision(run: Path) -> object:

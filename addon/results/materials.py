@@ -4,6 +4,8 @@ from typing import Any
 
 import bpy
 
+from ..working_space import srgb_primaries
+
 
 def attribute_material(name: str, attribute: str) -> bpy.types.Material:
     material, (colours, emission, output) = _new_material(name, "Attribute", "Emission")
@@ -39,7 +41,7 @@ def volume_material(name: str) -> bpy.types.Material:
     link = material.node_tree.links.new
     link(grids.outputs["Density"], absorption.inputs["Density"])
     link(grids.outputs["Density"], emission.inputs["Strength"])
-    link(grids.outputs["Color"], emission.inputs["Color"])
+    link(_to_working_space(material.node_tree, grids.outputs["Color"]), emission.inputs["Color"])
     link(absorption.outputs[0], add.inputs[0])
     link(emission.outputs[0], add.inputs[1])
     link(add.outputs[0], output.inputs["Volume"])
@@ -52,6 +54,25 @@ def add_node_row(tree: Any, *kinds: str) -> list[Any]:
     for column, node in enumerate(nodes):
         node.location = (280 * column, 0)
     return nodes
+
+
+def _to_working_space(tree: Any, colour: Any) -> Any:
+    """Add nodes that convert a socket's linear sRGB colour to the working space, and return their output.
+
+    The primaries are colour nodes, so Blender converts them if the user changes the working space later.
+    """
+    channels, total = tree.nodes.new("ShaderNodeSeparateXYZ"), None
+    channels.location = (0, -300)
+    tree.links.new(colour, channels.inputs[0])
+    for row, (channel, rgb) in enumerate(zip(channels.outputs, srgb_primaries(), strict=True), 1):
+        primary, term = tree.nodes.new("ShaderNodeRGB"), tree.nodes.new("ShaderNodeVectorMath")
+        primary.location, term.location = (200, -300 * row), (400, -300 * row)
+        primary.outputs[0].default_value, term.operation = (*rgb, 1), "MULTIPLY_ADD"
+        for source, target in zip((channel, primary.outputs[0], total), term.inputs, strict=False):
+            if source is not None:
+                tree.links.new(source, target)
+        total = term.outputs[0]
+    return total
 
 
 def _new_material(name: str, *kinds: str) -> tuple[bpy.types.Material, list[Any]]:

@@ -1,11 +1,11 @@
 """Adding results to a scene and removing them.
 
-A result is any object that nerfsmith imports. Each preset has its own collection, in which a new result replaces the
-previous one of the same kind.
+A result is any object that nerfsmith imports. A group is the results of one subject and one preset. It has its own
+collection, in which a new result replaces the previous one of the same kind.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
+from itertools import chain, count
 from typing import Any
 
 import bpy
@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 # Results are tagged with custom properties, because those survive renaming and saving.
 KIND_KEY = "nerfsmith_result"  # on every result: its kind, such as "mesh" or "view"
 NAME_KEY = "nerfsmith_name"  # on every result: its original name, which reveals renames and duplicates
-PRESET_KEY = "nerfsmith_preset"  # on a collection of results: its preset
+GROUP_KEY = "nerfsmith_preset"  # on a collection of results: its group, such as "fast" or "fast 2"
 OFFSET_KEY = "nerfsmith_offset"  # on a scene: the results' offset from their source in Side by Side mode
 UPRIGHT = "upright"  # the kind of the parent empty, and the key of its original matrix
 
@@ -30,56 +30,54 @@ def results_of(scene: bpy.types.Scene, kind: str) -> list[bpy.types.Object]:
 
 
 def results_collections(scene: bpy.types.Scene) -> list[bpy.types.Collection]:
-    return [child for child in scene.collection.children_recursive if child.get(PRESET_KEY) is not None]
+    return [child for child in scene.collection.children_recursive if child.get(GROUP_KEY) is not None]
 
 
-def results_collection(scene: bpy.types.Scene, preset: str) -> bpy.types.Collection:
-    """Return the preset's collection, creating it if the scene has none."""
+def results_collection(scene: bpy.types.Scene, group: str) -> bpy.types.Collection:
+    """Return the group's collection, creating it if the scene has none."""
     for collection in results_collections(scene):
-        if collection[PRESET_KEY] == preset:
+        if collection[GROUP_KEY] == group:
             return collection
-    collection = bpy.data.collections.new(f"NeRF {preset}")
-    collection[PRESET_KEY] = preset
+    collection = bpy.data.collections.new(f"NeRF {group}")
+    collection[GROUP_KEY] = group
     scene.collection.children.link(collection)
     return collection
+
+
+def unused_group(scene: bpy.types.Scene, preset: str) -> str:
+    used = {collection[GROUP_KEY] for collection in results_collections(scene)}
+    return next(group for group in chain([preset], (f"{preset} {number}" for number in count(2))) if group not in used)
 
 
 def offset_of(scene: bpy.types.Scene) -> tuple[float, ...]:
     return tuple(scene.get(OFFSET_KEY, (0.0, 0.0, 0.0)))
 
 
-def portable_path(path: Path) -> str:
-    """Return a path relative to the .blend file if it is inside that file's folder, so that both can move together."""
-    if bpy.data.filepath and path.is_relative_to(folder := Path(bpy.data.filepath).parent):
-        return f"//{path.relative_to(folder)}"
-    return str(path)
-
-
-def remove_results(scene: bpy.types.Scene, preset: str, kind: str) -> None:
-    """Remove a preset's results of one kind, and the data-blocks that only they used.
+def remove_results(scene: bpy.types.Scene, group: str, kind: str) -> None:
+    """Remove a group's results of one kind, and the data-blocks that only they used.
 
     A result that the user has renamed or duplicated is kept.
     """
-    collection = results_collection(scene, preset)
+    collection = results_collection(scene, group)
     blocks: set[bpy.types.ID] = {
         item for item in collection.objects if (item.get(KIND_KEY), item.get(NAME_KEY)) == (kind, item.name)
     }
     while blocks:
-        used = {dependency for block in blocks for dependency in _dependencies(block) if dependency is not None}
+        used = {dependency for block in blocks for dependency in dependencies(block) if dependency is not None}
         bpy.data.batch_remove(list(blocks))
         blocks = {dependency for dependency in used if dependency.users == 0}
 
 
 def place_results(
-    scene: bpy.types.Scene, items: Sequence[bpy.types.Object], preset: str, kind: str, upright: ArrayLike | None = None
+    scene: bpy.types.Scene, items: Sequence[bpy.types.Object], group: str, kind: str, upright: ArrayLike | None = None
 ) -> None:
-    """Tag new objects as results and link them into the preset's collection.
+    """Tag new objects as results and link them into the group's collection.
 
     The objects must have their final names, and transforms in their dataset's scene coordinates. `upright` [4, 4] is
     that dataset's `upright_in_scene`. Unless it is the identity, the objects are parented to an empty with that
     rotation.
     """
-    collection = results_collection(scene, preset)
+    collection = results_collection(scene, group)
     parent = None if upright is None else _upright_parent(collection, np.asarray(upright))
     for item in items:
         _tag_and_link(collection, item, kind)
@@ -109,7 +107,7 @@ def _tag_and_link(collection: bpy.types.Collection, item: bpy.types.Object, kind
     collection.objects.link(item)
 
 
-def _dependencies(block: bpy.types.ID) -> list[Any]:
+def dependencies(block: bpy.types.ID) -> list[Any]:
     """Return the data-blocks that a result's data-block refers to. The list may contain None."""
     match block:
         case bpy.types.Object():

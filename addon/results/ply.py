@@ -9,8 +9,8 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from ...backend.io.srgb import SRGB_TO_LINEAR
 from ...datasets.errors import UserError
+from ..working_space import to_working_space
 
 COLOUR_ATTRIBUTE = "Col"
 VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 4)])
@@ -36,7 +36,9 @@ def read_mesh(path: Path) -> bpy.types.Mesh:
         mesh.attributes[".corner_vert"].data.foreach_set("value", corners)
         mesh.polygons.foreach_set("loop_start", np.arange(0, len(corners), 3, dtype=np.int32))
     colours = mesh.color_attributes.new(COLOUR_ATTRIBUTE, "FLOAT_COLOR", "POINT")
-    colours.data.foreach_set("color", SRGB_TO_LINEAR[vertices["colour"]].ravel())
+    rgba = np.ones((len(vertices), 4), np.float32)
+    rgba[:, :3] = to_working_space(np.asarray(vertices["colour"][:, :3], np.uint8))
+    colours.data.foreach_set("color", rgba.ravel())
     mesh.color_attributes.active_color = colours
     mesh.update(calc_edges=True)
     return mesh

@@ -14,7 +14,7 @@ from ...datasets.formats.transforms_file import read_transforms
 from ..cameras import camera_object, set_camera_intrinsics, set_camera_pose
 from .display import exclude_from_lighting, set_solid_colour_type
 from .materials import image_material
-from .placing import place_results, portable_path, remove_results, results_of
+from .placing import place_results, remove_results, results_of
 
 Form = Literal["cameras", "planes", "sequence"]
 
@@ -32,14 +32,14 @@ def imported_views(scene: bpy.types.Scene) -> list[bpy.types.Object]:
 def import_views(
     scene: bpy.types.Scene,
     folder: Path,
-    preset: str,
+    group: str,
     upright: ArrayLike | None = None,
     placement: Array | None = None,
     form: Form = "cameras",
     first_frame: int = 1,
     focus: ArrayLike = (0, 0, 0),
 ) -> list[bpy.types.Object]:
-    """Import the views in a folder that `render` wrote, replacing the preset's earlier views.
+    """Import the views in a folder that `render` wrote, replacing the group's earlier views.
 
     `placement` [4, 4] moves the views to follow a field that the user has moved. A sequence starts at `first_frame`.
     `focus` is the subject's position in the dataset's coordinates.
@@ -48,16 +48,16 @@ def import_views(
     to_scene = dataset_to_scene if placement is None else placement @ dataset_to_scene
     cameras, centre = [view.camera.transformed(to_scene) for view in views], to_scene[:3] @ np.append(focus, 1)
     had_camera = scene.camera is not None
-    remove_results(scene, preset, VIEW)
-    names = [f"NeRF {preset} view {number:04}" for number in range(len(cameras))]
+    remove_results(scene, group, VIEW)
+    names = [f"NeRF {group} view {number:04}" for number in range(len(cameras))]
     if form == "sequence":
-        placed = [_animated_camera(scene, f"NeRF {preset} sequence", cameras, centre, folder, first_frame)]
+        placed = [_animated_camera(scene, f"NeRF {group} sequence", cameras, centre, folder, first_frame)]
     elif form == "planes":
         placed = [_image_plane(name, cameras[n], centre, frame_path(folder, "rgb", n)) for n, name in enumerate(names)]
         set_solid_colour_type("TEXTURE")
     else:
         placed = [_camera_with_backgrounds(scene, name, cameras[n], centre, folder, n) for n, name in enumerate(names)]
-    place_results(scene, placed, preset, VIEW, upright)
+    place_results(scene, placed, group, VIEW, upright)
     if had_camera and scene.camera is None and form != "planes":  # the active camera was a replaced view
         scene.camera = placed[0]
     return placed
@@ -130,7 +130,7 @@ def _image_plane(name: str, camera: Camera, centre: Array, path: Path) -> bpy.ty
 
 
 def _load_image(name: str, path: Path) -> bpy.types.Image:
-    image = bpy.data.images.load(portable_path(path))
+    image = bpy.data.images.load(str(path))
     image.name = name
     return image
 

@@ -2,14 +2,20 @@
 
 Some paths in torch's wheel are 170 characters long, and Blender's user folder adds 120. Windows allows 260 unless a
 path has the extended-length prefix, which pip does not support. So this module unpacks and removes that wheel's files.
+Blender does not use the prefix either, when it removes the add-on or copies its settings, so no long path may stay.
 """
 
+import os
 import shutil
 import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+MAX_PATH_LENGTH = 100  # inside site-packages
+UNUSED_FOLDERS = ("*.dist-info/licenses", "torch/include")  # licence texts and C++ headers, which nothing loads
+LONG_PATHS_ARCHIVE = "long-paths.zip"
 
 
 def unpack_wheel(wheel: Path, site_packages: Path) -> Iterator[float]:
@@ -24,6 +30,21 @@ def unpack_wheel(wheel: Path, site_packages: Path) -> Iterator[float]:
             if done - reported > total / 50:
                 reported = done
                 yield done / total
+
+
+def archive_long_paths(site_packages: Path) -> None:
+    """Move the licence texts and headers whose paths are too long into a zip file in their top folder."""
+    root = _long_path(site_packages)
+    for top in [folder for pattern in UNUSED_FOLDERS for folder in root.glob(pattern)]:
+        deepest_first = sorted(
+            (Path(folder, name) for folder, folders, files in os.walk(top) for name in folders + files), reverse=True
+        )
+        if long := [path for path in deepest_first if len(str(path.relative_to(root))) > MAX_PATH_LENGTH]:
+            with zipfile.ZipFile(top / LONG_PATHS_ARCHIVE, "a", strict_timestamps=False) as archive:
+                for path in long:
+                    archive.write(path, path.relative_to(top))
+            for path in long:
+                (path.rmdir if path.is_dir() else path.unlink)()
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from ...backend.runtime.nvidia import newest_gpu
 from ...backend.runtime.processes import Command, venv_program
 from ...datasets.errors import UserError
 from ...datasets.files import lock_folder
-from .folders import bytes_of_wheels, remove_folder, replacing_folder, unpack_wheel
+from .folders import archive_long_paths, bytes_of_wheels, remove_folder, replacing_folder, unpack_wheel
 from .machine import InstallSizes, TorchBuild, format_size, torch_build
 from .recipe import ROOT, Recipe, source_files
 from .tools import ProgressStage, ToolError, run_tool
@@ -36,12 +36,14 @@ def set_up(environment: Path, gpu: bool, afresh: bool, blender: str) -> Job[dict
         scratch.mkdir()
         try:
             installer = Installer(environment, scratch)
-            if afresh or not wanted.has_same_libraries(Recipe.installed(environment)):
+            if downloads := afresh or not wanted.has_same_libraries(Recipe.installed(environment)):
                 with replacing_folder(environment, backup=scratch / "earlier"):
                     yield from installer.install_libraries(wanted, gpu)
-            else:
+            # An interruption from here on leaves the set-up unfinished, but needs no new download.
+            replace(wanted, source="").save(environment)
+            if not downloads:
                 yield from installer.link_python()
-            replace(wanted, source="").save(environment)  # an interruption from here on needs no new download
+            archive_long_paths(installer.site_packages)
             yield from installer.install_backend()
             report = yield from run_doctor(venv_program(environment, "nerfsmith"), scratch, blender, CHECKING)
             if report["can_train"]:
@@ -88,7 +90,7 @@ class Installer:
 
         torch = yield from self._download_torch(build, recipe.torch, sizes)
         yield from self._download([torch, *recipe.requirements], sizes)
-        for done in unpack_wheel(torch, self._site_packages):
+        for done in unpack_wheel(torch, self.site_packages):
             yield UNPACKING.at(done)
         wheels = [wheel for wheel in self._wheels.glob("*.whl") if wheel != torch]
         command = self._install("--no-index", "--no-deps", *wheels)
@@ -133,14 +135,14 @@ class Installer:
         return [self._python, "-m", "pip", "--no-input", "--disable-pip-version-check", *arguments]
 
     def _count_installed(self) -> int:
-        return len(list(self._site_packages.glob("*.dist-info")))
+        return len(list(self.site_packages.glob("*.dist-info")))
 
     @property
     def _python(self) -> Path:
         return venv_program(self.environment, "python")
 
     @property
-    def _site_packages(self) -> Path:
+    def site_packages(self) -> Path:
         return Path(sysconfig.get_path("platlib", "venv", dict.fromkeys(("base", "platbase"), str(self.environment))))
 
     @property

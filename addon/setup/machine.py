@@ -97,7 +97,7 @@ def torch_build(system: str, card: GpuInfo | None) -> TorchBuild:
         driver = int(card.driver.split(".")[0])
         if card.capability >= 7.5 and driver >= 580:
             return TorchBuild(cuda=True, label="" if system == "linux" else "cu130")
-        if 5 <= card.capability < 10 and driver >= 525:
+        if 6 <= card.capability < 10 and driver >= 525:  # Quadrants' kernels need 6.0, which a GeForce 900 lacks
             return TorchBuild(cuda=True, label="cu126")
     return TorchBuild(cuda=False, label="cpu" if system == "linux" else "")
 

@@ -47,6 +47,8 @@ def backend_status() -> Status:
     if installed != wanted_recipe():
         changed = "Blender has moved or" if installed.source == wanted_recipe().source else "The add-on has"
         return Status("stale", f"{changed} changed since the backend was set up.")
+    if not venv_program(environment, "python").is_file():
+        return Status("unfinished", "The backend's environment has lost its Python.")
     return Status("ready", "The backend is ready.", program)
 
 

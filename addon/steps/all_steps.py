@@ -7,6 +7,7 @@ import bpy
 from ..activity import activity
 from ..results.display import viewport_shadings
 from ..results.placing import results_of
+from ..results.visibility import match_renders_to_viewports
 from ..tasks import NextStep
 from ..ui.preferences import require_backend
 from . import dataset, results, training
@@ -47,3 +48,4 @@ def _hide_newest_mesh(scene: bpy.types.Scene) -> None:
         layer.update()
         if mesh.name in layer.objects:
             mesh.hide_set(True, view_layer=layer)
+    match_renders_to_viewports()

@@ -10,8 +10,11 @@ from ...datasets.errors import UserError
 from ..activity import activity
 from ..capture.estimate import remember_capture_speed
 from ..capture.snapshot import Snapshot
+from ..results.subjects import record_capture
+from ..results.visibility import NON_GEOMETRY_TYPES, source_revealed
 from ..tasks import NextStep, scratch_folder
 from ..ui.properties import settings_of
+from ..ui.results.properties import captured_objects
 from .paths import next_numbered_path, output_folder
 
 
@@ -20,10 +23,13 @@ def capture(scene: bpy.types.Scene, next_step: NextStep = None) -> None:
     settings = settings_of(scene).to_capture_settings()
     snapshot = Snapshot(out := next_numbered_path(output_folder(scene), "dataset"))
     try:
-        snapshot.take(settings)
+        with source_revealed(scene):
+            snapshot.take(settings)
+            source = captured_objects(settings_of(scene))
     except UserError:
         snapshot.discard()
         raise
+    record_capture(scene, out, (item for item in source if item.type not in NON_GEOMETRY_TYPES))
     _start_capture(scene, out, settings, next_step)
 
 

@@ -14,6 +14,7 @@ from ..activity import activity
 from ..field.objects import field_of_run, settings_of_field
 from ..results.geometry import MESH, POINTS, VOLUME, import_mesh, import_points, import_volume
 from ..results.scene_cameras import animated_cameras, scene_camera, write_cameras_file
+from ..results.subjects import results_group
 from ..results.views import import_views
 from ..tasks import NextStep, scratch_folder
 from ..ui.preferences import require_backend
@@ -31,7 +32,8 @@ def add_views(scene: bpy.types.Scene, viewport: Camera | None = None) -> None:
 
     def on_result(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
         upright = result["upright"] if placement is None else None
-        added = import_views(scene, out, result["preset"], upright, placement, form, first_frame, result["focus"])
+        group = results_group(scene, run, result["preset"])
+        added = import_views(scene, out, group, upright, placement, form, first_frame, result["focus"])
         settings_of(scene).reveal_results()
         settings_of(scene).picture = "rgb"
         summary = added[0].name if len(added) == 1 else f"{len(added)} {form}"
@@ -70,7 +72,7 @@ def _add_geometry(
     out = next_numbered_path(run, kind, suffix)
 
     def on_result(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
-        added = import_file(scene, out, result["preset"], result["upright"])
+        added = import_file(scene, out, results_group(scene, run, result["preset"]), result["upright"])
         settings_of(scene).reveal_results()
         advice = "" if kind == MESH else " Material Preview shows its colours."
         return f"Added {added.name}, with {export_summary(result)}.{advice}"

@@ -9,6 +9,7 @@ from ...backend.protocol.requests import DescribeCameras, DescribeField, Train, 
 from ..activity import activity
 from ..field.dataset_cameras import SPLIT_NAMES, place_cameras
 from ..field.objects import field_of_run, place_field
+from ..results.subjects import record_run, results_group
 from ..tasks import NextStep
 from ..training_task import TrainingTask
 from ..ui.preferences import require_backend
@@ -50,12 +51,17 @@ def show_cameras(scene: bpy.types.Scene) -> None:
 def _start_training(
     scene: bpy.types.Scene, request: Train | TrainFurther, run: Path, next_step: NextStep = None
 ) -> None:
-    def on_preview(scene: bpy.types.Scene, description: dict[str, Any]) -> str:
+    def choose_run(scene: bpy.types.Scene) -> None:
         settings_of(scene).run = str(run)
+        if isinstance(request, Train):
+            record_run(scene, run, request.dataset)
+
+    def on_preview(scene: bpy.types.Scene, description: dict[str, Any]) -> str:
+        choose_run(scene)
         return "" if field_of_run(scene, run) else _place_and_show_field(scene, run, description)
 
     def on_result(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
-        settings_of(scene).run = str(run)  # set it again, because an undo may have reverted it
+        choose_run(scene)  # again, because an undo may have reverted it
         outcome = "Trained" if result["finished"] else "Stopped and saved"
         scores = {"Training": result["psnr"], "Held-out": result["held_out_psnr"]}
         lines = [f"{name} PSNR {psnr:.1f} dB." for name, psnr in scores.items() if psnr is not None]
@@ -69,7 +75,8 @@ def _start_training(
 
 def _place_and_show_field(scene: bpy.types.Scene, run: Path, description: dict[str, Any]) -> str:
     """Add a field's object and make it visible. Return a notice that says what was done."""
-    item, settings = place_field(scene, run, description), settings_of(scene)
+    group = results_group(scene, run, description["preset"])
+    item, settings = place_field(scene, run, group, description), settings_of(scene)
     settings.reveal_results()
     if description["captured"] and settings.showing != "side_by_side":
         settings.showing = "result"

@@ -5,8 +5,9 @@ from pathlib import Path
 import bpy
 
 from ...datasets.errors import UserError
+from ..results.subjects import Subject
 from .dataset.properties import DatasetProperties
-from .property_helpers import blend_folder_property, folder_property
+from .property_helpers import blend_folder_property, folder_property, resolved_path
 from .results.properties import ResultsProperties
 from .train.properties import TrainProperties
 
@@ -14,6 +15,7 @@ from .train.properties import TrainProperties
 class SceneSettings(DatasetProperties, TrainProperties, ResultsProperties, bpy.types.PropertyGroup):
     folder: folder_property("Output", "Where datasets and runs go. If empty, a folder beside the .blend file")
     home: blend_folder_property()
+    subjects: bpy.props.CollectionProperty(type=Subject, options={"HIDDEN"})
 
 
 def settings_of(scene: bpy.types.Scene | None) -> SceneSettings:
@@ -21,7 +23,7 @@ def settings_of(scene: bpy.types.Scene | None) -> SceneSettings:
 
 
 def absolute_path(path: str) -> Path:
-    """Resolve a path from a property, in which "//" stands for the .blend file's folder."""
+    """Resolve a path that the user chose. A relative one is refused until the .blend file is saved."""
     if path.startswith("//") and not bpy.data.filepath:
         raise UserError(f"{path} is relative to a .blend file that is not saved yet.", "Save it, or give a full path.")
-    return Path(bpy.path.abspath(path)).expanduser().resolve()
+    return resolved_path(path)

@@ -1,5 +1,6 @@
-"""Shorthands for declaring bpy properties. None of the properties can be animated."""
+"""Shorthands for declaring and reading bpy properties. None of the properties can be animated."""
 
+from pathlib import Path
 from typing import Any
 
 import bpy
@@ -9,6 +10,11 @@ from bpy.props import BoolProperty, EnumProperty, IntProperty, StringProperty
 def folder_property(name: str, description: str) -> Any:
     relative: Any = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5, 0) else set()
     return StringProperty(name=name, description=description, subtype="DIR_PATH", options=relative)
+
+
+def resolved_path(path: str, library: bpy.types.Library | None = None) -> Path:
+    """Resolve a path from a property, in which "//" stands for the folder of the .blend file or of its `library`."""
+    return Path(bpy.path.abspath(path, library=library)).expanduser().resolve()
 
 
 def blend_folder_property() -> Any:

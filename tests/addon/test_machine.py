@@ -27,6 +27,7 @@ WINDOWS = Machine("win32", "amd64", (), (3, 11), has_venv=True)
         ("win32", GpuInfo("RTX 5090", 12.0, "581.15"), "torch==2+cu130", True),
         ("win32", GpuInfo("RTX 3060", 8.6, "560.94"), "torch==2+cu126", True),
         ("linux", GpuInfo("GTX 1080", 6.1, "580.65.06"), "torch==2+cu126", True),
+        ("linux", GpuInfo("GTX 970", 5.2, "580.65.06"), "torch==2+cpu", False),
         ("win32", GpuInfo("RTX 5090", 12.0, "572.16"), "torch==2", False),
         ("linux", GpuInfo("RTX 2080", 7.5, "515.43"), "torch==2+cpu", False),
     ],

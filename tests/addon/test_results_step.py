@@ -4,6 +4,7 @@ In the scene, the dataset's balls are scaled by 2 and moved by 10 along x.
 """
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,3 +87,60 @@ def test_results_of_a_tilted_dataset_keep_their_coordinates_under_an_upright_par
 
 def test_the_standard_view_transform_is_one_click(seen):
     assert (seen["standard"], seen["offered_again"]) == ("Standard", False)
+
+
+def test_a_result_replaces_only_those_of_its_own_subject(seen):
+    first, both, again = seen["subjects"]["results"]
+    kinds = ("field", "mesh", "volume", "points", "view 0000")
+    assert set(first) == {f"NeRF fast {kind}" for kind in kinds}
+    assert set(both) == set(again) == set(first) | {f"NeRF fast 2 {kind}" for kind in kinds}
+    assert first.items() <= both.items()
+    assert {name for name in again if again[name] != both[name]} == set(first)
+
+
+def test_captures_of_the_same_objects_are_one_subject(seen):
+    assert seen["subjects"]["captures"] == ["nerf", "nerf 2", "nerf"]
+
+
+def test_cycles_renders_the_source_or_the_results_as_the_viewport_shows_them(seen):
+    source, results, both = [True, False], [False, True], [True, True]
+    assert seen["visibility"] == {
+        "made": source,  # Cycles cannot render the field
+        "mesh shown": results,
+        "for a capture": both,
+        "after a capture": results,
+        "mesh disabled": source,
+        "overridden": True,
+        "source": source,
+        "result": results,
+        "both": both,
+        "hidden by the user": both,
+    }
+
+
+def test_a_saved_file_does_not_hold_the_users_name(seen):
+    assert seen["shared"]["leaks"] == []
+
+
+def test_saving_in_place_or_elsewhere_keeps_every_path(seen):
+    shared = seen["shared"]
+    assert len(shared["before"]) == 5
+    assert shared["before"] == shared["after"] == shared["saved as.blend"]
+
+
+def test_a_copied_project_uses_its_own_files_and_the_same_outside_dataset(seen):
+    shared, home = seen["shared"], Path(seen["shared"]["home"])
+    original = str(home / "work" / "project")
+    assert shared["copy/scene.blend"] == [path.replace(original, str(home / "copy")) for path in shared["before"]]
+    assert Path(shared["alone/scene.blend"][0]) == home / "alone" / "run"  # and so it cannot train the original's
+    assert Path(shared["appended"]) == home / "copy" / "run"
+
+
+def test_each_file_that_was_never_saved_has_its_own_output_folder(seen):
+    first, same_file, second = seen["shared"]["unsaved"]
+    assert first == same_file != second
+
+
+def test_a_lost_frame_is_requested_again_and_then_reported(seen):
+    first, second = seen["lost_frames"]
+    assert first is None and "gone.npy is missing" in second

@@ -10,6 +10,7 @@ import pytest
 
 from nerfsmith.addon.setup.recipe import ROOT, Recipe, source_files
 
+LONG_LICENCE = "third_party/library/" * 6 + "LICENSE"
 COMMAND_LINE = """
 import json, sys, torch
 def main():
@@ -42,6 +43,7 @@ def write_wheels(folder):
         "METADATA": f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\nRequires-Dist: setuptools>=77\n",
         "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         "RECORD": "",
+        f"licenses/{LONG_LICENCE}": "The licence's text",
     }
     files = {f"torch-{version}.dist-info/{name}": text for name, text in about.items()}
     write_zip(folder / f"torch-{version}-py3-none-any.whl", files | {"torch/__init__.py": ""})
@@ -81,6 +83,17 @@ def test_it_installs_the_extensions_own_backend_in_the_user_folder(observed):
     assert [Path(path).parts[-4:] for path in done["left"]] == [(".user", "user_default", "nerfsmith", "backend")]
     assert Path(done["findings"][0]["text"]).samefile(done["left"][0])
     assert done["fractions"] == sorted(done["fractions"]) and done["fractions"][-1] >= 0.8
+
+
+def test_no_installed_path_is_too_long_for_blender_on_windows(observed):
+    (site_packages,) = Path(observed["set up"]["left"][0]).rglob("site-packages")
+    (licences,) = site_packages.glob("torch-*/licenses")
+    assert max(len(str(path.relative_to(site_packages))) for path in licences.rglob("*")) <= 100
+    assert zipfile.ZipFile(licences / "long-paths.zip").read(LONG_LICENCE) == b"The licence's text"
+
+
+def test_a_backend_without_its_python_is_not_ready(observed):
+    assert observed["lost python"] == "unfinished"
 
 
 def test_pips_configuration_gives_the_sources_but_not_the_destination(observed, folder):

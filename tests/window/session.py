@@ -7,6 +7,7 @@ import sys
 import time
 import traceback
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 
 import bpy
@@ -185,8 +186,10 @@ def viewport():
         checks[f"the field has its own colours under AgX, {shading.lower()}"] = field_on_screen()[0].mean() > 0.97
 
     view = space.region_3d
-    for projection in ("ORTHO", "PERSP"):
-        view.view_perspective = projection
+    drawing = addon_module("field.drawing")
+    for tiled, projection in product((True, False), ("ORTHO", "PERSP")):
+        view.view_perspective, drawing.needs_tiles = projection, lambda tiled=tiled: tiled
+        case = projection.lower() + ("-tiled" if tiled else "")
         press(bpy.ops.mesh.primitive_plane_add, size=9, location=ORRERY_CENTRE, rotation=view.view_rotation.to_euler())
         wall_colour = bpy.data.materials.new("Wall")
         wall_colour.diffuse_color = (0.05, 0.05, 0.05, 1)  # a bright wall would show through 99% opacity
@@ -195,8 +198,8 @@ def viewport():
         (render,), (same, depth) = addon_module("field.viewport").renders.values(), field_on_screen()
         wall = -(np.linalg.inv(np.array(field.matrix_world) @ render.request.camera_to_field) @ [*ORRERY_CENTRE, 1])[2]
         in_front, behind = same[depth < wall - 0.02], same[depth > wall + 0.02]
-        checks[f"a wall hides what is behind it, {projection.lower()}"] = in_front.mean() > 0.97 > 0.05 > behind.mean()
-        yield from screenshot(f"07-wall-{projection.lower()}")
+        checks[f"a wall hides what is behind it, {case}"] = in_front.mean() > 0.97 > 0.05 > behind.mean()
+        yield from screenshot(f"07-wall-{case}")
         press(bpy.ops.object.delete)
 
     view.view_perspective = "CAMERA"

@@ -13,7 +13,7 @@ from ..base_operators import BackendOperator, InstantOperator
 
 
 class AddField(BackendOperator):
-    """Add the run's field to the scene, replacing this method's earlier one. Training does this by itself"""
+    """Add the run's field to the scene, replacing this subject's earlier one. Training does this by itself"""
 
     bl_idname, bl_label = "nerfsmith.add_field", "Add Field"
 

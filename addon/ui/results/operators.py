@@ -13,7 +13,7 @@ from ..properties import settings_of
 
 
 class AddViews(BackendOperator):
-    """Render novel views and add them to the scene, replacing this method's earlier ones"""
+    """Render novel views and add them to the scene, replacing this subject's earlier ones"""
 
     bl_idname, bl_label = "nerfsmith.add_views", "Add Views"
 
@@ -33,7 +33,7 @@ class AddViews(BackendOperator):
 
 
 class AddMesh(BackendOperator):
-    """Extract a coloured mesh from the field's density and add it, replacing this method's earlier one"""
+    """Extract a coloured mesh from the field's density and add it, replacing this subject's earlier one"""
 
     bl_idname, bl_label = "nerfsmith.add_mesh", "Add Mesh"
 
@@ -42,7 +42,7 @@ class AddMesh(BackendOperator):
 
 
 class AddVolume(BackendOperator):
-    """Add the field's density and colour as an OpenVDB volume with a material, replacing this method's earlier one"""
+    """Add the field's density and colour as an OpenVDB volume with a material, replacing this subject's earlier one"""
 
     bl_idname, bl_label = "nerfsmith.add_volume", "Add Volume"
 
@@ -51,7 +51,7 @@ class AddVolume(BackendOperator):
 
 
 class AddPoints(BackendOperator):
-    """Add coloured points on the field's surfaces, replacing this method's earlier ones"""
+    """Add coloured points on the field's surfaces, replacing this subject's earlier ones"""
 
     bl_idname, bl_label = "nerfsmith.add_points", "Add Points"
 

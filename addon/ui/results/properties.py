@@ -17,8 +17,9 @@ from ....backend.config.results import (
 from ....datasets.errors import UserError
 from ...capture.contents import estimate_scene_contents
 from ...capture.subject import exclude_floors, subject_objects
-from ...results.display import apply_show_mode
+from ...results.subjects import sources_of_results
 from ...results.views import show_image_kind
+from ...results.visibility import apply_show_mode
 from ..property_helpers import bool_property, enum_property, folder_property, int_property
 
 DEFAULTS = ExportSettings()
@@ -43,17 +44,18 @@ IMAGE_KINDS = [
 ]
 SHOW_MODES = [
     ("both", "Both", "Show the results on top of their source"),
-    ("source", "Source", "Hide the results in viewports"),
-    ("result", "Result", "Hide the source in viewports"),
+    ("source", "Source", "Hide the results"),
+    ("result", "Result", "Hide the source. If the only result is a field, Cycles and EEVEE still render the source"),
     ("side_by_side", "Side by Side", "Move the results along x, to stand beside their source"),
 ]
 
 
 def _update_show_mode(settings: Any, _: Any = None) -> None:
-    apply_show_mode(settings.id_data, settings.showing, lambda: _subject_of(settings))
+    scene = settings.id_data
+    apply_show_mode(scene, settings.showing, lambda: {*captured_objects(settings), *sources_of_results(scene)})
 
 
-def _subject_of(settings: Any) -> list[bpy.types.Object]:
+def captured_objects(settings: Any) -> list[bpy.types.Object]:
     """Return the objects that a capture would show, or all objects if the capture settings are invalid."""
     scene = settings.id_data
     try:
@@ -74,7 +76,7 @@ def _update_image_kind(settings: Any, _: Any) -> None:
 class ResultsProperties:
     run: folder_property("Run", "The trained run to take results from. Training fills this in")
     showing: EnumProperty(
-        name="Show", description="What viewports show", items=SHOW_MODES, options=set(), update=_update_show_mode
+        name="Show", description="What is shown", items=SHOW_MODES, options=set(), update=_update_show_mode
     )
 
     view_path: enum_property("Views", "Which views to render", VIEW_PATHS, "orbit")

@@ -1,7 +1,13 @@
 """The Results step, driven through its operators on a trained run. Runs inside bpy."""
 
+import json
+import os
+import re
+import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import bpy
 import numpy as np
@@ -10,8 +16,17 @@ from driving import run_timers
 from mathutils import Euler, Vector
 
 from nerfsmith.addon.activity import activity, poll
+from nerfsmith.addon.field.objects import run_of
+from nerfsmith.addon.field.progressive import ProgressiveRender, SentRequest
 from nerfsmith.addon.results.geometry import import_mesh
-from nerfsmith.addon.results.placing import is_result, results_of
+from nerfsmith.addon.results.placing import is_result, results_collections, results_of
+from nerfsmith.addon.results.subjects import record_capture, record_run, results_group
+from nerfsmith.addon.results.visibility import source_revealed
+from nerfsmith.addon.steps import all_steps
+from nerfsmith.addon.steps.paths import output_folder
+from nerfsmith.addon.steps.results import add_mesh
+from nerfsmith.backend.protocol.requests import RenderViewport
+from nerfsmith.backend.runtime.events import Finished
 
 ops = bpy.ops.nerfsmith
 
@@ -43,6 +58,10 @@ def pixels(image):
 def rendered_alone(scene, shown):
     for item in scene.objects:
         item.hide_render = item not in shown
+    return rendered(scene)
+
+
+def rendered(scene):
     scene.render.filepath = str(Path("render.png").absolute())
     bpy.ops.render.render(write_still=True)
     image = bpy.data.images.load(scene.render.filepath)
@@ -147,6 +166,125 @@ def tilted(scene, run):
     return seen | {"empties_left": [item.name for item in scene.objects if is_result(item) and item.type == "EMPTY"]}
 
 
+def start_afresh(run):
+    """Remove every result and every object but the cube, the light and the camera, without restarting the backend."""
+    scene, settings = bpy.context.scene, bpy.context.scene.nerfsmith
+    settings.showing, settings.subject, settings.run, settings.mesh_resolution = "both", "scene", run, 24
+    settings.view_path, settings.orbit_views, settings.view_form, settings.view_video = "orbit", 1, "planes", False
+    others = [item for item in scene.objects if item.name not in ("Cube", "Light", "Camera")]
+    bpy.data.batch_remove([*others, *results_collections(scene)])
+    bpy.data.orphans_purge(do_recursive=True)
+    scene.camera, scene.objects["Cube"].hide_render = scene.objects["Camera"], False
+    return scene, settings
+
+
+def copy_of_run(run, name, dataset=None):
+    copy = shutil.copytree(run, Path(run).with_name(name), ignore=shutil.ignore_patterns("*-00*"))
+    config = json.loads((copy / "config.json").read_text())
+    (copy / "config.json").write_text(json.dumps(config | {"dataset": dataset or config["dataset"]}))
+    return str(copy)
+
+
+def two_subjects(run):
+    """Add every kind of result from a run, then from a run of another dataset, then from another run of the first."""
+    (scene, settings), seen = start_afresh(run), []
+    for settings.run in (run, copy_of_run(run, "other", "../photos"), copy_of_run(run, "again")):
+        for operator in (ops.add_field, ops.add_mesh, ops.add_volume, ops.add_points, ops.add_views):
+            press(operator)
+        seen.append({item.name: item.session_uid for item in scene.objects if is_result(item)})
+    cube, groups = scene.objects["Cube"], []
+    for number, source in enumerate([[cube], [scene.camera], [cube]]):
+        record_capture(scene, Path(f"dataset-{number}").resolve(), source)
+        record_run(scene, Path(f"run-{number}").resolve(), Path(f"dataset-{number}").resolve())
+        groups.append(results_group(scene, Path(f"run-{number}").resolve(), "nerf"))
+    settings.subjects.clear()
+    return {"results": seen, "captures": groups}
+
+
+def render_visibility(run):
+    """Return whether Cycles renders the cube, and the results to its right, in each state."""
+    scene, settings = start_afresh(run)
+    scene.camera.animation_data_clear()
+    scene.camera.data.animation_data_clear()
+    scene.camera.location, scene.camera.data.lens, scene.cycles.samples = (5, -25, 0), 50, 1
+
+    def halves():
+        alpha = np.array(rendered(scene))[..., 3]
+        return [bool(alpha[:, :20].max() > 0.5), bool(alpha[:, 20:].max() > 0.5)]
+
+    press(ops.add_field)
+    all_steps._run_in_sequence([add_mesh], scene, [])  # the last step of Make a NeRF
+    run_timers([poll], lambda: not activity.busy)
+    seen, (mesh,) = {"made": halves()}, results_of(scene, "mesh")
+    mesh.hide_set(False)
+    seen["mesh shown"] = halves()
+    with source_revealed(scene):
+        seen["for a capture"] = halves()
+    seen["after a capture"] = halves()
+    mesh.hide_viewport = True
+    seen["mesh disabled"] = halves()
+    mesh.hide_render = False
+    bpy.context.view_layer.update()
+    seen["overridden"] = not mesh.hide_render
+    for operator in (ops.add_mesh, ops.add_volume, ops.add_points, ops.add_views):
+        press(operator)
+    for settings.showing in ("source", "result", "both"):
+        seen[settings.showing] = halves()
+    scene.objects["Cube"].hide_set(True)
+    seen["hidden by the user"] = halves()
+    scene.objects["Cube"].hide_set(False)
+    return seen
+
+
+def shared_project(run):
+    """Save a project in a home folder. Open a copy of it, a copy of its .blend alone, and append its field."""
+    home = Path(run).parent.resolve() / "alice"
+    project, outside = home / "work" / "project", home / "photos"
+    outside.mkdir(parents=True)
+    scene, settings = start_afresh(str(shutil.copytree(run, project / "run")))
+    for operator in (ops.add_field, ops.add_volume, ops.add_views):
+        press(operator)
+    settings.dataset = str(outside)
+    settings.subjects.clear()
+    record_run(scene, project / "run", outside)
+    unsaved = [output_folder(scene), output_folder(scene)]
+
+    def paths():
+        scene = bpy.context.scene
+        files = [each.filepath for each in (*bpy.data.volumes, *bpy.data.images) if each.filepath and each.users]
+        own = [scene.nerfsmith.run, run_of(*results_of(scene, "field")), scene.nerfsmith.dataset]
+        return own + [Path(bpy.path.abspath(file)).resolve() for file in files]
+
+    seen = {"home": home, "before": paths()}
+    with patch.dict(os.environ, HOME=str(home), USERPROFILE=str(home)):
+        bpy.ops.wm.save_as_mainfile(filepath=str(project / "scene.blend"), compress=False)
+        seen["after"], seen["leaks"] = paths(), re.findall(rb"alice[ -~]*", (project / "scene.blend").read_bytes())
+        bpy.ops.wm.save_as_mainfile(filepath=str(home / "saved as.blend"))
+        (home / "alone").mkdir()
+        shutil.copy(project / "scene.blend", home / "alone")
+        shutil.copytree(project, home / "copy")
+        for name in ("saved as.blend", "copy/scene.blend", "alone/scene.blend"):
+            bpy.ops.wm.open_mainfile(filepath=str(home / name))
+            seen[name] = paths()
+        bpy.ops.wm.read_homefile()
+        unsaved.append(output_folder(bpy.context.scene))
+        bpy.ops.wm.append(directory=str(home / "copy/scene.blend/Object"), filename="NeRF fast field")
+        seen["appended"] = run_of(bpy.data.objects["NeRF fast field"])
+    return seen | {"unsaved": unsaved}
+
+
+def lost_frames(run):
+    """Answer a viewport's requests with a file that is gone."""
+    request = RenderViewport(Path(run), Path("view.npy"), np.eye(4).tolist(), (8, 8), (8, 8, 4, 4))
+    backend = SimpleNamespace(poll=lambda _: [Finished({"frame": "gone.npy", "seconds": 0})], log=None)
+    render, seen = ProgressiveRender(request), []
+    for _ in range(2):
+        render.pending = SentRequest(request, 1, None, backend, 1)
+        render.receive()
+        seen.append(render.failure and render.failure.message)
+    return seen
+
+
 def results_step(run):
     scene, settings = set_up(run)
     ops.use_standard_colours()
@@ -162,5 +300,9 @@ def results_step(run):
         "tilted": tilted(scene, run),
     }
     seen["surroundings"] = surroundings(scene, settings)
+    seen["subjects"] = two_subjects(run)
+    seen["visibility"] = render_visibility(run)
+    seen["shared"] = shared_project(run)
+    seen["lost_frames"] = lost_frames(run)
     activity.close()
     return seen

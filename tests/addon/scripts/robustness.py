@@ -32,10 +32,8 @@ def bad_backends(archive, environments, folder):
 def hostile_file(archive, environment, folder):
     """Open a file that names an environment in every path property, and that has a field for the add-on to show."""
     set_up(archive, "", environment, environment)
-    description = {"preset": "fast", "half_size": [1, 1, 1]} | dict.fromkeys(
-        ("to_scene", "upright", "viewpoint"), np.eye(4)
-    )
-    extension_module("addon.field.objects").place_field(bpy.context.scene, Path(environment), description)
+    description = {"half_size": [1, 1, 1]} | dict.fromkeys(("to_scene", "upright", "viewpoint"), np.eye(4))
+    extension_module("addon.field.objects").place_field(bpy.context.scene, Path(environment), "fast", description)
     bpy.context.scene["environment"] = settings()["environment"] = settings().run = environment
     bpy.ops.wm.save_as_mainfile(filepath=f"{folder}/hostile.blend")
     bpy.ops.wm.open_mainfile(filepath=f"{folder}/hostile.blend")

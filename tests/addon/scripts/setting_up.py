@@ -59,6 +59,10 @@ def backend_life_cycle(first, second, wheels, elsewhere):
     system.use_online_access = False
     observed["stale"] = [state(), module("ui.preferences").find_backend(), refusal(buttons.train)]
     observed["updated"] = press(buttons.set_up) | {"greeting": greeting()}
+    python = next(module("setup.status").own_environment().glob("*/python.exe" if os.name == "nt" else "bin/python"))
+    aside = python.rename(python.with_name("aside"))
+    observed["lost python"] = state()
+    aside.rename(python)
     observed["checked"] = press(buttons.check_backend)
 
     system.use_online_access = True
