@@ -35,22 +35,27 @@ void main() {
 }
 """
 TILE_PIXELS = 2
-# Each instance is one tile. It takes the nearest depth among the texels that its pixels are filtered from.
+# Each instance is one tile. It takes its depth from the closest texel that has one, among those that it is filtered from.
 TILE_VERTEX_GLSL = """
 void main() {
     ivec2 size = textureSize(depths, 0);
     int columns = (size.x + TILE_PIXELS - 1) / TILE_PIXELS;
     ivec2 first = ivec2(int(gl_InstanceID) % columns, int(gl_InstanceID) / columns) * TILE_PIXELS;
-    float z = 0.0;
+    vec2 middle = vec2(first) + 0.5 * float(TILE_PIXELS);
+    float z = 0.0, least_gap = 1e9;
     for (int y = -1; y <= TILE_PIXELS; y++) {
         for (int x = -1; x <= TILE_PIXELS; x++) {
             float hit = texelFetch(depths, clamp(first + ivec2(x, y), ivec2(0), size - 1), 0).x;
-            z = hit > 0.0 && (z == 0.0 || hit < z) ? hit : z;
+            float gap = length(vec2(first + ivec2(x, y)) + 0.5 - middle);
+            if (hit > 0.0 && gap < least_gap) {
+                least_gap = gap;
+                z = hit;
+            }
         }
     }
     frame_uv = min((vec2(first) + corner * float(TILE_PIXELS)) / vec2(size), vec2(1.0));
     gl_Position = reproject(frame_uv, quad_z);
-    vec4 clip = reproject((vec2(first) + 0.5 * float(TILE_PIXELS)) / vec2(size), z);
+    vec4 clip = reproject(middle / vec2(size), z);
     gl_Position.z = gl_Position.w * (z > 0.0 ? clamp(clip.z / clip.w, -0.999999, 0.999999) : 0.999999);
 }
 """
