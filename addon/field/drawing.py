@@ -35,7 +35,7 @@ void main() {
 }
 """
 TILE_PIXELS = 2
-# Each instance is one tile. It takes its depth from the closest texel that has one, among those that it is filtered from.
+# Each instance is one tile. It takes its depth from the closest texel that has one, in the tile or beside it.
 TILE_VERTEX_GLSL = """
 void main() {
     ivec2 size = textureSize(depths, 0);

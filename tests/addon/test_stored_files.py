@@ -29,6 +29,7 @@ def test_a_stored_blend_keeps_its_settings_and_finds_its_files(in_blender, archi
         pixels = read_rgba(Path(seen["render"]))
         red, green, _, _ = pixels[pixels[..., 3] > 200].mean(0)
         assert red > 1.3 * green
+        assert seen["fields"] == ["NeRF fast field"]  # adding the field again replaced it
 
 
 def test_a_stored_capture_is_complete_and_maps_back_to_its_scene():

@@ -188,5 +188,7 @@ def stored_project(archive, environment, blend, stored):
         bpy.ops.render.render()
         bpy.data.images["Render Result"].save_render(str(Path("render.png").resolve()))
         seen["render"] = Path("render.png").resolve()
+        press(extension, bpy.ops.nerfsmith.add_field)
+        seen["fields"] = [item.name for item in scene.objects if item.get("nerfsmith_result") == "field"]
     bpy.ops.preferences.addon_disable(module=extension)
     return seen
