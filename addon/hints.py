@@ -16,6 +16,7 @@ CONTROLS = {
     "preset": "Method",
     "preset fast": "Method: Fast Grid",
     "run_scripts": "Auto Run Python Scripts (in the preferences)",
+    "show_surroundings": "Show Other Objects (under Rendering)",
     "space": "Space",
     "space unbounded": "Space: Unbounded",
 }

@@ -126,16 +126,7 @@ def _check_repeated_poses(dataset: Dataset) -> list[str]:
 
 def _check_distortion(views: list[View]) -> list[str]:
     """Report barrel distortion so strong that it folds back before the image's corners, which then have no rays."""
-    radii = np.linspace(0, 4, 200)
-
-    def folds_back(camera: Camera) -> bool:
-        k1, k2, *_ = camera.distortion
-        distorted = radii * (1 + k1 * radii**2 + k2 * radii**4)
-        peaks = distorted[:-1][np.diff(distorted) < 0]
-        corner_radius = np.linalg.norm(camera.corners(1) - camera.position - camera.forward, axis=1).max()
-        return bool(len(peaks) and peaks[0] < corner_radius)
-
-    affected = [view for view in views if any(view.camera.distortion) and folds_back(view.camera)]
+    affected = [view for view in views if view.camera.distortion_folds_back()]
     return _describe_problem(
         affected, "have a lens distortion that cannot reach their corners", "Undistort the images first"
     )

@@ -13,6 +13,7 @@ from ...datasets.dataset import SPLITS, summarise_names
 from ...datasets.errors import Hint, Message, UserError
 from ...datasets.framing import fit_subject, fit_subject_to_cameras
 from ..results.placing import is_result
+from ..results.visibility import reveal_source
 from .border import can_use_border, occupied_cells
 from .contents import SceneContents, evaluate_scene_contents
 from .engines import use_device
@@ -45,6 +46,7 @@ def prepare_scene(path: Path, settings: CaptureSettings, snapshot: Snapshot | No
     if snapshot:
         snapshot.copy_point_caches()
     scene = load_scene(path, settings.run_scripts)
+    reveal_source(scene)
     model_origin = recentre_model(scene, path)
     bpy.data.batch_remove([item for item in bpy.data.objects if is_result(item)])
     subject, (width, height, _) = subject_objects(scene, settings), image_shape(scene, settings)

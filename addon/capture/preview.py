@@ -14,6 +14,7 @@ from ...datasets.framing import fit_subject, fit_subject_to_cameras
 from ...datasets.rigs import RIG_DISTANCE
 from ..cameras import camera_from_object
 from ..results.display import HIDDEN_KEY
+from ..results.visibility import UNRENDERED_KEY
 from .animated import fcurves_of
 from .contents import estimate_scene_contents
 from .own_cameras import assign_splits, chosen_cameras, image_shape, path_frames, split_sizes
@@ -70,7 +71,8 @@ def planned_counts(scene: bpy.types.Scene, settings: CaptureSettings) -> dict[st
 
 
 def _is_hidden_but_renders(item: bpy.types.Object) -> bool:
-    unrendered = item.hide_render or all(collection.hide_render for collection in item.users_collection)
+    disabled = item.hide_render and not item.get(UNRENDERED_KEY)
+    unrendered = disabled or all(collection.hide_render for collection in item.users_collection)
     return item.type == "MESH" and not unrendered and not item.visible_get()
 
 

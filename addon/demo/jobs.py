@@ -8,6 +8,7 @@ from ...datasets.files import atomic_write
 from ..capture.loading import load_scene, start_empty_scene
 from ..results.geometry import import_mesh
 from ..results.views import import_views
+from ..results.visibility import apply_show_mode
 from .orrery import build_orrery
 
 SOURCE_COLLECTION = "Orrery"
@@ -29,7 +30,7 @@ def add_demo_results(path: Path, views: Path, mesh: Path, preset: str) -> None:
     scene.camera = import_views(scene, views, preset)[0]
     import_mesh(scene, mesh, preset)
     # The source is hidden because the imported mesh coincides with it.
-    bpy.context.view_layer.layer_collection.children[SOURCE_COLLECTION].hide_viewport = True
+    apply_show_mode(scene, "result", lambda: bpy.data.collections[SOURCE_COLLECTION].all_objects)
     bpy.ops.file.make_paths_relative()
     _save(path)
 

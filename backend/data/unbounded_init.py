@@ -58,12 +58,16 @@ def initial_occupancy(cameras: list[Camera], ground: Array | None, device: torch
 
 def _near_camera_path(positions, points):
     from scipy.spatial import KDTree
-    n = KDTree(positions).query(positions, 4)[1][:,1:]
-    stops = np.concatenate([(positions[:,None]*(1-t)+positions[n]*t).reshape(-1,3) for t in (.25,.5,.75)])
-    r = np.linalg.norm(positions,axis=1); rr=np.concatenate([(r[:,None]*(1-t)+r[n]*t).reshape(-1) for t in (.25,.5,.75)])
-    stops *= (rr/np.linalg.norm(stops,axis=1))[:,None]
-    d,i = KDTree(stops).query(points)
-    return d < CAMERA_CLEARANCE*rr[i]
+
+    n = KDTree(positions).query(positions, 4)[1][:, 1:]
+    stops = np.concatenate(
+        [(positions[:, None] * (1 - t) + positions[n] * t).reshape(-1, 3) for t in (0.25, 0.5, 0.75)]
+    )
+    r = np.linalg.norm(positions, axis=1)
+    rr = np.concatenate([(r[:, None] * (1 - t) + r[n] * t).reshape(-1) for t in (0.25, 0.5, 0.75)])
+    stops *= (rr / np.linalg.norm(stops, axis=1))[:, None]
+    d, i = KDTree(stops).query(points)
+    return d < CAMERA_CLEARANCE * rr[i]
 
 
 def initial_solidity(ground: Array | None, points: Array) -> Array:

@@ -81,7 +81,7 @@ def inspect(folder: Path, settings: TrainSettings, picture: Path | None, overwri
 
 def _image_flags(view: View) -> set[str]:
     """Decode the view's image, and return the flags that apply to it: `ALPHA`, and keys of `FAULT_HEADINGS`."""
-    pixels, mask = decode(view.image, 8), read_mask(view, 1)
+    pixels, mask = decode(view.image, 8, view.exposure), read_mask(view, 1)
     alpha = pixels[..., 3] if pixels.shape[2] == 4 else np.array(255)
     flags = {
         ALPHA: alpha.min() < 255,

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...datasets.cameras import Array, Camera, focus_point, scale_of
+from ...datasets.cameras import Array, Camera, scale_of
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import Hint, Message, UserError
 from ...datasets.formats.transforms_file import write_transforms
-from ...datasets.orientation import upright_in_scene
 from ..config.results import (
     DEFAULT_FPS,
     MAX_RENDERED_PIXELS,
@@ -26,6 +25,7 @@ from ..protocol.requests import Render
 from ..protocol.results import RenderedViews
 from ..render.camera_paths import CameraPath, orbit_cameras, read_camera_path
 from ..render.comparison import Comparison, read_ground_truth, read_run_dataset
+from ..render.field_transform import FieldTransform
 from ..render.renderer import Frame, Renderer
 from ..runs.run import Run
 from ..runtime.devices import select_hardware
@@ -82,7 +82,8 @@ def render(
         if settings.video and group.is_main:
             fps = settings.fps or path.fps or DEFAULT_FPS
             yield from write_video(out / VIDEO, frames["rgb"], fps, background)
-    upright, focus = upright_in_scene(dataset).tolist(), focus_point(train_cameras).tolist()
+    placed = FieldTransform.from_space(run.config.space, dataset)
+    upright, focus = placed.upright.tolist(), placed.to_dataset[:3, 3].tolist()
     result = RenderedViews(folder=out, views=len(cameras), preset=preset, upright=upright, focus=focus)
     if all_scores:
         result["psnr"] = statistics.fmean(all_scores)

@@ -52,7 +52,7 @@ class RenderedViews(TypedDict):
     views: int
     preset: Preset
     upright: Matrix  # the rotation that makes the views upright, once they are in the scene's coordinates
-    focus: list[float]  # where the training cameras look, in the dataset's coordinates
+    focus: list[float]  # the middle of the field's bounding box, in the dataset's coordinates
     psnr: NotRequired[float]  # only with `compare`
 
 

@@ -15,7 +15,7 @@ from quadrants.lang.impl import default_cfg
 
 PACKAGE = Path(__file__).parents[2]
 # These have no kernels, but kernels read their constants. A test finds any that is missing here.
-CONSTANT_SOURCES = ("backend/fields/grid/bitsets.py", "datasets/cameras.py")
+CONSTANT_SOURCES = ("backend/fields/grid/bitsets.py",)
 CACHE_ROOT = Path(default_cfg().offline_cache_file_path).parent / "nerfsmith"
 
 # Quadrants warns that its cache does not notice when a constant changes. `kernel_cache` does notice.
