@@ -3,6 +3,8 @@
 import atexit
 import contextlib
 import io
+import re
+import warnings
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -13,8 +15,9 @@ import torch
 from ...datasets.errors import Hint, UserError
 from ..config.train import Device
 from .gpu_check import gpu_fault
-from .kernels import kernel_cache
-from .nvidia import has_driver
+from .kernel_cache import kernel_cache
+from .nvidia import has_driver, why_too_old
+from .windows_paths import allow_unicode_paths
 
 Arch = Literal["cpu", "cuda", "vulkan"]  # Vulkan runs the GPU form of the kernels on host tensors, for tests
 
@@ -54,15 +57,24 @@ class Hardware:
 
 
 _current: Hardware | None = None  # the device on which Quadrants was last started
-# `reset` writes the compiled kernels to the cache. Quadrants would leave that to a destructor, which may never run.
-atexit.register(qd.reset)
+
+
+@atexit.register
+def _stop_kernels() -> None:
+    """Write the compiled kernels to the cache. Quadrants would leave that to a destructor, which may never run."""
+    global _current
+    if _current is not None:
+        _current = None
+        with contextlib.suppress(RuntimeError, UserError):  # if the disk is full, they are compiled again next time
+            kernel_cache()  # Quadrants reads the index again, and it may have been damaged since the start
+            qd.reset()
 
 
 def start_kernels(arch: Arch, **options: Any) -> Hardware:
     """Start or restart Quadrants on `arch`, for the whole process. Kernels must then be compiled or loaded again."""
     global _current
-    _current = None
-    options.setdefault("offline_cache_file_path", str(kernel_cache()))
+    _stop_kernels()
+    allow_unicode_paths(options.setdefault("offline_cache_file_path", str(kernel_cache())))
     if arch == "cpu":
         options |= {
             "real_matrix_scalarize": False,  # with the default, no vector instruction is emitted
@@ -85,7 +97,7 @@ def select_hardware(choice: Device) -> Hardware:
         return _current
     try:
         # Run the trial's subprocess before opening the GPU here. Some clusters let only one process at a time hold it.
-        if torch.cuda.is_available() and (fault := gpu_fault()):
+        if not why_gpu_is_unsupported() and (fault := gpu_fault()):
             raise RuntimeError(f"the GPU failed the trial of `nerfsmith doctor` ({fault})")
         if reason := why_cuda_is_unusable():
             raise RuntimeError(reason)
@@ -97,14 +109,28 @@ def select_hardware(choice: Device) -> Hardware:
         return Hardware("cpu", f"{_ensure_started('cpu').description}, as {cause}")
 
 
-def why_cuda_is_unusable() -> str:
-    """Return the reason why torch cannot compute on a GPU, or an empty string if it can."""
+def why_gpu_is_unsupported() -> str:
+    """Return the reason why no GPU suits both torch and the kernels, or an empty string. This does not open the GPU."""
+    if torch.version.hip:  # such a torch presents AMD's cards as CUDA devices
+        return "torch is built for AMD's ROCm, and the kernels run only on NVIDIA GPUs"
     if not torch.cuda.is_available():
         if not has_driver():
             return "no NVIDIA GPU was found"
         return "torch finds no GPU that it can use" if torch.version.cuda else "torch is installed for the CPU only"
+    with warnings.catch_warnings(action="ignore"):  # torch has its own long warning about an old card
+        major, minor = torch.cuda.get_device_capability()
+    oldest_built = min(map(int, re.findall(r"\d+", " ".join(torch.cuda.get_arch_list()))), default=0)
+    if reason := why_too_old(major + minor / 10):
+        return reason
+    return "this build of torch is for newer GPUs" if 10 * major + minor < oldest_built else ""
+
+
+def why_cuda_is_unusable() -> str:
+    """Return the reason why nothing can be computed on a GPU, or an empty string if it can."""
     try:
-        torch.ones(1, device="cuda").add_(1).item()  # a card too old for this torch fails only here
+        if reason := why_gpu_is_unsupported():
+            return reason
+        torch.ones(1, device="cuda").add_(1).item()  # a card that is busy, or too new for this torch, fails only here
     except RuntimeError as error:
         return str(error).strip().splitlines()[0]
     return ""

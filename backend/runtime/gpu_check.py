@@ -14,8 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
-from platformdirs import user_cache_path
-
+from .cache_dir import cache_dir
 from .nvidia import newest_gpu
 from .processes import run_with_timeout, stderr_tail
 
@@ -58,7 +57,6 @@ def _cache_gpu_result(passed: bool) -> None:
     marker = _gpu_passed_file()
     with suppress(OSError):  # if the cache cannot be written, the only cost is that the trial is repeated
         if passed:
-            marker.parent.mkdir(parents=True, exist_ok=True)
             marker.touch()
         else:
             marker.unlink()
@@ -67,5 +65,4 @@ def _cache_gpu_result(passed: bool) -> None:
 def _gpu_passed_file() -> Path:
     """Return the path of an empty file whose existence means that this GPU and software have passed the trial."""
     conditions = repr([newest_gpu(), os.getenv("CUDA_VISIBLE_DEVICES"), *map(version, PACKAGES)])
-    name = f"gpu-passed-{hashlib.sha256(conditions.encode()).hexdigest()[:16]}"
-    return user_cache_path("nerfsmith", appauthor=False) / name
+    return cache_dir("passed-trials") / hashlib.sha256(conditions.encode()).hexdigest()[:16]

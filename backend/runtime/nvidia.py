@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .processes import run_with_timeout
 
 NVIDIA_SMI = "nvidia-smi"  # the driver installs this on the PATH
+MIN_CAPABILITY = 6.0  # Quadrants compiles for no older card than a GeForce 10
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,13 @@ class GpuInfo:
     name: str
     capability: float  # the CUDA compute capability, such as 8.6
     driver: str  # the driver's version
+
+
+def why_too_old(capability: float) -> str:
+    """Return the reason why the kernels cannot run on a card of this compute capability, or else an empty string."""
+    if capability >= MIN_CAPABILITY:
+        return ""
+    return f"the GPU has compute capability {capability}, and the kernels need {MIN_CAPABILITY} (a GeForce 10) or later"
 
 
 def has_driver() -> bool:

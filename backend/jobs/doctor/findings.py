@@ -15,7 +15,7 @@ from ....datasets.errors import UserError
 from ...config.train import Device
 from ...runtime.events import Job, Progress
 from ...runtime.gpu_check import run_trial
-from ...runtime.nvidia import newest_gpu
+from ...runtime.nvidia import newest_gpu, why_too_old
 from ...runtime.processes import run_with_timeout, stderr_tail
 from ..capture import OLDEST_BLENDER, blender_command
 
@@ -97,9 +97,13 @@ def _check_gpu(required: bool) -> Finding:
         text = f"{outcome.hardware}{driver} failed the trial and is not used: {outcome.fault}."
         return Finding("GPU", f"{text} Close other programs that use it, or update its driver.", "problem")
     if card is None:
-        return Finding("GPU", "No NVIDIA GPU was found, so training uses the CPU", "problem" if required else "ok")
+        return Finding("GPU", f"Training uses the CPU, as {outcome.absent}", "problem" if required else "ok")
+    if reason := why_too_old(card.capability):  # no driver or build of torch would help
+        return Finding("GPU", f"{card.name} is not used, as {reason}", "problem" if required else "ok")
     text = f"{card.name}{driver} is not used, as {outcome.absent}."
-    advice = "Update the driver and install a CUDA build of torch. In Blender, Repair installs that build."
+    advice = (
+        "Update the driver and install a CUDA build of torch for this card. In Blender, Repair installs that build."
+    )
     return Finding("GPU", f"{text} {advice}", "problem" if required else "warning")
 
 

@@ -51,7 +51,9 @@ def gpu_trials(monkeypatch, tmp_path):
         return subprocess.CompletedProcess(command, 0, json.dumps(asdict(outcome)), "")
 
     monkeypatch.setattr(gpu_check, "run_with_timeout", fake_run_briefly)
-    monkeypatch.setattr(gpu_check, "user_cache_path", lambda *_, **__: tmp_path)
+    monkeypatch.setattr(gpu_check, "cache_dir", lambda _: tmp_path)
+    monkeypatch.setattr("torch.cuda.get_device_capability", lambda: (8, 9))
+    monkeypatch.setattr("torch.cuda.get_arch_list", lambda: ["sm_75", "sm_90a", "compute_120"])
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     monkeypatch.setattr(devices, "gpu_fault", gpu_check.gpu_fault.__wrapped__)
     devices.select_hardware("cpu")
@@ -64,6 +66,29 @@ def test_a_gpu_that_fails_or_crashes_is_not_used_and_the_user_is_told(gpu_trials
     assert hardware.arch == "cpu" and "its picture is off" in hardware.description
     with pytest.raises(nerfsmith.UserError, match="exit code -11"):
         devices.select_hardware("cuda")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("torch.cuda.get_device_capability", lambda: (5, 2), "capability 5.2, and the kernels need 6.0"),
+        ("torch.cuda.get_device_capability", lambda: (6, 1), "this build of torch is for newer GPUs"),
+        ("torch.version.hip", "6.4", "ROCm"),
+    ],
+)
+def test_a_gpu_that_can_never_work_is_named_and_gets_no_trial(gpu_trials, monkeypatch, name, value, cause):
+    gpu_trials.append(TrialResult("CUDA", "a crash"))
+    monkeypatch.setattr(name, value)
+    hardware = devices.select_hardware("auto")
+    assert hardware.arch == "cpu" and cause in hardware.description and len(gpu_trials) == 1
+    assert cause in trial.train_and_check("cuda").absent
+
+
+def test_a_card_that_is_too_old_is_not_told_to_get_another_driver(monkeypatch):
+    monkeypatch.setattr(findings, "run_trial", lambda _: TrialResult(absent="torch is installed for the CPU only"))
+    monkeypatch.setattr(findings, "newest_gpu", lambda: GpuInfo("GTX 970", 5.2, "560.1"))
+    text = findings._check_gpu(required=False).text
+    assert "GTX 970 is not used, as the GPU has compute capability 5.2" in text and "driver" not in text
 
 
 def test_a_passed_trial_is_cached_until_the_driver_changes_or_a_trial_fails(gpu_trials, monkeypatch):

@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 
-from nerfsmith.backend.runtime.kernels import PACKAGE, kernel_sources
+from nerfsmith.backend.runtime.kernel_cache import PACKAGE, kernel_sources
 
 SOURCES = {path: path.read_text("utf-8") for path in (PACKAGE / "backend").rglob("*.py")}
 
