@@ -51,11 +51,23 @@ def join_process_group() -> ProcessGroup:
     if gpus := torch.cuda.device_count():
         _hide_other_gpus(gpus)
     if not distributed.is_initialized():
-        backend = "cpu:gloo,cuda:nccl" if gpus and distributed.is_nccl_available() else "gloo"
         with collective_errors():
-            distributed.init_process_group(backend, timeout=COLLECTIVE_TIMEOUT)
+            distributed.init_process_group("gloo", timeout=COLLECTIVE_TIMEOUT)
         atexit.register(distributed.destroy_process_group)
     return TorchrunGroup(rank, size)
+
+
+def nccl_group(group: ProcessGroup, device: torch.device) -> distributed.ProcessGroup | None:
+    """Connect the processes' GPUs by NCCL. All processes must call this together.
+
+    Returns None unless each has a GPU of its own, as NCCL requires. Tensors must then go through the CPU and gloo.
+    """
+    has_nccl = device.type == "cuda" and distributed.is_nccl_available()
+    gpus = group.gather(str(torch.cuda.get_device_properties(device).uuid) if has_nccl else None)
+    if None in gpus or len(set(gpus)) < group.size:
+        return None
+    with collective_errors():
+        return distributed.new_group(backend="nccl", timeout=COLLECTIVE_TIMEOUT)
 
 
 @contextmanager

@@ -14,10 +14,9 @@ from ....datasets.errors import Hint, UserError
 from ...core.cuda_graph import CudaGraphRunner
 from ...core.scene_space import SceneSpace
 from ...runtime.devices import select_hardware
-from ...runtime.errors import retry_on_out_of_memory
-from ...runtime.events import run_to_end
+from ...runtime.errors import is_out_of_memory
 from ...runtime.process_group import ProcessGroup
-from ...runtime.torchrun import collective_errors
+from ...runtime.torchrun import collective_errors, nccl_group
 from ..base import Field
 from .field import NerfField
 from .model import CoarseAndFine
@@ -43,8 +42,8 @@ def serve_steps(group: ProcessGroup) -> None:
         hardware = select_hardware(setup["device"])
         model = CoarseAndFine(Recipe(**setup["recipe"]), setup["mixed"], torch.Generator(hardware.device))
         parallel = DataParallelStep(NerfField(SceneSpace(), hardware, model, None), group)
-        while widths := group.gather()[0]:
-            parallel.sum_gradients(widths)
+        while step := group.gather()[0]:
+            parallel.sum_gradients(*step)
 
 
 class DataParallelStep:
@@ -55,36 +54,50 @@ class DataParallelStep:
         self.parameters = list(field.model.parameters())
         self.sizes = [parameter.numel() for parameter in self.parameters]
         self.shard_rows = -(-field.recipe.rays // group.size)  # every shard is padded to this many rays
+        self.nccl = nccl_group(group, field.hardware.device)
+        self.exchange_device = field.hardware.device if self.nccl else torch.device("cpu")
 
     def main_step(self, lr: float, *inputs: Tensor) -> Tensor:
         """Take a step as the main process, and return each ray's error. The inputs are `NerfField.backward`'s."""
-        table, size = torch.cat(inputs, 1), self.group.size
+        table, size = torch.cat(inputs, 1).to(self.exchange_device), self.group.size
         padded = torch.nn.functional.pad(table, (0, 0, 0, self.shard_rows * size - len(table)))
         shards = list(padded.view(self.shard_rows, size, -1).transpose(0, 1).contiguous())
         widths = [tensor.shape[1] for tensor in inputs]
-        self.group.gather(widths)
-        return self.field.optimiser.step(self._assign_gradients, lr, self.sum_gradients(widths, shards))[0]
+        self.group.gather([widths, self.field.chunk_samples])
+        total = self.sum_gradients(widths, self.field.chunk_samples, shards)
+        if total is None:
+            raise MemoryError  # the trainer then tells the user, reduces `chunk_samples` and repeats the step
+        return self.field.optimiser.step(self._assign_gradients, lr, total.to(self.field.hardware.device))[0]
 
-    def sum_gradients(self, widths: list[int], shards: list[Tensor] | None = None) -> Tensor:
+    def sum_gradients(self, widths: list[int], chunk_samples: int, shards: list[Tensor] | None = None) -> Tensor | None:
         """Broadcast the weights, scatter the rays, and sum the gradients. All processes must call this together.
 
         A shard holds the inputs side by side, and `widths` gives each input's number of columns. Only the main process
         passes `shards`, and only its result is the sum: one flat tensor of the gradients and then each ray's error.
+        The result is None if any process ran out of memory.
         """
+        device, self.field.chunk_samples = self.field.hardware.device, chunk_samples
         with collective_errors(), torch.no_grad():
-            weights = torch.cat([parameter.flatten() for parameter in self.parameters])
+            weights = torch.cat([parameter.flatten() for parameter in self.parameters]).to(self.exchange_device)
             shard = weights.new_empty(self.shard_rows, sum(widths))
-            distributed.broadcast(weights, 0)
-            distributed.scatter(shard, shards, 0)
+            distributed.broadcast(weights, 0, self.nccl)
+            distributed.scatter(shard, shards, 0, self.nccl)
             for parameter, values in zip(self.parameters, weights.split(self.sizes), strict=True):
                 parameter.copy_(values.view_as(parameter))
-        inputs = shard[: len(self.group.shard(range(self.field.recipe.rays)))].split(widths, 1)
-        (total,) = run_to_end(
-            retry_on_out_of_memory(lambda: self.graph_runner(self._local_gradients, *inputs), self._reduce_memory)
-        )
-        self.group.gather()  # if a process has failed, the others raise its error here
+        inputs = shard[: len(self.group.shard(range(self.field.recipe.rays)))].to(device).split(widths, 1)
+        total = None
+        try:
+            total = self.graph_runner(self._local_gradients, *inputs)[0].to(self.exchange_device)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+        # If a process has failed in another way, the others raise its error here.
+        if not all(self.group.gather(total is not None)) or total is None:
+            self.graph_runner.reset()
+            torch.cuda.empty_cache()
+            return None
         with collective_errors():
-            distributed.reduce(total, 0)
+            distributed.reduce(total, 0, group=self.nccl)
         return total
 
     def _local_gradients(self, *inputs: Tensor) -> tuple[Tensor]:
@@ -99,9 +112,3 @@ class DataParallelStep:
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
             parameter.grad = gradient.view_as(parameter)
         return (errors,)
-
-    def _reduce_memory(self) -> str:
-        self.graph_runner.reset()
-        if (change := self.field.reduce_memory()) is None:
-            raise UserError("Out of memory.", Hint("Close other programs, or use more processes or fewer {rays}."))
-        return change

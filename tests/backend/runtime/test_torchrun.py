@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -22,8 +23,9 @@ PAPER = ["--preset", "paper", "--width", "32", "--rays", "33", "--position-octav
 
 # This script runs both with torchrun and without. Its 33 rays and 3 views cannot be split evenly between two processes.
 SCRIPT = """
-import json, os, sys
+import contextlib, io, json, os, sys
 import nerfsmith
+from nerfsmith.backend.fields.nerf.field import NerfField
 
 data, run, out = sys.argv[1:]
 options = dict(torchrun=True, quiet=True, device="cpu")
@@ -44,6 +46,16 @@ for name, mistake in mistakes.items():
         mistake()
     except nerfsmith.UserError as error:
         found[name] = str(error)
+
+def backward_in_little_memory(field, *inputs, backward=NerfField.backward):
+    if os.getenv("RANK", "1") == "1" and field.chunk_samples > 4096:
+        raise RuntimeError("CUDA out of memory")
+    return backward(field, *inputs)
+
+NerfField.backward = backward_in_little_memory
+with contextlib.redirect_stderr(io.StringIO()) as printed:
+    nerfsmith.train(data, f"{out}/cramped", **training | {"preset": "paper", "steps": 8}, **options | {"quiet": False})
+found["cramped"] = printed.getvalue()
 json.dump(found, open(f"{out}/{os.getenv('RANK', 0)}.json", "w"))
 """
 CRASHING_SCRIPT = """
@@ -52,8 +64,10 @@ from nerfsmith.backend.cli import main
 from nerfsmith.backend.fields.nerf.parallel import DataParallelStep
 
 calls, summed = itertools.count(), DataParallelStep.sum_gradients
-DataParallelStep.sum_gradients = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 5 else
-summed(*given) main(as_module=True)
+DataParallelStep.sum_gradients = lambda *given: (
+    os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 5 else summed(*given)
+)
+main(as_module=True)
 """
 
 
@@ -89,6 +103,12 @@ def test_two_processes_train_as_one_does(output_folders, preset):
     one, two = output_folders
     assert read_results(two, 0)[preset] == read_results(two, 1)[preset] == read_results(one)[preset]
     assert_same_weights(*(folder / preset for folder in output_folders))
+
+
+def test_the_main_process_reports_that_another_ran_out_of_memory_and_the_result_is_the_same(output_folders):
+    one, two = output_folders
+    assert read_results(two)["cramped"].count("Out of memory. The networks now take 21 rays at a time.") == 1
+    assert_same_weights(one / "paper", two / "cramped")
 
 
 def test_two_processes_render_and_score_as_one_does(output_folders):
@@ -154,3 +174,12 @@ def test_each_process_keeps_one_of_the_gpus_that_it_was_given(monkeypatch, visib
     )
     torchrun._hide_other_gpus(3)
     assert os.environ["CUDA_VISIBLE_DEVICES"] == own
+
+
+@pytest.mark.parametrize(("others", "backend"), [(["b", "c"], "nccl"), (["b", "a"], None), (["b", None], None)])
+def test_nccl_is_used_only_if_every_process_has_a_gpu_of_its_own(monkeypatch, others, backend):
+    monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: True)
+    monkeypatch.setattr(torch.distributed, "new_group", lambda backend, timeout: backend)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(uuid="a"))
+    group = SimpleNamespace(size=3, gather=lambda own: [own, *others])
+    assert torchrun.nccl_group(group, torch.device("cuda")) == backend
