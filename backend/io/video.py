@@ -4,6 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 import imageio_ffmpeg
+import numpy as np
 from PIL import Image
 
 from ...datasets.errors import Message, UserError
@@ -13,6 +14,13 @@ from ..runtime.events import Job, Notice, ProgressCounter
 from .image_decode import image_size
 from .images import read_rgba
 
+# ffmpeg converts by BT.601 unless it is told otherwise, and players take a large video with no tags to be BT.709.
+BT709_OPTIONS = (
+    *("-vf", "scale=out_color_matrix=bt709:out_range=tv:flags=accurate_rnd+full_chroma_int"),
+    *("-x264-params", "colormatrix=bt709:colorprim=bt709:transfer=bt709"),
+    *("-colorspace", "bt709", "-color_primaries", "bt709", "-color_trc", "bt709", "-color_range", "tv"),
+)
+
 
 def write_video(path: Path, frames: list[Path], fps: float, background: Vector) -> Job[None]:
     """Encode frames as H.264 with ffmpeg. A failure yields a notice and no error, as the frames are the main result."""
@@ -20,11 +28,14 @@ def write_video(path: Path, frames: list[Path], fps: float, background: Vector) 
     if other_sizes:
         yield Notice(f"{path} was not written, as the frames differ in size.")
         return
+    even_size = [side + side % 2 for side in size]  # H.264 stores one colour for each 2×2 pixels
     counter = ProgressCounter("Encoding video", len(frames))
     try:
         with atomic_write(path.resolve()) as temp_file:
             options = {"quality": 7, "macro_block_size": 2, "ffmpeg_log_level": "error"}
-            encoder = imageio_ffmpeg.write_frames(temp_file, size, fps=fps, codec="libx264", **options)
+            encoder = imageio_ffmpeg.write_frames(
+                temp_file, even_size, fps=fps, codec="libx264", output_params=list(BT709_OPTIONS), **options
+            )
             try:
                 with closing(encoder):
                     encoder.send(None)
@@ -42,7 +53,8 @@ def write_video(path: Path, frames: list[Path], fps: float, background: Vector) 
 
 
 def _opaque_rgb_bytes(frame: Path, background: Vector) -> bytes:
+    """Composite a frame over `background`. If a side is odd, its last row or column is repeated."""
     image = Image.fromarray(read_rgba(frame))
     opaque = Image.new("RGB", image.size, tuple(round(255 * channel) for channel in background))
     opaque.paste(image, mask=image)
-    return opaque.tobytes()
+    return np.pad(np.asarray(opaque), [(0, image.height % 2), (0, image.width % 2), (0, 0)], "edge").tobytes()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, normalize
 
-from ...datasets.cameras import Array, Camera, focus_point
+from ...datasets.cameras import Array, Camera, focus_point, similarity_from
 from ..core.rays import RenderOutput, image_rays
 from ..core.scene_space import NO_FAR_BOUND
 from ..fields.base import Field
@@ -22,6 +22,8 @@ from ..runtime.devices import Hardware
 MAX_BAND_PIXELS = 1 << 20
 BAND_ALIGNMENT = 16  # fields render square tiles best, so a band has a multiple of this many rows where it can
 NORMAL_SMOOTHING = 5  # in pixels, since a field's depth is rough on the scale of its voxels
+NORMAL_REACH = NORMAL_SMOOTHING // 2 + 1  # a normal depends on depths up to this many pixels away
+NORMAL_BAND_PIXELS = 1 << 19  # estimating normals takes about 150 bytes a pixel
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,7 @@ class Renderer:
         space, top = self.field.space, 0
         while rows := min(max(1, max_pixels // camera.width), camera.height - top):
             rows -= rows % min(rows, BAND_ALIGNMENT)
-            image = self.field.render(
-                replace(camera, height=rows, centre_y=camera.centre_y - top), crop, self.depth_range
-            )
+            image = self.field.render(_band_camera(camera, top, rows), crop, self.depth_range)
             if space.opaque and crop is None:
                 image = RenderOutput(image.over(space.background), torch.ones_like(image.opacity), image.depth)
             yield Frame(image.straight_rgba().cpu().numpy(), image.depth.contiguous().cpu().numpy())
@@ -72,14 +72,21 @@ class Renderer:
 
     def normals(self, camera: Camera, frame: Frame) -> NDArray[np.float32]:
         """Estimate normals from a frame's depth. That works for any field, and the two always agree."""
-        rays = image_rays(camera, 0.0, 0.0, self.hardware.device)
-        depth = torch.from_numpy(frame.depth).to(self.hardware.device)
-        points, directions = rays.at(depth.view(-1, 1)), rays.directions.contiguous()
-        return (
-            _normals_from_points(points.view(*depth.shape, 3), directions.view(*depth.shape, 3), depth > 0)
-            .cpu()
-            .numpy()
-        )
+        # Normals do not depend on where the camera is, and float32 is most precise near the origin.
+        centred = camera.transformed(similarity_from(1.0, -camera.position))
+        normals, rows = np.empty((*frame.depth.shape, 3), np.float32), max(1, NORMAL_BAND_PIXELS // camera.width)
+        for top in range(0, camera.height, rows):
+            first = max(top - NORMAL_REACH, 0)
+            depth = torch.from_numpy(frame.depth[first : top + rows + NORMAL_REACH]).to(self.hardware.device)
+            rays = image_rays(_band_camera(centred, first, len(depth)), 0.0, 0.0, self.hardware.device)
+            points, directions = rays.at(depth.view(-1, 1)), rays.directions.contiguous()
+            band = _normals_from_points(points.view(*depth.shape, 3), directions.view(*depth.shape, 3), depth > 0)
+            normals[top : top + rows] = band[top - first :][:rows].cpu().numpy()
+        return normals
+
+
+def _band_camera(camera: Camera, top: int, rows: int) -> Camera:
+    return replace(camera, height=rows, centre_y=camera.centre_y - top)
 
 
 def _normals_from_points(points: Tensor, directions: Tensor, hit: Tensor) -> Tensor:
