@@ -44,17 +44,29 @@ def test_pruning_keeps_the_voxels_around_a_vertex(scene):
     assert expected.any() and torch.equal(scene.grid.occupancy.voxel_bits.cpu(), bitset_from(expected))
 
 
+def stored(grid):
+    return {name: value.cpu() for name, value in (encode_grid(grid) | encode_optimiser_state(grid)).items()}
+
+
+def test_compression_keeps_a_value_that_overflows_its_code(scene):
+    scene.grid.accumulated_weight[scene.vertices], scene.grid.features[scene.vertices[0], 0] = 5.0, 300.0
+    restored = decode_grid(stored(scene.grid), False, scene.device)
+    assert restored.features[scene.vertices[0], 0].item() == pytest.approx(300, rel=0.005)
+
+
 def test_compression_keeps_the_vertices_that_are_used_most_closely(scene):
-    grid, often = scene.grid, scene.vertices[::2]
+    grid, often, never = scene.grid, scene.vertices[::2], scene.vertices[1::2]
     grid.accumulated_weight[often], grid.density_moments[scene.vertices] = 5.0, 0.25
-    grid.features[often[0], 0] = 300.0
-    state = {name: value.cpu() for name, value in (encode_grid(grid) | encode_optimiser_state(grid)).items()}
+    grid.log_density[scene.vertices] += 8  # even the coarsest step then tells every value from zero
+    state = stored(grid)
     restored = decode_grid(state, False, scene.device)
     assert torch.equal(restored.occupancy.voxel_bits, grid.occupancy.voxel_bits)
-    assert (restored.features[often] - grid.features[often]).abs().max() < 1.5
+    assert (restored.features[often] - grid.features[often]).abs().max() < 0.05
     assert (restored.features[often] - grid.features[often]).abs().median() < 0.01
     assert (restored.log_density[often] - grid.log_density[often]).abs().median() < 0.01
-    assert (restored.log_density - grid.log_density)[scene.vertices[1::2]].abs().max() < 1.5
+    assert (restored.log_density[often] - grid.log_density[often]).abs().max() < 0.06
+    # The coarsest step is 2.3, and a value is rounded to the nearest step.
+    assert 1 < (restored.log_density - grid.log_density)[never].abs().max() < 1.16 < grid.log_density[never].min()
     assert torch.equal(restored.density_moments, grid.density_moments)
     for codes in (state["codes"][:-9], state["levels"], state["codes"].flip(0)):
         with pytest.raises(ValueError, match="packed table"):
