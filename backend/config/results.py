@@ -1,5 +1,6 @@
 """The settings of the commands that read a run: render, eval and export. Standard library only."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -83,7 +84,7 @@ class EvalSettings:
 @dataclass(frozen=True)
 class ExportSettings:
     resolution: int = 256
-    """Density samples along the subject's longest side, from 16 to 768."""
+    """Density samples along the longest side of the exported box, from 16 to 768."""
     threshold: float = 1.0
     """The density of the surface, as a multiple of the one found automatically. Lower keeps more thin parts."""
     faces: int | None = None
@@ -94,6 +95,8 @@ class ExportSettings:
     """Keep the sides that no training camera saw, so that the mesh is watertight."""
     device: Device = "auto"
     """auto uses CUDA if it works, and otherwise the CPU."""
+    box: tuple[float, float, float, float, float, float] | None = None
+    """Export only this box: the lowest x, y and z and then the highest, in the scene's coordinates."""
 
     def __post_init__(self) -> None:
         require_choice("device", self.device, Device)
@@ -103,6 +106,12 @@ class ExportSettings:
         require_range("points", self.points, *POINT_COUNT_RANGE)
         if self.faces and self.points:
             raise UserError("A point cloud has no faces.", Hint("Give {faces} or {points}, not both."))
+        if self.box is not None and not (
+            len(self.box) == 6 and all(0 < self.box[axis + 3] - self.box[axis] < math.inf for axis in range(3))
+        ):
+            raise UserError(
+                f"box is {self.box}.", Hint("Give {box} as the lowest x, y and z, and then the highest x, y and z.")
+            )
 
     def require_suitable_format(self, out: Path) -> None:
         """Require that the suffix of `out` names a format that can hold what these settings ask for."""

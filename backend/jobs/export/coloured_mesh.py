@@ -1,20 +1,13 @@
-"""A mesh with vertex colours: its simplification, its sampling as a point cloud, and its PLY, glTF and OBJ files."""
+"""A mesh with vertex colours: its simplification, and its sampling as a point cloud."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import trimesh
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from ....datasets.cameras import Array
-from ...io.srgb import SRGB_TO_LINEAR
 from .mesh import Bools, Floats, Mesh
-
-# glTF is y-up by its specification, and OBJ by convention. Blender's importers turn both back to z-up.
-Z_UP_TO_Y_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
-SCENE_TO_FILE = {".ply": np.eye(4), ".glb": Z_UP_TO_Y_UP, ".obj": Z_UP_TO_Y_UP}
 
 
 @dataclass(frozen=True)
@@ -61,17 +54,3 @@ class ColouredMesh:
             np.einsum("nc,nck->nk", barycentric, values[corners]) for values in (self.mesh.vertices, self.colours)
         )
         return type(self)(Mesh(points, corners[:0]), colours.round().astype(np.uint8))
-
-    def encode(self, suffix: str, field_to_scene: Array) -> bytes:
-        """Return the content of a file in the format that `suffix` names."""
-        matrix = SCENE_TO_FILE[suffix] @ field_to_scene
-        vertices, colours = self.mesh.vertices @ matrix[:3, :3].T + matrix[:3, 3], self.colours
-        if suffix == ".glb":  # glTF's vertex colours are linear
-            colours = (SRGB_TO_LINEAR[colours] * 255).round().astype(np.uint8)
-        geometry = (
-            trimesh.Trimesh(vertices, self.mesh.faces, vertex_colors=colours, process=False)
-            if len(self.mesh.faces)
-            else trimesh.PointCloud(vertices, colours)
-        )
-        content: Any = geometry.export(file_type=suffix[1:])
-        return content.encode() if isinstance(content, str) else content

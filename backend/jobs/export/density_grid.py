@@ -1,4 +1,4 @@
-"""A field's density, sampled on a regular grid.
+"""A field's density, sampled at the surfaces that the cameras see and on a regular grid.
 
 Positions and lengths are in the field's coordinates: after the scene space's similarity, but before its warp.
 """
@@ -11,15 +11,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ....datasets.cameras import Array, Camera, similarity_from
+from ....datasets.cameras import Array, Camera, scale_of, similarity_from
 from ...core.rays import Rays, image_rays
 from ...core.scene_space import Ndc
 from ...fields.ray_field import RayField
-from ...runtime.events import Job, ProgressCounter
+from ...runtime.events import Job, Progress, ProgressCounter
+from .sample_counts import samples_whole_rays, with_samples
+from .subject_box import Box
 
-PROBE_VIEWS, PROBE_WIDTH = 8, 32  # the number and width of the small renders that locate the surfaces
+# The number and mean side of the small renders that locate the surfaces. The slow sizes are for `paper`.
+PROBE_SIZE, SLOW_PROBE_SIZE = (12, 40), (8, 20)
+PROBE_SAMPLES = 32
+MIN_PROBE_POINTS = 20  # a box with fewer takes its isosurface level from the whole scene
 PADDING = 3  # empty samples on every side, so that marching cubes gives closed surfaces
-POINTS_PER_CHUNK = 1 << 19
+POINTS_PER_CHUNK, SLOW_POINTS_PER_CHUNK = 1 << 19, 1 << 15
 
 
 @dataclass(frozen=True)
@@ -27,65 +32,84 @@ class DensityGrid:
     density: NDArray[np.float32]  # [x, y, z]
     low: Array  # [3]: the position of the first sample
     spacing: float  # the distance between neighbouring samples
-    # Nearly every surface that the cameras see reaches this density. It differs a hundredfold between fields.
-    default_iso_level: float
 
     @property
     def index_to_field(self) -> Array:
         return similarity_from(self.spacing, self.low)
 
 
-def sample_density_grid(field: RayField, cameras: list[Camera], resolution: int) -> Job[DensityGrid]:
-    """Sample the density with `resolution` voxels along the longest side, and estimate the isosurface level.
+@dataclass(frozen=True)
+class SurfaceProbe:
+    """The points at which some thousands of the training cameras' rays hit a surface."""
 
-    `cameras` are the training cameras, in the dataset's coordinates.
+    points: Array  # [n, 3]
+    densities: NDArray[np.float32]  # [n], all above zero
+
+    def iso_level(self, box: Box | None = None) -> float:
+        """Return a density that nearly all the surfaces in `box` reach. It differs a hundredfold between fields."""
+        inside = self.densities[box.contains(self.points)] if box else self.densities
+        densities = inside if len(inside) >= MIN_PROBE_POINTS else self.densities
+        return 0.25 * float(np.median(densities)) if len(densities) else math.inf
+
+    def solid_points(self) -> Array:
+        """Leave out the points in thin air, which come from rays that pass an edge and end on two surfaces."""
+        return self.points[self.densities > self.iso_level()]
+
+
+def probe_surfaces(field: RayField, cameras: list[Camera]) -> Job[SurfaceProbe]:
+    """Render a few small views. `cameras` are the training cameras, in the dataset's coordinates."""
+    views, side = SLOW_PROBE_SIZE if samples_whole_rays(field) else PROBE_SIZE
+    chosen, space, hits = spread_out_cameras(cameras, views), field.space, []
+    quick_field, counter = with_samples(field, PROBE_SAMPLES), ProgressCounter("Finding the subject", len(chosen))
+    yield Progress(counter.stage, 0.0)
+    for camera in chosen:
+        scale = side / math.sqrt(camera.width * camera.height)
+        small = camera.resized(math.ceil(camera.width * scale), math.ceil(camera.height * scale))
+        image, rays = quick_field.render(small), image_rays(space.to_field(small), 0.0, 0.0, field.hardware.device)
+        hits.append(rays.at(image.depth.reshape(-1, 1) * space.scale)[image.opacity.flatten() > 0.5, 0])
+        yield counter.advance()
+    points = torch.cat(hits)
+    densities = _unwarped_density(field, points).cpu().numpy()
+    return SurfaceProbe(points.cpu().double().numpy()[densities > 0], densities[densities > 0])
+
+
+def sample_density_grid(field: RayField, box: Box, box_to_field: Array, resolution: int) -> Job[DensityGrid]:
+    """Sample the density in `box`, with `resolution` voxels along the longest side. It is zero outside the box.
+
+    The similarity `box_to_field` [4, 4] may turn the box, and the grid then covers its bounding box.
     """
-    surface_points = _probe_surface_points(field, cameras)
-    low, high = _export_bounds(field, surface_points)
-    spacing = float((high - low).max()) / resolution
-    in_bounds = (surface_points >= surface_points.new_tensor(low)) & (surface_points <= surface_points.new_tensor(high))
-    surface_densities = _unwarped_density(field, surface_points[in_bounds.all(1)])
-    surface_densities = surface_densities[surface_densities > 0]
-
-    counts = np.ceil((high - low) / spacing).astype(int) + 1
+    bounds, field_to_box, device = box.transformed(box_to_field), np.linalg.inv(box_to_field), field.hardware.device
+    is_turned = np.prod(bounds.high - bounds.low) > 1.001 * np.prod((box.high - box.low) * scale_of(box_to_field))
+    spacing = float((bounds.high - bounds.low).max()) / resolution
+    counts = np.floor((bounds.high - bounds.low) / spacing + 1e-6).astype(int) + 1
     x, y, z = (
-        float(start) + spacing * torch.arange(int(count), device=surface_points.device)
-        for start, count in zip(low, counts, strict=True)
+        float(start) + spacing * torch.arange(int(count), device=device)
+        for start, count in zip(bounds.low, counts, strict=True)
     )
     padded = np.zeros(counts + 2 * PADDING, np.float32)
     inner = padded[PADDING:-PADDING, PADDING:-PADDING, PADDING:-PADDING]
-    slab_size = max(1, POINTS_PER_CHUNK // (len(y) * len(z)))
+    slab_size = max(1, (SLOW_POINTS_PER_CHUNK if samples_whole_rays(field) else POINTS_PER_CHUNK) // (len(y) * len(z)))
     points = torch.cartesian_prod(x[:slab_size], y, z).view(-1, len(y) * len(z), 3)
     counter = ProgressCounter("Sampling density", math.ceil(len(x) / slab_size))
     for first in range(0, len(x), slab_size):
         slab = points[: len(x) - first]
         slab[..., 0] = x[first : first + slab_size, None]
-        density = _unwarped_density(field, slab.view(-1, 3))
-        inner[first : first + slab_size] = density.view(-1, len(y), len(z)).cpu().numpy()
+        density = _unwarped_density(field, slab.view(-1, 3)).cpu().numpy()
+        if is_turned:
+            density *= box.contains(slab.view(-1, 3).cpu().numpy() @ field_to_box[:3, :3].T + field_to_box[:3, 3])
+        inner[first : first + slab_size] = density.reshape(-1, len(y), len(z))
         yield counter.advance()
-    default_iso_level = 0.25 * float(surface_densities.median()) if len(surface_densities) else math.inf
-    return DensityGrid(padded, low - PADDING * spacing, spacing, default_iso_level)
+    return DensityGrid(padded, bounds.low - PADDING * spacing, spacing)
 
 
-def _probe_surface_points(field: RayField, cameras: list[Camera]) -> Tensor:
-    """Return the points [n, 3] at which a few thousand of the cameras' rays hit a surface."""
-    space, hits = field.space, []
-    for camera in cameras[:: math.ceil(len(cameras) / PROBE_VIEWS)]:
-        small = camera.downscaled(max(1, camera.width // PROBE_WIDTH))
-        image, rays = field.render(small), image_rays(space.to_field(small), 0.0, 0.0, field.hardware.device)
-        hits.append(rays.at(image.depth.reshape(-1, 1) * space.scale)[image.opacity.flatten() > 0.5, 0])
-    return torch.cat(hits)
-
-
-def _export_bounds(field: RayField, surface_points: Tensor) -> tuple[Array, Array]:
-    """Return the low and high corners of the box to sample."""
-    if not isinstance(field.space.warp, Ndc) or len(surface_points) < 2:
-        return np.array(field.space.low), np.array(field.space.high)
-    # A forward-facing scene reaches to infinity, so its farthest tenth is left out.
-    points = surface_points.cpu().double().numpy()
-    points = points[points[:, 2] >= np.quantile(points[:, 2], 0.1)]
-    margin = 0.05 * np.ptp(points, axis=0).max()
-    return points.min(0) - margin, points.max(0) + margin
+def spread_out_cameras(cameras: list[Camera], count: int) -> list[Camera]:
+    """Choose cameras by farthest point sampling, so that extremes such as the lowest and the highest are among them."""
+    positions = np.array([camera.position for camera in cameras])
+    distances, chosen = np.full(len(cameras), np.inf), []
+    for _ in range(min(count, len(cameras))):
+        chosen.append(cameras[distances.argmax()])
+        distances = np.minimum(distances, np.linalg.norm(positions - chosen[-1].position, axis=1))
+    return chosen
 
 
 def _unwarped_density(field: RayField, points: Tensor) -> Tensor:

@@ -13,15 +13,19 @@ from ...core.projection import project_points
 from ...core.rays import Rays
 from ...fields.ray_field import RayField
 from ...runtime.events import Job, ProgressCounter
+from .density_grid import spread_out_cameras
 from .mesh import Bools, Floats
+from .sample_counts import samples_whole_rays, with_samples
 
 MAX_CAMERAS = 32
 NORMAL_OFFSET = 2.0  # in grid spacings. A vertex is tested this far along its normal, so that it does not hide itself
 Z_BUFFER_PIXEL_SIZE = 1.5  # in grid spacings. At this size a surface has a vertex in every pixel that it covers
 MAX_Z_BUFFER_SIDE = 1024
+DEPTH_SAMPLES = 4096  # this many vertices are enough to find how far the surface is from a camera
 VISIBLE_BONUS = 2.0  # added to the score of a camera that sees a vertex, so that it beats any camera that does not
 GRAZING_COSINE = 0.25  # below this, a camera sees more of the silhouette than of the surface
-RAYS_PER_CHUNK = 1 << 16
+RAYS_PER_CHUNK, SLOW_RAYS_PER_CHUNK = 1 << 16, 1 << 10  # the second is for `paper`
+COLOUR_SAMPLES = 10  # one for each grid spacing of a ray
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ def vertex_visibility(
     """
     points, outward = (torch.from_numpy(values.T.copy()).to(device) for values in (vertices, normals))  # [3, vertices]
     offset_points = points + NORMAL_OFFSET * spacing * outward
-    chosen = _spread_out_cameras(cameras)
+    chosen = spread_out_cameras(cameras, MAX_CAMERAS)
     best_score, best_camera = torch.full_like(points[0], -math.inf), torch.zeros_like(points[0], dtype=torch.long)
     for index, camera in enumerate(chosen):
         directions = _ray_directions(camera, points)
@@ -63,21 +67,13 @@ def vertex_colours(field: RayField, vertices: Floats, viewdirs: Floats, spacing:
     """
     points, directions = (torch.from_numpy(values).to(field.hardware.device) for values in (vertices, viewdirs))
     rays = Rays.between(points - 2 * spacing * directions, directions, 0.0, 10 * spacing)
-    chunks, counter = [], ProgressCounter("Colouring", math.ceil(len(rays) / RAYS_PER_CHUNK))
-    for start in range(0, len(rays), RAYS_PER_CHUNK):
-        chunks.append(field.render_rays(field.space.warp_rays(rays[start : start + RAYS_PER_CHUNK])).straight_rgba())
+    size = SLOW_RAYS_PER_CHUNK if samples_whole_rays(field) else RAYS_PER_CHUNK
+    field = with_samples(field, COLOUR_SAMPLES)
+    chunks, counter = [], ProgressCounter("Colouring", math.ceil(len(rays) / size))
+    for start in range(0, len(rays), size):
+        chunks.append(field.render_rays(field.space.warp_rays(rays[start : start + size])).straight_rgba())
         yield counter.advance()
     return torch.cat(chunks)[:, :3].cpu().numpy()
-
-
-def _spread_out_cameras(cameras: list[Camera]) -> list[Camera]:
-    """Choose cameras by farthest point sampling, so that extremes such as the lowest and the highest are among them."""
-    positions = np.array([camera.position for camera in cameras])
-    distances, chosen = np.full(len(cameras), np.inf), []
-    for _ in range(min(MAX_CAMERAS, len(cameras))):
-        chosen.append(cameras[distances.argmax()])
-        distances = np.minimum(distances, np.linalg.norm(positions - chosen[-1].position, axis=1))
-    return chosen
 
 
 def _ray_directions(camera: Camera, points: Tensor) -> Tensor:
@@ -89,9 +85,9 @@ def _ray_directions(camera: Camera, points: Tensor) -> Tensor:
 
 def _passes_depth_test(camera: Camera, occluders: Tensor, queries: Tensor, spacing: float) -> Tensor:
     """Return whether each of `queries` [3, n] is in the image, and nearer than all `occluders` [3, n] in its pixel."""
-    median_depth = float(
-        ((occluders[:, ::64].T - occluders.new_tensor(camera.position)) @ occluders.new_tensor(camera.forward)).median()
-    )
+    sample = occluders[:, :: math.ceil(occluders.shape[1] / DEPTH_SAMPLES)].T.cpu().numpy()
+    in_frame = sample[camera.sees(sample)]
+    median_depth = float(np.median((in_frame - camera.position) @ camera.forward)) if len(in_frame) else 0.0
     pixel_size = (1 if camera.orthographic else max(median_depth, spacing)) / camera.focal_x
     downscale = max(Z_BUFFER_PIXEL_SIZE * spacing / pixel_size, max(camera.width, camera.height) / MAX_Z_BUFFER_SIDE)
     width, height = math.ceil(camera.width / downscale), math.ceil(camera.height / downscale)
