@@ -51,9 +51,9 @@ class SurfaceProbe:
         densities = inside if len(inside) >= MIN_PROBE_POINTS else self.densities
         return 0.25 * float(np.median(densities)) if len(densities) else math.inf
 
-    def solid_points(self) -> Array:
-        """Leave out the points in thin air, which come from rays that pass an edge and end on two surfaces."""
-        return self.points[self.densities > self.iso_level()]
+    def is_solid(self) -> NDArray[np.bool_]:
+        """A point lies in thin air if its ray passes an edge and ends on two surfaces."""
+        return self.densities > self.iso_level()
 
 
 def probe_surfaces(field: RayField, cameras: list[Camera]) -> Job[SurfaceProbe]:

@@ -41,7 +41,9 @@ def extract_geometry(request: Export, run: Run, field: RayField) -> Job[tuple[by
     else:
         # A cube that was given to training is known to hold the subject, so it is not grown.
         is_given = run.config.settings.radius is not None and isinstance(field.space.warp, Contraction)
-        box = Box.of(field.space) if is_given else subject_box(field.space, field_cameras, probe.solid_points())
+        box = (
+            Box.of(field.space) if is_given else subject_box(field.space, field_cameras, probe.points, probe.is_solid())
+        )
         box_to_field = np.eye(4)
         if not is_bounded(field.space):
             yield _box_notice(box.transformed(field_to_scene))

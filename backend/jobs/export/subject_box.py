@@ -21,7 +21,8 @@ IN_MOST_FRAMES = (0.8, 0.5)  # the parallax keeps out a distant background that 
 SEEN_FROM_ALL_ROUND = (0.1, 0.9)  # such as the top of a tall subject, which most close-ups leave out
 STRAY_POINTS = 4  # on each side of the subject, this many points may be floaters
 MARGIN = 0.05  # of the box's longest side
-NEAR_FRACTION = 0.9  # a scene with no subject may reach to infinity, so only this much of its surface is kept
+NEAR_FRACTION = 0.9  # a forward-facing scene reaches to infinity, so only this much of its surface is kept
+ROOM_REACH = 2.0  # a surface beyond this many times the median distance is the sky, or the view from a window
 PAPER_CUBE_RADIUS = 1.5 / 4  # the paper's subjects fit in the cube ±1.5, and its cameras are 4 away
 
 
@@ -57,27 +58,27 @@ def is_bounded(space: SceneSpace) -> bool:
     return space.warp is None and space.far >= NO_FAR_BOUND
 
 
-def subject_box(space: SceneSpace, cameras: list[Camera], surface_points: Array) -> Box:
+def subject_box(space: SceneSpace, cameras: list[Camera], surface_points: Array, is_solid: NDArray[np.bool_]) -> Box:
     """Return the box around the subject. `cameras` are the training cameras, in the field's coordinates."""
     own = Box.of(space)
     if is_bounded(space) or len(surface_points) < 2:
         return own
     if isinstance(space.warp, Ndc):
-        return _box_of_nearest(surface_points, -surface_points[:, 2])
+        depths = -surface_points[:, 2]
+        return Box.around(surface_points[depths <= np.quantile(depths, NEAR_FRACTION)], MARGIN)
     positions = np.array([camera.position for camera in cameras])
     if not cameras_converge(cameras):  # they look outward, so their surroundings are the subject
-        room = _box_of_nearest(surface_points, np.linalg.norm(surface_points - positions.mean(0), axis=1))
+        distances = np.linalg.norm(surface_points - positions.mean(0), axis=1)
+        room = Box.around(surface_points[distances <= ROOM_REACH * np.median(distances)], MARGIN)
         return room.union(own) if space.warp else room
     if space.warp is None:
         focus = focus_point(cameras)
         radius = PAPER_CUBE_RADIUS * np.median(np.linalg.norm(positions - focus, axis=1))
         own = Box(focus - radius, focus + radius)
-    subject = np.sort(surface_points[_is_subject(cameras, surface_points)], axis=0)[STRAY_POINTS:-STRAY_POINTS]
+    subject = np.sort(surface_points[is_solid & _is_subject(cameras, surface_points)], axis=0)[
+        STRAY_POINTS:-STRAY_POINTS
+    ]
     return own.union(Box.around(subject, MARGIN)) if len(subject) else own
-
-
-def _box_of_nearest(points: Array, distances: Array) -> Box:
-    return Box.around(points[distances <= np.quantile(distances, NEAR_FRACTION)], MARGIN)
 
 
 def _is_subject(cameras: list[Camera], points: Array) -> NDArray[np.bool_]:
