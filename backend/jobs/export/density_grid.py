@@ -81,7 +81,7 @@ def sample_density_grid(field: RayField, box: Box, box_to_field: Array, resoluti
     bounds, field_to_box, device = box.transformed(box_to_field), np.linalg.inv(box_to_field), field.hardware.device
     is_turned = np.prod(bounds.high - bounds.low) > 1.001 * np.prod((box.high - box.low) * scale_of(box_to_field))
     spacing = float((bounds.high - bounds.low).max()) / resolution
-    counts = np.floor((bounds.high - bounds.low) / spacing + 1e-6).astype(int) + 1
+    counts = np.ceil((bounds.high - bounds.low) / spacing - 1e-6).astype(int) + 1
     x, y, z = (
         float(start) + spacing * torch.arange(int(count), device=device)
         for start, count in zip(bounds.low, counts, strict=True)
