@@ -64,11 +64,12 @@ def import_volume(scene: bpy.types.Scene, path: Path, group: str, upright: Array
 def _import_ply(
     scene: bpy.types.Scene, path: Path, group: str, kind: str, upright: ArrayLike | None
 ) -> bpy.types.Object:
-    mesh = read_mesh(path)
+    mesh, location = read_mesh(path)
     remove_results(scene, group, kind)
     mesh.name = f"NeRF {group} {kind}"
     mesh.materials.append(attribute_material(mesh.name, COLOUR_ATTRIBUTE))
     item = bpy.data.objects.new(mesh.name, mesh)
+    item.location = location
     exclude_from_lighting(item)
     place_results(scene, [item], group, kind, upright)
     set_solid_colour_type("VERTEX")

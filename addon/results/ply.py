@@ -13,15 +13,20 @@ from ...datasets.errors import UserError
 from ..working_space import to_working_space
 
 COLOUR_ATTRIBUTE = "Col"
-VERTEX = np.dtype([("position", "<f4", 3), ("colour", "u1", 4)])
 TRIANGLE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
 
 
-def read_mesh(path: Path) -> bpy.types.Mesh:
+def read_mesh(path: Path) -> tuple[bpy.types.Mesh, list[float]]:
+    """Return the mesh, and the location for its object.
+
+    A file has doubles only if it lies far from the origin. Blender's vertices are float32, so such a mesh is centred.
+    """
     try:
         header, body = path.read_bytes().split(b"end_header\n", 1)
         counts = {name: int(count) for name, count in re.findall(rb"element (\w+) (\d+)", header)}
-        vertices = np.frombuffer(body, VERTEX, counts[b"vertex"])
+        is_far = b"property double x" in header
+        layout = np.dtype([("position", "<f8" if is_far else "<f4", 3), ("colour", "u1", 4)])
+        vertices = np.frombuffer(body, layout, counts[b"vertex"])
         corners = np.frombuffer(body, TRIANGLE, counts.get(b"face", 0), vertices.nbytes)["corners"].ravel()
         if corners.size and not 0 <= corners.min() <= corners.max() < len(vertices):
             raise ValueError("its faces do not match its vertices")
@@ -31,7 +36,8 @@ def read_mesh(path: Path) -> bpy.types.Mesh:
     mesh.vertices.add(len(vertices))
     mesh.loops.add(len(corners))
     mesh.polygons.add(len(corners) // 3)
-    mesh.attributes["position"].data.foreach_set("vector", vertices["position"].ravel())
+    location = (vertices["position"].mean(0) if is_far else np.zeros(3)).astype(np.float32)
+    mesh.attributes["position"].data.foreach_set("vector", (vertices["position"] - location).astype(np.float32).ravel())
     if corners.size:
         mesh.attributes[".corner_vert"].data.foreach_set("value", corners)
         mesh.polygons.foreach_set("loop_start", np.arange(0, len(corners), 3, dtype=np.int32))
@@ -41,4 +47,4 @@ def read_mesh(path: Path) -> bpy.types.Mesh:
     colours.data.foreach_set("color", rgba.ravel())
     mesh.color_attributes.active_color = colours
     mesh.update(calc_edges=True)
-    return mesh
+    return mesh, location.tolist()

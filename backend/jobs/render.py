@@ -135,8 +135,10 @@ def _write_pass(path: Path, name: str, frame: Frame, dataset_to_scene: Array) ->
     scale = scale_of(dataset_to_scene)
     if name == "normal":
         assert frame.normals is not None
-        normals = frame.normals @ (dataset_to_scene[:3, :3].T / scale).astype(np.float32)
-        write_png(path, np.dstack([(normals * 127.5 + 127.5).round().astype(np.uint8), frame.rgba[..., 3]]))
+        rotation, pixels = (dataset_to_scene[:3, :3].T / scale).astype(np.float32), frame.rgba.copy()
+        for row, normals in zip(pixels, frame.normals, strict=True):  # a large frame would need large temporaries
+            row[:, :3] = (normals @ rotation * 127.5 + 127.5).round()
+        write_png(path, pixels)
     else:
         depth = frame.depth * np.float32(scale)
         write_tiff(path, depth if name == "depth" else np.divide(1, depth, out=np.zeros_like(depth), where=depth > 0))

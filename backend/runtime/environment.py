@@ -16,6 +16,8 @@ def prepare_environment() -> None:
     # Use huge pages for large tensors. The grid is read in random order, so TLB misses limit its speed.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     os.environ.setdefault("ENABLE_QUADRANTS_HEADER_PRINT", "False")
+    if sys.platform != "win32":  # importing Quadrants aborts the process without this, which a service may lack
+        os.environ.setdefault("HOME", os.path.expanduser("~"))  # noqa: PTH111
 
 
 def rank_and_world_size() -> tuple[int, int]:

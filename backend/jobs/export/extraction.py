@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from ....datasets.cameras import Camera, scale_of
-from ....datasets.orientation import upright_in_scene
 from ....datasets.errors import Hint, Message, UserError
+from ....datasets.orientation import upright_in_scene
 from ...core.scene_space import Contraction
 from ...fields.ray_field import RayField
 from ...protocol.requests import Export
