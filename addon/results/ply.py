@@ -36,8 +36,9 @@ def read_mesh(path: Path) -> tuple[bpy.types.Mesh, list[float]]:
     mesh.vertices.add(len(vertices))
     mesh.loops.add(len(corners))
     mesh.polygons.add(len(corners) // 3)
-    location = (vertices["position"].mean(0) if is_far else np.zeros(3)).astype(np.float32)
-    mesh.attributes["position"].data.foreach_set("vector", (vertices["position"] - location).astype(np.float32).ravel())
+    positions: np.ndarray = vertices["position"]
+    location = (positions.mean(0) if is_far else np.zeros(3)).astype(np.float32)
+    mesh.attributes["position"].data.foreach_set("vector", (positions - location).astype(np.float32).ravel())
     if corners.size:
         mesh.attributes[".corner_vert"].data.foreach_set("value", corners)
         mesh.polygons.foreach_set("loop_start", np.arange(0, len(corners), 3, dtype=np.int32))

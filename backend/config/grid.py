@@ -96,6 +96,8 @@ class GridConfig:
             near_camera=0.02,
             near_camera_range=2.2,
         ),
+        # Until the views agree on a surface, this loss would push all the weight onto the sky, which starts opaque.
+        distortion_warmup=0.45,
     )
 
     # Ray marching

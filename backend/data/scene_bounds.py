@@ -36,6 +36,7 @@ MIN_POINTS = 20  # a smaller point cloud is ignored
 SUBJECT_RADIUS = 0.33  # half the side of the uncontracted cube, as a fraction of the cameras' distance from it
 # With no hull, voxels as small as a pixel need this many views. With fewer they would overfit each photo.
 VIEWS_FOR_FULL_DETAIL = 64
+MAX_COARSENING = 0.5  # of a pixel's size for that reason, in voxels of the initial occupancy
 # In NDC, the z axis gets this many pixel-sized voxels for each pixel of disparity between the outermost cameras.
 VOXELS_PER_DISPARITY_PIXEL = 1.5
 
@@ -75,7 +76,9 @@ def estimate_scene(
             scene = _bounded_scene(images, dataset, given_cube)
     if not scene.has_hull:
         coarsening = math.sqrt(max(VIEWS_FOR_FULL_DETAIL / len(cameras), 1))
-        scene = replace(scene, pixel_size=scene.pixel_size * coarsening)
+        # Voxels as coarse as the occupancy's would fill in the space that it keeps clear, and could not form a shape.
+        limit = max(scene.pixel_size, MAX_COARSENING * scene.occupancy.voxel_size)
+        scene = replace(scene, pixel_size=min(scene.pixel_size * coarsening, limit))
     opaque = not images.has_alpha and scene.space.warp is not None
     background = images.key_colour or ((1.0, 1.0, 1.0) if images.has_alpha else _mean_colour(images))
     return replace(scene, space=replace(scene.space, background=background, opaque=opaque))

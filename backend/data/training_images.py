@@ -29,6 +29,8 @@ from .scene_description import SceneDescription
 
 TILE = 4  # the side of a tile, in pixels
 TRANSPARENT, UNKNOWN, OPAQUE = 0, 128, 255  # the alpha values that keying writes
+# A view is a close-up if its pixels' footprint is under this fraction of a wide view's, taken at this quantile.
+CLOSE_UP_RATIO, WIDE_VIEW_QUANTILE = 0.8, 0.8
 FIRST_TILE, TILE_ROWS, TILE_COLUMNS = range(3)  # the columns of `TrainingImages.tile_layout`
 
 
@@ -77,10 +79,22 @@ class TrainingImages:
         layout = self.tile_layout.index_select(0, views)
         return (layout[:, FIRST_TILE] + (rows >> 2) * layout[:, TILE_COLUMNS] + (columns >> 2)).long()
 
+    def pixel_sizes_at(self, point: Array) -> Array:
+        """Return the width of a pixel's footprint at `point`, for each camera."""
+        return np.array(
+            [(1 if c.orthographic else np.linalg.norm(c.position - point)) / c.focal_x for c in self.cameras]
+        )
+
     def pixel_size_at(self, point: Array) -> float:
-        """Return the width of a pixel's footprint at `point`, as the median over the cameras."""
-        distances = [1.0 if c.orthographic else np.linalg.norm(c.position - point) for c in self.cameras]
-        return float(np.median([distance / c.focal_x for distance, c in zip(distances, self.cameras, strict=True)]))
+        return float(np.median(self.pixel_sizes_at(point)))
+
+    def view_shares(self, point: Array) -> Array:
+        """Return how much each view's pixels count, up to 1. A close-up's count for less, as each covers less surface.
+
+        Otherwise the part that the close-ups show would take most of the rays.
+        """
+        sizes = self.pixel_sizes_at(point)
+        return np.minimum(sizes / (CLOSE_UP_RATIO * np.quantile(sizes, WIDE_VIEW_QUANTILE)), 1) ** 2
 
     def targets(self, views: Tensor, columns: Tensor, rows: Tensor, background: Vector) -> Tensor:
         """Return [pixels, 4]: each pixel's colour over `background`, and its alpha, or -1 where that is unknown."""

@@ -18,13 +18,12 @@ RESOLUTION = 48
 VOXEL_SIZE = 2 * CONTRACTED_EXTENT / RESOLUTION
 MAX_CAMERAS = 100  # a larger set is subsampled
 CAMERA_CLEARANCE = 0.3  # the empty radius around a camera, as a fraction of its distance from the subject
+PATH_NEIGHBOURS = 3  # the space between a camera and this many of its nearest neighbours is empty too
 # A point is left out if one camera casts more than this fraction of the rays through it: a floater there would go
 # unnoticed by the others.
 MAX_SINGLE_CAMERA_FRACTION = 0.35
 BACKGROUND_DISTANCE = 1.5  # beyond this multiple of the cameras' distance, even a point that one camera sees is kept
 
-PATH = False
-FEW = 3
 RANSAC_TRIALS, RANSAC_POINTS = 2000, 4000
 MAX_GROUND_TILT = math.radians(15)  # from the level
 INLIER_DISTANCE = 0.02
@@ -38,36 +37,40 @@ def initial_occupancy(cameras: list[Camera], ground: Array | None, device: torch
     # Contraction fills only the inner cube and its six slabs. One voxel of margin covers the seams between slabs.
     occupied = (np.abs(centres) > 1 + VOXEL_SIZE).sum(1) <= 1
     points = uncontract(centres[occupied])
-    total_rays, most_rays, near_camera = np.zeros(len(points)), np.zeros(len(points)), np.zeros(len(points), bool)
-    for camera in cameras[:: -(-len(cameras) // MAX_CAMERAS)]:
+    total_rays, most_rays = np.zeros((2, len(points)))
+    sample = cameras[:: -(-len(cameras) // MAX_CAMERAS)]
+    for camera in sample:
         squared_distances = np.square(points - camera.position).sum(1)
         ray_density = camera.sees(points) / np.maximum(squared_distances, 1e-6)
         total_rays, most_rays = total_rays + ray_density, np.maximum(most_rays, ray_density)
-        near_camera |= squared_distances < CAMERA_CLEARANCE**2 * (camera.position @ camera.position)
-    if PATH:
-        near_camera |= _near_camera_path(np.array([camera.position for camera in cameras]), points)
+    near_camera = _near_camera_path(np.array([camera.position for camera in sample]), points)
     camera_distance = np.median([np.linalg.norm(camera.position) for camera in cameras])
     in_background = np.linalg.norm(points, axis=1) > BACKGROUND_DISTANCE * camera_distance
     # With few cameras, one may cast up to three times its even share of the rays.
-    seen_by_several = most_rays < max(MAX_SINGLE_CAMERA_FRACTION, FEW / len(cameras)) * total_rays
+    seen_by_several = most_rays < max(MAX_SINGLE_CAMERA_FRACTION, 3 / len(cameras)) * total_rays
     kept = (in_background | seen_by_several) & ~near_camera
     occupied[occupied] = kept if ground is None else kept | (_voxels_above(ground, centres[occupied]) < 1)
     mask = torch.from_numpy(occupied).view((RESOLUTION,) * 3).to(device)
     return VoxelMask(mask, np.full(3, -CONTRACTED_EXTENT), VOXEL_SIZE)
 
 
-def _near_camera_path(positions, points):
-    from scipy.spatial import KDTree
+def _near_camera_path(positions: Array, points: Array) -> Array:
+    """Flag the points near a camera, or near the arcs about the subject that join it to its nearest neighbours.
 
-    n = KDTree(positions).query(positions, 4)[1][:, 1:]
-    stops = np.concatenate(
-        [(positions[:, None] * (1 - t) + positions[n] * t).reshape(-1, 3) for t in (0.25, 0.5, 0.75)]
-    )
-    r = np.linalg.norm(positions, axis=1)
-    rr = np.concatenate([(r[:, None] * (1 - t) + r[n] * t).reshape(-1) for t in (0.25, 0.5, 0.75)])
-    stops *= (rr / np.linalg.norm(stops, axis=1))[:, None]
-    d, i = KDTree(stops).query(points)
-    return d < CAMERA_CLEARANCE * rr[i]
+    Held-out views and orbits stand on those arcs, which a few cameras far apart would not keep clear.
+    """
+    distances = np.linalg.norm(positions, axis=1)
+    neighbours = np.linalg.norm(positions[:, None] - positions, axis=2).argsort(1)[:, 1 : 1 + PATH_NEIGHBOURS]
+    stops, radii = [positions], [distances]
+    for t in (0.25, 0.5):
+        radii.append(((1 - t) * distances[:, None] + t * distances[neighbours]).ravel())
+        chord = ((1 - t) * positions[:, None] + t * positions[neighbours]).reshape(-1, 3)
+        stops.append(chord * (radii[-1] / np.linalg.norm(chord, axis=1).clip(1e-9))[:, None])
+    is_near = np.zeros(len(points), bool)
+    squared_norms = np.square(points).sum(1)
+    for stop, radius in zip(np.concatenate(stops), np.concatenate(radii), strict=True):
+        is_near |= squared_norms - points @ (2 * stop) < (CAMERA_CLEARANCE**2 - 1) * radius**2
+    return is_near
 
 
 def initial_solidity(ground: Array | None, points: Array) -> Array:

@@ -29,7 +29,7 @@ MAX_DISSENT = 0.1  # as a fraction of the views that have a voxel in frame
 # A voxel that under half of the cameras have in frame must be in the silhouettes of this many views, and of this
 # fraction of them. It must also be among the best supported voxels along the rays of a third of those views.
 MIN_SUPPORT, MIN_SUPPORT_FRACTION = 4, 0.04
-RAYS_TESTED = 12
+MAX_RAYS_TESTED = 24
 
 
 def carve_hull(images: TrainingImages, search_cube: tuple[Array, float] | None = None) -> VoxelMask | None:
@@ -64,12 +64,15 @@ def _carve_box(
     voxel_size, cameras = mean_side(low, high) / resolution, images.camera_table
     view_count = summed_areas.new_empty(np.ceil((high - low) / voxel_size - 1e-6).astype(int).tolist())
     support, num_views = torch.empty_like(view_count), len(cameras) - int(images.left_out.sum())
-    views = cameras, images.tile_layout, summed_areas, images.left_out.view(torch.uint8), cameras.new_tensor(low)
-    _count_views(*views, voxel_size, int(MAX_DISSENT * num_views), view_count, support)
+    views, box = (cameras, images.tile_layout), (images.left_out.view(torch.uint8), cameras.new_tensor(low), voxel_size)
+    _count_views(*views, summed_areas, *box, int(MAX_DISSENT * num_views), view_count, support)
     occupied = 2 * view_count >= num_views
     if images.has_alpha:  # without silhouettes, nothing would bound the space that few cameras see
-        min_support = max(MIN_SUPPORT, int(MIN_SUPPORT_FRACTION * num_views))
-        _keep_best_supported(*views, voxel_size, min_support, support, occupied.view(torch.uint8))
+        candidates = ~occupied & (support >= max(MIN_SUPPORT, int(MIN_SUPPORT_FRACTION * num_views)))
+        needed = candidates.clone()
+        _find_best_supported(*views, images.pixels, *box, support, needed.view(torch.uint8))
+        if needed.any():  # a margin of one voxel covers what the probes missed
+            occupied |= candidates & torch.nn.functional.max_pool3d(needed[None].float(), 3, 1, 1)[0].bool()
     return VoxelMask(occupied, low, voxel_size).cropped() if occupied.any() else None
 
 
@@ -139,46 +142,60 @@ def _count_views(
 
 
 @qd.func
-def _is_outweighed_along(support: Ints3, i: int, j: int, k: int, dx: float, dy: float, dz: float) -> int:
-    """Whether the line through a voxel, in a unit direction, meets a voxel with over twice its support."""
-    found = 0
+def _is_outweighed_along(
+    support: Ints3, own: int, x: float, y: float, z: float, dx: float, dy: float, dz: float
+) -> int:
+    """Whether the line through a point, in voxels, meets a voxel with over twice the support `own`."""
+    found, unit = 0, qd.rsqrt(dx * dx + dy * dy + dz * dz)
     for sign in qd.static((-1.0, 1.0)):
-        x, y, z = i + 0.5, j + 0.5, k + 0.5
-        while not found and 0 <= x < support.shape[0] and 0 <= y < support.shape[1] and 0 <= z < support.shape[2]:
-            found = int(support[int(x), int(y), int(z)] > 2 * support[i, j, k])
-            x, y, z = x + sign * dx, y + sign * dy, z + sign * dz
+        a, b, c = x, y, z
+        while not found and 0 <= a < support.shape[0] and 0 <= b < support.shape[1] and 0 <= c < support.shape[2]:
+            found = int(support[int(a), int(b), int(c)] > 2 * own)
+            a, b, c = a + sign * unit * dx, b + sign * unit * dy, c + sign * unit * dz
     return found
 
 
+@qd.func
+def _is_on_opaque_pixel(cameras: Floats2, layout: Ints2, pixels: Ints2, view: int, x: float, y: float, z: float) -> int:
+    u, v, depth, _scale, valid = project(cameras, view, x, y, z)
+    is_opaque = 0
+    if depth > 0 and valid and 0 <= u < cameras[view, SIZE] and 0 <= v < cameras[view, SIZE + 1]:
+        column, row = int(u), int(v)
+        tile = layout[view, FIRST_TILE] + row // TILE * layout[view, TILE_COLUMNS] + column // TILE
+        is_opaque = pixels[tile, row % TILE * TILE + column % TILE] >> 31 & 1  # the top bit of alpha
+    return is_opaque
+
+
 @qd.kernel(fastcache=True)
-def _keep_best_supported(
+def _find_best_supported(
     cameras: Floats2,
     layout: Ints2,
-    summed_areas: Ints,
+    pixels: Ints2,
     left_out: Bytes,
     low: Floats,
     voxel_size: float,
-    min_support: int,
     support: Ints3,
-    occupied: Bytes3,
+    candidates: Bytes3,
 ) -> None:
-    """Add the voxels that few cameras see, but that are the best explanation of those cameras' pixels."""
+    """Keep only the `candidates` that some opaque pixels need, as their rays meet nothing with far more support.
+
+    This reads pixels and not tiles, since a ray through the edge of a foreground tile may miss the subject.
+    """
     qd.loop_config(block_dim=64)
     for i, j, k in support:
-        if not occupied[i, j, k] and support[i, j, k] >= min_support:
-            x, y, z = low[0] + (i + 0.5) * voxel_size, low[1] + (j + 0.5) * voxel_size, low[2] + (k + 0.5) * voxel_size
-            stride, seen, tested, needed = support[i, j, k] // RAYS_TESTED + 1, 0, 0, 0
+        if candidates[i, j, k]:
+            tested, needed = 0, 0
             for view in range(cameras.shape[0]):
-                _in_frame, _wholly, has_foreground = _look_at_voxel(
-                    cameras, layout, summed_areas, view, x, y, z, voxel_size
-                )
-                if has_foreground and not left_out[view]:
-                    if seen % stride == 0:
+                for probe in range(27 * (1 - int(left_out[view]))):  # 3×3×3 points in the voxel
+                    a, b, c = i + (probe % 3 + 0.5) / 3, j + (probe // 3 % 3 + 0.5) / 3, k + (probe // 9 + 0.5) / 3
+                    x, y, z = low[0] + a * voxel_size, low[1] + b * voxel_size, low[2] + c * voxel_size
+                    if _is_on_opaque_pixel(cameras, layout, pixels, view, x, y, z):
                         dx, dy, dz = x - cameras[view, 3], y - cameras[view, 7], z - cameras[view, 11]
                         if cameras[view, ORTHOGRAPHIC] > 0:
                             dx, dy, dz = cameras[view, 2], cameras[view, 6], cameras[view, 10]
-                        unit = qd.rsqrt(dx * dx + dy * dy + dz * dz)
                         tested += 1
-                        needed += 1 - _is_outweighed_along(support, i, j, k, dx * unit, dy * unit, dz * unit)
-                    seen += 1
-            occupied[i, j, k] = qd.u8(3 * needed >= tested)
+                        needed += 1 - _is_outweighed_along(support, support[i, j, k], a, b, c, dx, dy, dz)
+                        break
+                if tested >= MAX_RAYS_TESTED:
+                    break
+            candidates[i, j, k] = qd.u8(needed >= MIN_SUPPORT and 3 * needed >= tested)
