@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from .validation import require_choice, require_range
+from .validation import require_choice, require_range, require_types
 
 Encoding = Literal["released", "paper"]
 Strata = Literal["midpoints", "bins", "fixed"]
@@ -90,6 +90,7 @@ class Method:
     """The learning rate at the end of the run. It decays exponentially to this."""
 
     def __post_init__(self) -> None:
+        require_types(self)
         for name, choices in (("encoding", Encoding), ("strata", Strata), ("rays_from", RaySource)):
             if getattr(self, name) is not None:
                 require_choice(name, getattr(self, name), choices)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from ...datasets.errors import Hint, UserError
 from .nerf_method import ABLATIONS, Method
-from .validation import require_choice, require_positive
+from .validation import require_choice, require_positive, require_types
 
 Preset = Literal["fast", "nerf", "paper"]
 Device = Literal["auto", "cpu", "cuda"]
@@ -51,6 +51,7 @@ class TrainSettings:
     method: Method = field(default_factory=Method)
 
     def __post_init__(self) -> None:
+        require_types(self)
         require_choice("preset", self.preset, Preset)
         require_choice("device", self.device, Device)
         require_choice("precision", self.precision, Precision)
@@ -97,5 +98,6 @@ class ImportSettings:
     """auto uses CUDA if it works, and otherwise the CPU."""
 
     def __post_init__(self) -> None:
+        require_types(self)
         require_choice("preset", self.preset, Literal["paper", "nerf"])
         require_choice("device", self.device, Device)
