@@ -10,6 +10,7 @@ from typing import Protocol
 from torch import Tensor
 
 from ...config.grid import LossWeights
+from ...core.optimisers import Adam
 from ...core.rays import Rays, RenderOutput
 from ...data.pixel_samplers import Batch
 from .marching import MarchConfig
@@ -46,6 +47,7 @@ class Engine(Protocol):
     """An engine is created with the colour MLP's tensor, and updates it in place."""
 
     batched_updates: bool  # whether a vertex is stepped once a batch, or else once for each ray that touches it
+    adam: Adam  # the MLP's optimiser, whose state a checkpoint keeps
 
     def render(self, grid: VoxelGrid, rays: Rays, config: MarchConfig) -> RenderOutput: ...
 

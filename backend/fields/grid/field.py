@@ -99,7 +99,11 @@ class GridField(RayField):
             min_density = march.min_weight / (march.step_size * grid.occupancy.voxel_size)
             grid.occupancy.prune(grid.log_density > math.log(max(min_density, 1e-30)))
         colour_mlp = restore_mlp(section("colour_mlp", state), hardware.device)
-        return cls(space, hardware, mixed_precision, grid, colour_mlp, schedule, march)
+        field = cls(space, hardware, mixed_precision, grid, colour_mlp, schedule, march)
+        if stored := section("moments", state):
+            for name, tensor in field._moments().items():
+                tensor.copy_(stored[name])
+        return field
 
     def model_state(self, resumable: bool) -> State:
         self._encoded_grid = self._encoded_grid or encode_grid(self.grid)
@@ -108,6 +112,7 @@ class GridField(RayField):
             | prefixed("colour_mlp", mlp_state(self.colour_mlp))
             | prefixed("schedule", state_from_numbers(self.schedule.numbers()))
             | prefixed("march", state_from_numbers(asdict(self.march)))
+            | prefixed("moments", self._moments() if resumable else {})
         )
 
     def render_rays(self, rays: Rays) -> RenderOutput:
@@ -158,6 +163,10 @@ class GridField(RayField):
 
     def checkpoint_bytes(self) -> int:
         return self.grid.occupancy.num_vertices * 30  # about what the codec and Zstandard handle for each vertex
+
+    def _moments(self) -> State:
+        """Return the running averages that training keeps besides the grid's own. They are the live tensors."""
+        return self.engine.adam.state() | {"error_average": self._error_average}
 
     def _step_config(self, progress: float, has_alpha: bool) -> StepConfig:
         config, schedule, batched = self.config, self.schedule, self.engine.batched_updates

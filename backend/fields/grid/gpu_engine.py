@@ -43,7 +43,8 @@ class GpuEngine(nn.Module):
         super().__init__()
         self.mlp = nn.Parameter(mlp)  # this shares the tensor's memory
         self.config, self.mixed_precision = config, mixed_precision
-        self.optimiser: NetworkOptimiser | None = None
+        self.optimiser = NetworkOptimiser(self, config.mlp_beta2, config.mlp_epsilon)
+        self.adam = self.optimiser.adam
         self.gradients: GridGradients | None = None
 
     @torch.no_grad()
@@ -66,8 +67,7 @@ class GpuEngine(nn.Module):
         self, grid: VoxelGrid, batch: Batch, jitter: Tensor, step: StepConfig, out: GridGradients
     ) -> Tensor:
         """Step the MLP, and add the grid's gradients to `out`. Returns each ray's mean squared colour error."""
-        if self.optimiser is None:
-            self.optimiser = NetworkOptimiser(self, self.config.mlp_beta2, self.config.mlp_epsilon)
+        if not hasattr(self, "background"):
             # The MLP's step is replayed as a CUDA graph, so these two must stay the same for the whole run.
             self.background, self.alpha_weight = jitter.new_tensor(batch.background), step.losses.alpha
         buffer = SampleBuffer.empty(len(batch), step.max_samples, jitter.device)

@@ -1,7 +1,7 @@
 """The field of the `paper` and `nerf` presets: NeRF's coarse and fine MLPs.
 
 `paper` samples the whole of each ray. `nerf` first trains a voxel grid, and uses its density as a proposal grid: the
-MLPs are then sampled only where that grid has something visible. The grid never supplies colour to the result.
+MLPs are then sampled only where that grid has something visible. A run that stops before the MLPs begin shows the grid.
 """
 
 from collections.abc import Callable
@@ -68,7 +68,7 @@ class NerfField(RayField):
         state = prefixed("model", self.model.state_dict())
         recipe_json = TypeAdapter(Recipe).dump_json(self.recipe)
         state["recipe"] = torch.tensor(list(recipe_json), dtype=torch.uint8, device="cpu")
-        if resumable and isinstance(self.proposal, GridField):
+        if isinstance(self.proposal, GridField):
             state |= prefixed("proposal_field", self.proposal.model_state(resumable))
         elif grid := self._proposal_grid():
             state |= prefixed("proposal_grid", encode_grid(grid, with_features=False))
@@ -76,7 +76,7 @@ class NerfField(RayField):
 
     @torch.no_grad()
     def render_rays(self, rays: Rays) -> RenderOutput:
-        if isinstance(self.proposal, GridField):  # the MLPs have not begun, so a live preview shows the grid
+        if isinstance(self.proposal, GridField):  # the MLPs have not begun, so the grid is all there is to show
             return self.proposal.render_rays(rays)
         out = rays.packed.new_zeros(len(rays), 5)
         for start in range(0, len(rays), MARCHING_CHUNK):
@@ -92,6 +92,8 @@ class NerfField(RayField):
     @torch.no_grad()
     def density(self, points: Tensor) -> Tensor:
         """The density is zero where the proposal grid is empty, since the MLPs were never trained there."""
+        if isinstance(self.proposal, GridField):
+            return self.proposal.density(points)
         grid, density = self._proposal_grid(), points.new_zeros(len(points))
         trained = grid.density(points) > 1 if grid else torch.ones_like(density, dtype=torch.bool)
         for part in trained.nonzero()[:, 0].split(self.chunk_samples):
