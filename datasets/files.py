@@ -5,10 +5,11 @@ import json
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .errors import UserError
 
@@ -19,17 +20,36 @@ else:
 
 MAX_JSON_BYTES = 128 << 20  # A transforms file of 100,000 views is under 100 MB.
 TEMP_FILE_PATTERN = re.compile(r"\.(?P<stem>.+)\.\d+\.partial(?P<suffix>\.[^.]*)?")
+RETRY_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1, 1, 1)  # in seconds
+
+Result = TypeVar("Result")
+
+
+class WriteError(UserError):
+    """A file could not be written."""
 
 
 @contextmanager
 def explain_write_errors(path: Path) -> Iterator[None]:
-    """Turn an OSError in the block into a UserError that says that `path` cannot be written."""
+    """Turn an OSError in the block into a WriteError that says that `path` cannot be written."""
     try:
         yield
     except OSError as error:
         disk_full = error.errno in (errno.ENOSPC, errno.EDQUOT, None)
         hint = "Free some space or choose another place." if disk_full else "Choose a place that you may write to."
-        raise UserError(f"Cannot write {path}: {error.strerror or error}.", hint) from error
+        raise WriteError(f"Cannot write {path}: {error.strerror or error}.", hint) from error
+
+
+def retry_while_held(operation: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function that renames, removes or opens a file, and repeat it for a few seconds while it is refused.
+
+    On Windows, a virus scanner or a search indexer opens each new file for a moment, and that blocks all three.
+    """
+    for pause in RETRY_PAUSES:
+        with suppress(PermissionError):
+            return operation(*arguments)
+        time.sleep(pause)
+    return operation(*arguments)
 
 
 @contextmanager
@@ -43,7 +63,7 @@ def atomic_write(target: Path) -> Iterator[Path]:
         with explain_write_errors(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             yield temp_file
-            temp_file.replace(target)
+            retry_while_held(temp_file.replace, target)
     finally:
         with suppress(OSError):
             temp_file.unlink()

@@ -7,6 +7,7 @@ from ..config.results import EvalSettings, ExportSettings, RenderSettings
 from ..protocol.requests import Export, Render
 from ..protocol.results import Exported, RenderedViews, Scores
 from ..runtime.console import run_in_terminal
+from ..runtime.errors import EXPORT_MEMORY_HINT, RENDER_MEMORY_HINT, with_memory_hint
 from .running import PathLike, merge_settings, run_in_group
 
 
@@ -24,7 +25,9 @@ def render(
     request = Render(Path(run), Path(out), merge_settings(RenderSettings, settings, changes), overwrite)
     from ..jobs.render import render as job
 
-    return run_in_group(lambda group: job(request, group=group), request, torchrun, quiet)
+    return run_in_group(
+        lambda group: with_memory_hint(job(request, group=group), RENDER_MEMORY_HINT), request, torchrun, quiet
+    )
 
 
 def evaluate(
@@ -56,4 +59,4 @@ def export(
     request = Export(Path(run), Path(out), merge_settings(ExportSettings, settings, changes), overwrite)
     from ..jobs.export.job import export as job
 
-    return run_in_terminal(job(request), quiet)
+    return run_in_terminal(with_memory_hint(job(request), EXPORT_MEMORY_HINT), quiet)

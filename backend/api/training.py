@@ -38,7 +38,8 @@ def train(
     changes the voxel grid's hyperparameters.
     """
     started = time.monotonic() if started is None else started
-    request = Train(Path(dataset), Path(out), merge_settings(TrainSettings, settings, changes), resume, overwrite, grid)
+    settings = merge_settings(TrainSettings, settings, changes)
+    request = Train(Path(dataset), Path(out), settings, resume, overwrite, grid, tuple(changes))
     from ..train.tensorboard import train_with_tensorboard
 
     with deferred_interrupt() as interrupted:
@@ -64,7 +65,7 @@ def suite(
 ) -> list[Row]:
     """Train and score each dataset in a subfolder of `out`. Returns a row for each, with scores or an `error`."""
     folders = [Path(datasets)] if isinstance(datasets, PathLike) else list(map(Path, datasets))
-    experiment = _create_study(out, merge_settings(TrainSettings, settings, changes), split, every, lpips, tensorboard)
+    experiment = _create_experiment(out, settings, changes, split, every, lpips, tensorboard)
     with deferred_interrupt() as interrupted:
         return run_in_group(partial(experiment.suite, folders, interrupted), (experiment, folders), torchrun, quiet)
 
@@ -83,7 +84,7 @@ def ablate(
     **changes: Any,
 ) -> list[Row]:
     """Train and score the paper's nine ablations in `out`. Any failure is raised after the rest are done."""
-    experiment = _create_study(out, merge_settings(TrainSettings, settings, changes), split, every, lpips, tensorboard)
+    experiment = _create_experiment(out, settings, changes, split, every, lpips, tensorboard)
     with deferred_interrupt() as interrupted:
         return run_in_group(
             partial(experiment.ablate, Path(dataset), interrupted), (experiment, dataset), torchrun, quiet
@@ -106,10 +107,19 @@ def import_run(
     return run_in_terminal(job(Path(config), Path(out), import_settings, overwrite), quiet)
 
 
-def _create_study(
-    out: PathLike, training: TrainSettings, split: Split, every: int, lpips: bool, tensorboard: PathLike | None
+def _create_experiment(
+    out: PathLike,
+    settings: TrainSettings | None,
+    changes: dict[str, Any],
+    split: Split,
+    every: int,
+    lpips: bool,
+    tensorboard: PathLike | None,
 ) -> "Experiment":
-    scoring = EvalSettings(split, every, lpips=lpips, device=training.device)
+    training = merge_settings(TrainSettings, settings, changes)
+    scoring = merge_settings(
+        EvalSettings, None, {"split": split, "every": every, "lpips": lpips, "device": training.device}
+    )
     from ..jobs.suite import Experiment
 
-    return Experiment(Path(out), training, scoring, optional_path(tensorboard))
+    return Experiment(Path(out), training, scoring, optional_path(tensorboard), tuple(changes))

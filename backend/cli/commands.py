@@ -1,4 +1,4 @@
-"""The command line. Each command passes its options to the Python API.
+"""Choosing and running a command. Each command passes its options to the Python API.
 
 tyro builds the options from each command's signature, and the `--help` text from its docstring.
 """
@@ -20,25 +20,18 @@ DESCRIPTION = "Capture NeRF datasets in Blender, train them, and render or expor
 TYRO_CONFIG = (FlagCreatePairsOff, OmitArgPrefixes)
 
 
-def main(as_module: bool = False) -> None:
-    """Run the command in `sys.argv`. A UserError exits with code 2, and Ctrl-C with 130.
-
-    Only `python -m nerfsmith`, which sets `as_module`, joins a torchrun job. The `nerfsmith` program does not, because
-    it may have inherited torchrun's environment from an unrelated job that started it.
-    """
+def run_command_line(as_module: bool) -> None:
     if not as_module:
         os.environ.pop(TORCHRUN_VARIABLE, None)
     prepare_cli_process()
     rank, _ = rank_and_world_size()
     if rank != 0:  # only the main process prints results
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     try:
         _run_command(sys.argv[1:])
     except UserError as error:
         print(f"nerfsmith: {error}", file=sys.stderr)
         sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(130)
 
 
 def _run_command(args: list[str]) -> None:

@@ -1,11 +1,13 @@
 """The command that the add-on starts."""
 
 import faulthandler
+import signal
 from collections.abc import Iterable, Iterator
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
+from ..runtime.console import ENDING_SIGNALS
 from ..runtime.errors import system_error_context
 from ..runtime.processes import take_stdin
 
@@ -20,8 +22,12 @@ def serve(events: Path = Path("nerfsmith-events.jsonl")) -> None:
     """
     from ..server.server import Server
 
+    server = Server(events)
+    for signum in ENDING_SIGNALS:  # as when the user logs out
+        if signal.getsignal(signum) != signal.SIG_IGN:
+            signal.signal(signum, lambda *_: server.queue.close())
     with system_error_context():
-        Server(events).serve(_with_shutdown_timeout(BufferedReader(take_stdin())))
+        server.serve(_with_shutdown_timeout(BufferedReader(take_stdin())))
 
 
 def _with_shutdown_timeout(lines: Iterable[bytes]) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """The commands that make a run."""
 
+import sys
 import time
 from json import dumps
 from pathlib import Path
@@ -35,6 +36,7 @@ def train(
         tensorboard: A folder for TensorBoard's logs.
     """
     options: dict[str, Any] = {"resume": resume, "overwrite": overwrite, "tensorboard": tensorboard}
+    options |= _typed_options(settings)
     result = training.train(dataset, out, settings, torchrun=True, started=PROCESS_STARTED - EXIT_SECONDS, **options)
     steps = "1 step" if result["steps"] == 1 else f"{result['steps']} steps"
     print(f"{result['preset']}: {steps} in {result['seconds']:.1f} s, saved in {out}")
@@ -62,8 +64,8 @@ def suite(
         tensorboard: A folder for TensorBoard's logs.
         json: Print one JSON object.
     """
-    scoring: dict[str, Any] = {"split": split, "every": every, "lpips": lpips}
-    rows = training.suite(datasets, out, settings, tensorboard=tensorboard, torchrun=True, **scoring)
+    options: dict[str, Any] = {"split": split, "every": every, "lpips": lpips} | _typed_options(settings)
+    rows = training.suite(datasets, out, settings, tensorboard=tensorboard, torchrun=True, **options)
     mean = mean_row(rows)
     if json:
         print(dumps({"rows": rows, "mean": mean}))
@@ -98,8 +100,8 @@ def ablate(
         lpips: Also score by LPIPS.
         tensorboard: A folder for TensorBoard's logs.
     """
-    scoring: dict[str, Any] = {"split": split, "every": every, "lpips": lpips}
-    rows = training.ablate(dataset, out, settings, tensorboard=tensorboard, torchrun=True, **scoring)
+    options: dict[str, Any] = {"split": split, "every": every, "lpips": lpips} | _typed_options(settings)
+    rows = training.ablate(dataset, out, settings, tensorboard=tensorboard, torchrun=True, **options)
     print(format_table(rows, "ablation"))
     _print_footnotes(rows, "Its figures are PSNRs at 800×800")
 
@@ -114,6 +116,12 @@ def import_run(config: Path, /, out: Path, settings: ImportSettings, overwrite: 
     """
     result = training.import_run(config, out, settings, overwrite=overwrite)
     print(f"{result['preset']}: imported at step {result['steps']}, saved in {out}")
+
+
+def _typed_options(settings: TrainSettings) -> dict[str, Any]:
+    """Return the settings that the command line names. tyro does not tell a typed default from an omitted option."""
+    typed = {word[2:].partition("=")[0].replace("-", "_") for word in sys.argv if word.startswith("--")}
+    return {name: value for name, value in vars(settings).items() if name in typed}
 
 
 def _print_footnotes(rows: list[Row], paper_conditions: str) -> None:

@@ -7,8 +7,10 @@ moves the rest.
 
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import safetensors
@@ -16,11 +18,12 @@ import safetensors.torch
 import torch
 
 from ...datasets.errors import UserError
-from ...datasets.files import explain_write_errors
+from ...datasets.files import WriteError, explain_write_errors, retry_while_held
 from ..core.state import State
 from ..runtime.errors import is_out_of_memory
 
 PARTIAL, READY = ".checkpoint.partial", ".checkpoint.ready"
+CHECKSUM = "checksum"  # the name of the tensor that holds the CRC-32 of all the others
 RESTORE_HINT = "Restore it or train again."
 
 
@@ -30,6 +33,7 @@ def writing_checkpoint(folder: Path) -> Iterator[Path]:
 
     An empty file removes the file of its name. The caller must hold the lock on `folder`.
     """
+    finish_checkpoint(folder)
     staging = folder / PARTIAL
     try:
         with explain_write_errors(folder):
@@ -37,12 +41,13 @@ def writing_checkpoint(folder: Path) -> Iterator[Path]:
             staging.mkdir()
             yield staging
             for path in _files(staging):
-                with path.open("rb+") as file:
+                with retry_while_held(path.open, "rb+") as file:
                     os.fsync(file.fileno())  # otherwise a power cut could keep the rename and lose the content
-            staging.rename(folder / READY)
+            retry_while_held(staging.rename, folder / READY)
     finally:
         discard_partial_checkpoint(folder)
-    finish_checkpoint(folder)
+    with suppress(WriteError):  # the checkpoint is safe, and the next reader or writer moves what is left of it
+        finish_checkpoint(folder)
 
 
 def discard_partial_checkpoint(folder: Path) -> None:
@@ -65,10 +70,10 @@ def finish_checkpoint(folder: Path) -> None:
             with suppress(FileNotFoundError):
                 if path.stat().st_size:
                     target.parent.mkdir(exist_ok=True)
-                    path.replace(target)
+                    retry_while_held(path.replace, target)
                 else:
-                    target.unlink(missing_ok=True)
-                    path.unlink()
+                    retry_while_held(partial(target.unlink, missing_ok=True))
+                    retry_while_held(path.unlink)
     for subfolder, _, _ in os.walk(ready, topdown=False):
         with suppress(OSError):
             Path(subfolder).rmdir()
@@ -91,6 +96,7 @@ def write_tensors(path: Path, state: State, run_id: str) -> None:
     mode = path.stat().st_mode
     try:
         on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in state.items()}
+        on_host[CHECKSUM] = torch.tensor(_checksum(on_host), device="cpu")
         # safetensors would write several keys of metadata in a random order, and a run should repeat to the byte.
         safetensors.torch.save_file(on_host, path, {"run": run_id})
     except safetensors.SafetensorError as error:
@@ -108,6 +114,9 @@ def read_tensors(path: Path, prefixes: tuple[str, ...]) -> tuple[State, str | No
         raise UserError(f"{path} cannot be read: it is cut short or damaged ({error}).", RESTORE_HINT) from error
     if name := first_non_finite(state):
         raise UserError(f"{path} is damaged: {name} holds numbers that are not finite.", RESTORE_HINT)
+    # Only a whole file can be checked. One that another program has saved again has no run id and a stale checksum.
+    if (checksum := state.pop(CHECKSUM, None)) is not None and run_id and checksum.tolist() != _checksum(state):
+        raise UserError(f"{path} is damaged: its content does not match its checksum.", RESTORE_HINT)
     return state, run_id
 
 
@@ -123,6 +132,13 @@ def tensor_error_context(path: Path) -> Iterator[None]:
         raise UserError(
             f"{path} does not hold what the config.json beside it describes ({cause}).", "Restore both or train again."
         ) from error
+
+
+def _checksum(state: State) -> int:
+    checksum = 0
+    for name in sorted(state):
+        checksum = zlib.crc32(state[name].reshape(-1).view(torch.uint8).numpy().data, checksum)
+    return checksum
 
 
 def _files(folder: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...datasets.errors import Hint, UserError
-from ...datasets.files import lock_folder, read_json, remove_temp_files, write_json
+from ...datasets.files import lock_folder, read_json, remove_temp_files, retry_while_held, write_json
 from ..runtime.process_group import ProcessGroup
 
 FILE_LIST_VERSION = 1
@@ -72,7 +72,7 @@ class OutputDir:
         self.require_free(planned, owned)
         self.require_inside([*owned, *planned])
         for path in owned:
-            path.unlink()
+            retry_while_held(path.unlink)
         for folder in {self.path, *(path.parent for path in (*owned, *planned))}:
             remove_temp_files(folder)
         names = [path.relative_to(self.path).as_posix() for path in planned]

@@ -20,6 +20,7 @@ from ..io.image_decode import image_size
 from ..io.images import read_rgba
 from ..io.output_dir import OutputDir
 from ..protocol.requests import Export, Render, Train
+from ..runtime.errors import with_hints_for
 from ..runtime.events import Job, Notice
 from .capture import blender_command, capture, run_in_blender
 
@@ -34,6 +35,11 @@ CAPTION_HEIGHT, FONT_SIZE, TEXT_COLOUR = 30, 16, "#333"  # for the comparison sh
 def demo(
     out: Path, preset: Preset = "fast", blender: Path | None = None, overwrite: bool = False
 ) -> Job[dict[str, Any]]:
+    job = _capture_train_and_show(out, preset, blender, overwrite)
+    return with_hints_for(job, lambda setting: setting.split()[0] in ("out", "preset", "blender", "overwrite"))
+
+
+def _capture_train_and_show(out: Path, preset: Preset, blender: Path | None, overwrite: bool) -> Job[dict[str, Any]]:
     training = replace(TRAINING, preset=preset)
     blender_command(blender)  # a missing Blender is reported before anything is written
     OutputDir(out, RECORD, "demo").require_replaceable(overwrite)

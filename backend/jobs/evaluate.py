@@ -11,7 +11,7 @@ from ..core.lpips import MIN_SCORED_SIDE, Lpips
 from ..core.metrics import psnr, ssim
 from ..core.scene_space import Vector
 from ..io.dataset_loader import scored_views
-from ..io.frame_dir import open_frame_dir
+from ..io.frame_dir import errors_dir, open_frame_dir
 from ..io.images import Pixels, write_png
 from ..protocol.results import Scores, ViewScores
 from ..render.comparison import Comparison, read_ground_truth, read_run_dataset
@@ -47,8 +47,12 @@ def evaluate(
             write_png(frames["error"][index], pair.error_image())
 
     with ExitStack() as stack:
-        errors = settings.errors
-        frames = errors and stack.enter_context(open_frame_dir(errors, ["error"], len(views), [], overwrite, group))
+        frames = None
+        if settings.errors:
+            inputs = [settings.dataset or opened.config.dataset]
+            frames = stack.enter_context(
+                open_frame_dir(errors_dir(settings.errors), ["error"], len(views), [], overwrite, group, inputs)
+            )
         yield Notice(f"Scoring {training.preset} on {renderer.hardware.description}")
         with frame_pool(cameras) as submit:
             counter = ProgressCounter("Scoring", len(own_indices))
@@ -82,7 +86,8 @@ def _views_to_score(run: Run, settings: EvalSettings) -> Job[tuple[str, list[Vie
         raise UserError(
             f"The dataset of {run.folder} is no longer at {folder}.", Hint("Give its new place with {dataset}.")
         )
-    dataset = read_run_dataset(run, folder)
+    dataset = read_run_dataset(run, folder, settings.split, with_added=True)
+    yield from map(Notice, dataset.notes)
     if run.config.settings.train_on_all and list(dataset.splits) == ["train"] and settings.split != "train":
         raise UserError(f"{run.folder} was trained on every view, so none is held out.", Hint("Use {split train}."))
     split, views = scored_views(dataset, settings.split, folder)
@@ -90,7 +95,9 @@ def _views_to_score(run: Run, settings: EvalSettings) -> Job[tuple[str, list[Vie
         yield Notice(f"{folder} has no {settings.split} images, so its {split} views are scored.")
     missing = [view.image.name for view in dataset.splits[split] if not view.image.is_file()]
     if missing:
-        yield Notice(f"{len(missing)} {split} images are missing and are not scored: {summarise_names(missing)}.")
+        yield Notice(
+            f"{len(missing)} {split} images are missing or changed, and are not scored: {summarise_names(missing)}."
+        )
     return split, views[:: settings.every], missing
 
 

@@ -18,7 +18,7 @@ from ..config.results import (
 )
 from ..core.metrics import psnr
 from ..io.dataset_loader import split_views
-from ..io.frame_dir import TRANSFORMS, VIDEO, open_frame_dir
+from ..io.frame_dir import TRANSFORMS, VIDEO, open_frame_dir, render_dir
 from ..io.images import write_png, write_tiff
 from ..io.video import write_video
 from ..protocol.requests import Render
@@ -69,7 +69,8 @@ def render(
     other_files = [TRANSFORMS, VIDEO] if settings.video else [TRANSFORMS]
     train_cameras = [view.camera for view in dataset.splits["train"]]
     own_cameras = group.shard(list(enumerate(cameras)))
-    with open_frame_dir(out, passes, len(cameras), other_files, request.overwrite, group) as frames:
+    inputs = [run.config.dataset, *filter(None, [settings.cameras]), *(view.image for view in truths.values())]
+    with open_frame_dir(render_dir(out), passes, len(cameras), other_files, request.overwrite, group, inputs) as frames:
         if group.is_main:
             write_transforms(out / TRANSFORMS, list(map(View, cameras, frames["rgb"])), dataset.dataset_to_scene)
         with frame_pool(cameras) as submit:
@@ -119,10 +120,12 @@ def _ground_truth_views(run: Run, split: str) -> Job[dict[int, View]]:
     A dataset that cannot be read gives a notice and not an error, since the frames can be rendered without it.
     """
     try:
-        views = split_views(read_run_dataset(run, run.config.dataset), split, run.config.dataset)
+        dataset = read_run_dataset(run, run.config.dataset, split)
     except UserError as error:
         yield Notice(Message(f"The views cannot be compared with the truth: {error.cause}", *error.hints))
         return {}
+    yield from map(Notice, dataset.notes)
+    views = dataset.splits[split]
     found = {index: view for index, view in enumerate(views) if view.image.is_file()}
     if len(found) < len(views):
         yield Notice(f"{len(views) - len(found)} of the {split} views have no image to be compared with.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...datasets.errors import Hint, Message, UserError
-from ...datasets.files import remove_temp_files, write_json
+from ...datasets.files import read_json, remove_temp_files, write_json
 from ..config.nerf_method import ABLATIONS, paper_scores
 from ..config.results import EvalSettings
 from ..config.train import TrainSettings
@@ -13,7 +13,7 @@ from ..io.output_dir import OutputDir, folder_names
 from ..protocol.requests import Train
 from ..protocol.results import Row, require_success
 from ..runs.run import Run
-from ..runtime.errors import system_error_context
+from ..runtime.errors import system_error_context, with_hints_for
 from ..runtime.events import Job, Notice
 from ..runtime.process_group import SINGLE_PROCESS, ProcessGroup
 from ..train.tensorboard import train_with_tensorboard
@@ -27,7 +27,40 @@ class PlannedRun:
     name: str  # the name of the run's folder
     dataset: Path
     training: TrainSettings
-    initial_columns: Row  # the columns that are known before training, such as the paper's scores
+    initial_columns: Row  # the columns that are known before training: the name, and then the paper's scores
+
+
+class ScoreTable:
+    """An experiment's record file. It has a row for each run in the folder, whichever command trained it."""
+
+    def __init__(self, output: OutputDir, name_key: str) -> None:
+        self.output, self.name_key = output, name_key
+        self.rows: dict[str, Row] = {}
+
+    def open(self) -> None:
+        """Read the earlier rows, or begin the file. The caller holds the folder's lock."""
+        if not self.output.holds_output():
+            write_json(self.output.record, [])
+        rows = read_json(self.output.record)
+        if not (isinstance(rows, list) and all(map(self._is_row, rows))):
+            raise UserError(f"{self.output.record} was not written by nerfsmith.", "Move it, or choose another folder.")
+        self.rows = {row[self.name_key]: row for row in rows}
+
+    def update(self, rows: list[Row]) -> None:
+        """Add or replace rows. An error never replaces scores, since the run that has them is still there."""
+        has_scores = {name for name, row in self.rows.items() if "error" not in row}
+        if new := {
+            row[self.name_key]: row for row in rows if "error" not in row or row[self.name_key] not in has_scores
+        }:
+            self.rows |= new
+            write_json(self.output.record, list(self.rows.values()))
+
+    def _is_row(self, row: object) -> bool:
+        return (
+            isinstance(row, dict)
+            and isinstance(row.get(self.name_key), str)
+            and bool({"error", "per_view"} & row.keys())
+        )
 
 
 @dataclass(frozen=True)
@@ -41,6 +74,7 @@ class Experiment:
     training: TrainSettings
     scoring: EvalSettings
     tensorboard: Path | None  # the folder for TensorBoard's logs
+    given: tuple[str, ...] = ()  # as in `Train`
 
     def suite(
         self, datasets: Sequence[Path], stop_requested: Callable[[], bool], group: ProcessGroup
@@ -84,9 +118,10 @@ class Experiment:
                 raise UserError(f"{planned.dataset} is not a folder.", "Check the path.")
         output = OutputDir(self.out, record, kind)
 
+        table = ScoreTable(output, name_key=next(iter(planned_runs[0].initial_columns)))
+
         def prepare() -> None:
-            if not output.holds_output():
-                write_json(output.record, [])
+            table.open()
             remove_temp_files(self.out)
 
         with output.locked_for(group, prepare):
@@ -95,21 +130,19 @@ class Experiment:
                 yield Notice(f"Row {number} of {len(planned_runs)}: {planned.name}")
                 try:
                     with system_error_context():
-                        scores = yield from self._train_and_score(planned, stop_requested)
+                        scores = yield from with_hints_for(self._train_and_score(planned, stop_requested), _is_offered)
                 except UserError as error:
                     scores = {"error": str(error)}
                     yield Notice(Message(f"Failed: {error.cause}", *error.hints))
                 if scores is None:
-                    yield Notice(
-                        Message(f"The same command carries on with this {kind}.", Hint("It needs no {resume}."))
-                    )
+                    yield Notice(f"The same command carries on with this {kind}.")
                     break
                 rows.append(planned.initial_columns | scores)
                 if group == SINGLE_PROCESS:
-                    write_json(output.record, rows)
+                    table.update(rows)
             rows = group.gather_sharded(rows)
-            if group.is_main and rows:
-                write_json(output.record, rows)
+            if group.is_main:
+                table.update(rows)
         if rows and all("error" in row for row in rows):
             raise UserError("\n".join(dict.fromkeys(row["error"] for row in rows)))
         return rows
@@ -121,10 +154,15 @@ class Experiment:
             raise UserError(
                 f"{run} was trained with the preset {preset}.", Hint("Give that {preset}, or choose another folder.")
             )
-        request = Train(planned.dataset, run, planned.training, resume)
+        request = Train(planned.dataset, run, planned.training, resume, given=self.given)
         log_dir = self.tensorboard and self.tensorboard / planned.name
         trained = yield from train_with_tensorboard(request, log_dir, stop_requested)
         if trained is None or stop_requested():
             return None
         scores = yield from evaluate(run, self.scoring)
         return {"steps": trained["steps"], "seconds": trained["seconds"], **scores}
+
+
+def _is_offered(setting: str) -> bool:
+    """These options of `train` and `eval` are the ones that `suite` and `ablate` lack."""
+    return setting not in ("resume", "overwrite", "dataset")

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..config.grid import GridConfig
 from ..config.results import ExportSettings, RenderSettings
 from ..config.train import Device, TrainSettings
+from ..config.validation import require_types
 
 PROTOCOL_VERSION = 2
 
@@ -30,6 +31,10 @@ class Train:
     resume: bool = False
     overwrite: bool = False
     grid: GridConfig | None = None  # None means the defaults or, when resuming, the run's own
+    given: tuple[str, ...] = ()  # the settings that the user named, which count even if they equal the defaults
+
+    def __post_init__(self) -> None:
+        require_types(self)
 
 
 @dataclass(frozen=True)

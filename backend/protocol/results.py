@@ -41,7 +41,7 @@ class Scores(TypedDict):
     split: str
     size: list[int]  # width and height
     background: str
-    missing: list[str]  # the names of the split's images that do not exist, and so were not scored
+    missing: list[str]  # the names of the split's images that are missing or changed, and so were not scored
     per_view: list[ViewScores]
 
 

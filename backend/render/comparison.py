@@ -10,8 +10,8 @@ from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError
 from ..core.metrics import Image, Mask
 from ..core.scene_space import Vector
-from ..io.dataset_loader import read_as_trained
 from ..io.images import Pixels, on_background, read_mask, read_view
+from ..runs.own_views import read_own_views
 from ..runs.run import Run
 
 ERROR_GAIN = 4  # an error image shows the absolute error multiplied by this
@@ -45,8 +45,6 @@ def read_ground_truth(view: View, downscale: int) -> tuple[Pixels, Mask]:
     return read_view(view, downscale), mask
 
 
-def read_run_dataset(run: Run, folder: Path) -> Dataset:
-    """Read the dataset in `folder` with the splits that the run was trained with, and check that it is the run's."""
-    dataset = read_as_trained(folder, len(run.read_cameras().splits["train"]))
-    run.require_same_dataset(dataset, folder)
-    return dataset
+def read_run_dataset(run: Run, folder: Path, split: str = "train", with_added: bool = False) -> Dataset:
+    """Read the run's views from the dataset in `folder`, to compare those of `split`. See `read_own_views`."""
+    return read_own_views(run, folder, split, with_added)

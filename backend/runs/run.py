@@ -5,7 +5,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -14,10 +14,9 @@ import numpy as np
 import torch
 from pydantic import TypeAdapter, ValidationError
 
-from ...datasets.cameras import Array
 from ...datasets.dataset import SPIRAL, SPLITS, Dataset, View
 from ...datasets.errors import Hint, UserError
-from ...datasets.files import lock_folder, read_json, remove_temp_files
+from ...datasets.files import lock_folder, read_json, remove_temp_files, write_json
 from ...datasets.formats.nerf_synthetic import image_path, read_synthetic, transforms_path, write_synthetic
 from ..config.grid import GridConfig
 from ..config.train import TrainSettings
@@ -36,10 +35,13 @@ from ..io.checkpoint_files import (
 )
 from ..io.output_dir import OutputDir
 from ..runtime.devices import Hardware
+from .dataset_path import find_dataset, path_to_store
+from .fingerprints import Fingerprints, take_fingerprints
 from .upgrade import FORMAT_VERSION, pop_version, upgrade
 
 FORMAT = "nerfsmith-run"
 CONFIG, CAMERAS, HISTORY = "config.json", "cameras", "history.jsonl"
+FINGERPRINTS = f"{CAMERAS}/images.json"
 FIELD, RESUME = "field.safetensors", "resume.safetensors"
 
 
@@ -47,14 +49,14 @@ FIELD, RESUME = "field.safetensors", "resume.safetensors"
 class RunConfig:
     """The content of config.json."""
 
-    dataset: Path
+    dataset: Path  # this is absolute in memory, and relative to the run in the file
     settings: TrainSettings
     space: SceneSpace
     grid: GridConfig = dataclasses.field(default_factory=GridConfig)  # `paper` has no grid, and does not store this
     id: str = ""  # the checkpoint files hold this too, so that another run's are not taken for this one's
 
 
-CONFIG_JSON = TypeAdapter(RunConfig)
+CONFIG_JSON, FINGERPRINTS_JSON = TypeAdapter(RunConfig), TypeAdapter(Fingerprints)
 
 
 class TrainingPosition(NamedTuple):
@@ -86,6 +88,7 @@ class Run:
     config: RunConfig
     # A new run keeps its cameras here until its first checkpoint. Until then, the folder may hold an earlier run.
     unsaved: Dataset | None = None
+    unsaved_fingerprints: Fingerprints | None = None
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -108,25 +111,37 @@ class Run:
         numbers = [*space.dataset_to_field.flat, *space.low, *space.high, space.near, space.far]
         if not (np.isfinite(numbers).all() and space.scale > 0 and np.less(space.low, space.high).all()):
             raise UserError(f"{path} is damaged at space: it is empty or not finite.", RESTORE_HINT)
-        return cls(folder, config)
+        dataset = find_dataset(content["dataset"], folder, lambda other: _has_config(other, content))
+        return cls(folder, replace(config, dataset=dataset))
 
     @classmethod
     def create(cls, folder: Path, config: RunConfig, dataset: Dataset) -> Self:
         """Start a new run. It writes nothing, and so replaces no earlier run, until its first checkpoint."""
         # The id is a hash and not random, so that a repeatable run gives the same bytes each time.
-        digest = hashlib.sha256(repr(config).encode() + _camera_fingerprint(dataset).tobytes())
-        return cls(folder, replace(config, id=digest.hexdigest()[:16]), dataset)
+        fingerprints = take_fingerprints(dataset)
+        digest = hashlib.sha256(repr((replace(config, dataset=Path()), fingerprints)).encode())
+        digest.update(np.array([view.camera.camera_to_world for view in dataset.views]).tobytes())
+        return cls(folder, replace(config, id=digest.hexdigest()[:16]), dataset, fingerprints)
+
+    def resumed(self, settings: TrainSettings, folder: Path, dataset: Dataset) -> Self:
+        """Return the run as it trains further. `dataset` has its own views, as they were found in `folder`."""
+        fingerprints = None if self.read_fingerprints() else take_fingerprints(dataset)
+        config = replace(self.config, dataset=folder.resolve(), settings=settings)
+        return replace(self, config=config, unsaved_fingerprints=fingerprints)
 
     def read_cameras(self) -> Dataset:
         """Return the dataset's cameras at their full size, without its images."""
         return self.unsaved or read_synthetic(self.folder / CAMERAS)
 
-    def require_same_dataset(self, dataset: Dataset, folder: Path) -> None:
-        ours, theirs = _camera_fingerprint(self.read_cameras()), _camera_fingerprint(dataset)
-        if ours.shape != theirs.shape or not np.allclose(ours, theirs, atol=1e-6):
-            raise UserError(
-                f"{folder} is not the dataset that {self.folder} was trained on.", "Give that one, or train anew."
-            )
+    def read_fingerprints(self) -> Fingerprints:
+        """Return the fingerprints of the images of `read_cameras`. A run of an older format has none."""
+        path = self.folder / FINGERPRINTS
+        if self.unsaved_fingerprints or not path.is_file():
+            return self.unsaved_fingerprints or {}
+        try:
+            return FINGERPRINTS_JSON.validate_python(read_json(path))
+        except ValidationError as error:
+            raise UserError(f"{path} is damaged.", RESTORE_HINT) from error
 
     def read_field(self, hardware: Hardware) -> Field:
         """Read the field for rendering."""
@@ -177,14 +192,17 @@ class Run:
                 staging / RESUME, prefixed("field", field.state(resumable=True)) | trainer_state | version, run_id
             )
             content = {"format": FORMAT, "version": FORMAT_VERSION} | config
+            content["dataset"] = path_to_store(self.config.dataset, self.folder)
             (staging / CONFIG).write_text(json.dumps(content, indent=2, default=str), encoding="utf-8")
             if self.unsaved:
                 _write_cameras(staging / CAMERAS, self.unsaved)
             elif (self.folder / HISTORY).is_file():
                 shutil.copyfile(self.folder / HISTORY, staging / HISTORY)
+            if self.unsaved_fingerprints:
+                write_json(staging / FINGERPRINTS, FINGERPRINTS_JSON.dump_python(self.unsaved_fingerprints))
             with (staging / HISTORY).open("a", encoding="utf-8") as file:
                 file.writelines(json.dumps(record) + "\n" for record in history)
-        self.unsaved = None
+        self.unsaved = self.unsaved_fingerprints = None
 
     def _restore_field(self, state: State, hardware: Hardware) -> Field:
         return restore_field(self.config.settings, self.config.grid, self.config.space, state, hardware)
@@ -197,6 +215,14 @@ def _find_config(folder: Path) -> dict[str, Any] | None:
     finish_checkpoint(folder)
     content = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else None
     return content if isinstance(content, dict) and content.get("format") == FORMAT else None
+
+
+def _has_config(folder: Path, content: dict[str, Any]) -> bool:
+    """Return whether the folder holds a copy of the run whose config.json has `content`."""
+    with suppress(UserError):
+        other = read_json(folder / CONFIG)
+        return isinstance(other, dict) and other.get("id") == content.get("id") and other.get("format") == FORMAT
+    return False
 
 
 def _read_config(folder: Path) -> dict[str, Any]:
@@ -221,10 +247,3 @@ def _write_cameras(folder: Path, dataset: Dataset) -> None:
     write_synthetic(folder, Dataset(splits, dataset.dataset_to_scene))
     for split in {*SPLITS, SPIRAL} - splits.keys():
         transforms_path(folder, split).touch()  # an empty file in a checkpoint removes the earlier run's file
-
-
-def _camera_fingerprint(dataset: Dataset) -> Array:
-    """Return the numbers that tell datasets apart. Captures share their poses, so `dataset_to_scene` counts too."""
-    cameras = (view.camera for view in dataset.splits["train"])
-    rows = ([*camera.camera_to_world.flat, camera.width, camera.height, camera.focal_x] for camera in cameras)
-    return np.concatenate([dataset.dataset_to_scene.ravel(), *rows])

@@ -5,12 +5,16 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from typing import Any
 
 from .errors import system_error_context
 from .events import Job, Notice, Progress, Result
+from .streams import TolerantStream
 
 BAR_FORMAT = "{desc:<19} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 LOG_INTERVAL_SECONDS = 10  # the time between a bar's updates when stderr is not a terminal
+# These ask a process to end. SIGHUP comes when its terminal closes, and SIGBREAK is Windows' Ctrl-Break.
+ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 
 
 def run_in_terminal(job: Job[Result], quiet: bool = False) -> Result:
@@ -18,6 +22,7 @@ def run_in_terminal(job: Job[Result], quiet: bool = False) -> Result:
     from tqdm import tqdm  # importing it at the top would slow `--help`
 
     bar, stage = None, None
+    stderr: Any = TolerantStream(sys.stderr)  # a job must outlive whoever reads its progress
     try:
         with system_error_context(), closing(job):
             while True:
@@ -25,13 +30,14 @@ def run_in_terminal(job: Job[Result], quiet: bool = False) -> Result:
                 if quiet:
                     continue
                 if isinstance(event, Notice):
-                    tqdm.write(event.text, sys.stderr)
+                    tqdm.write(event.text, stderr)
                     continue
                 if bar is None or event.stage != stage:
                     if bar is not None:
                         bar.close()
-                    stage, interval = event.stage, 0.1 if sys.stderr.isatty() else LOG_INTERVAL_SECONDS
+                    stage, interval = event.stage, 0.1 if stderr.isatty() else LOG_INTERVAL_SECONDS
                     bar = tqdm(
+                        file=stderr,
                         desc=stage,
                         total=1.0,
                         bar_format=BAR_FORMAT,
@@ -67,7 +73,7 @@ def _bar_postfix(progress: Progress) -> str:
 
 @contextmanager
 def deferred_interrupt() -> Iterator[Callable[[], bool]]:
-    """Defer Ctrl-C and SIGTERM until the block ends. A second Ctrl-C interrupts at once.
+    """Defer Ctrl-C and the ending signals until the block ends. A second Ctrl-C interrupts at once.
 
     Yields a function that tells whether a signal has arrived, so that the block can save its work and end early.
     """
@@ -86,12 +92,14 @@ def deferred_interrupt() -> Iterator[Callable[[], bool]]:
         if signum == signal.SIGINT:
             restore_handlers()
 
-    previous = {signum: signal.signal(signum, on_signal) for signum in (signal.SIGINT, signal.SIGTERM)}
+    # A hang-up that nohup has made the process ignore must not stop training.
+    wanted = [signal.SIGINT, *(each for each in ENDING_SIGNALS if signal.getsignal(each) != signal.SIG_IGN)]
+    previous = {signum: signal.signal(signum, on_signal) for signum in wanted}
     try:
         yield lambda: bool(received)
     finally:
         restore_handlers()
-    if signal.SIGTERM in received:
-        signal.raise_signal(signal.SIGTERM)
+    if ending := [signum for signum in received if signum != signal.SIGINT]:
+        signal.raise_signal(ending[0])
     if received:
         raise KeyboardInterrupt

@@ -6,6 +6,8 @@ import io
 import os
 import sys
 
+from .streams import TolerantStream
+
 TORCHRUN_VARIABLE = "TORCHELASTIC_RUN_ID"  # torchrun sets this in every process that it starts
 
 
@@ -31,3 +33,9 @@ def prepare_cli_process() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # on Windows a pipe has a code page, which lacks most characters
+    # If a standard stream is closed, the next file to be opened takes its descriptor, and libraries print into it.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    # Results that a full disk refuses are lost, so that is still an error on stdout.
+    sys.stdout, sys.stderr = TolerantStream(sys.stdout, (BrokenPipeError,)), TolerantStream(sys.stderr)

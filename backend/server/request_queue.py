@@ -54,9 +54,13 @@ class RequestQueue:
             for line in filter(bytes.strip, lines):
                 self._receive(QueuedRequest(*_decode(line)))
         finally:
-            with self._condition:
-                self.closed = True
-                self._condition.notify_all()
+            self.close()
+
+    def close(self) -> None:
+        """Make every request end early. Training saves first."""
+        with self._condition:
+            self.closed = True
+            self._condition.notify_all()
 
     def take(self, max_cost: float = math.inf, wait: float | None = 0) -> QueuedRequest | None:
         """Mark the cheapest request up to `max_cost` as running, and return it.

@@ -32,7 +32,7 @@ from ..protocol.requests import (
 from ..render.field_transform import FieldTransform, describe_cameras
 from ..render.viewport import ViewportRenderer
 from ..runs.run import Run
-from ..runtime.errors import system_error_context
+from ..runtime.errors import EXPORT_MEMORY_HINT, system_error_context, with_memory_hint
 from ..runtime.events import Event, Failed, Finished, Job, encode_event, run_to_end
 from .field_cache import FieldCache
 from .live_training import LiveTraining, resume_request
@@ -90,7 +90,7 @@ class Server:
                 return self._run_job(queued, viewport, render(request, viewport.renderer, crop))
         assert isinstance(request, Export)
         viewport = self.field_cache.get(request.run, request.settings.device)
-        return self._run_job(queued, viewport, export(request, viewport.renderer))
+        return self._run_job(queued, viewport, with_memory_hint(export(request, viewport.renderer), EXPORT_MEMORY_HINT))
 
     def _train(self, queued: QueuedRequest, request: Train) -> Finished:
         emit = partial(self._emit, queued)

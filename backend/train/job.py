@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import torch
 
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import Hint, Message, UserError
 from ...datasets.formats.llff import PAPER_LLFF_FACTOR
+from ...datasets.splits import with_images
 from ..config.grid import GridConfig
 from ..config.nerf_method import ABLATIONS
 from ..config.train import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
@@ -16,19 +18,21 @@ from ..core.state import State, section
 from ..data.training_images import load_training_images
 from ..fields.nerf.parallel import distribute_steps, serve_steps
 from ..fields.presets import create_field, useful_downscale
-from ..io.dataset_loader import read_as_trained, read_dataset
+from ..io.dataset_loader import read_dataset
 from ..protocol.requests import Train
 from ..protocol.results import Trained
+from ..runs.own_views import read_own_views
 from ..runs.run import FIELD, RESUME, Run, RunConfig, TrainingPosition, lock_run_folder
 from ..runtime.devices import select_hardware
+from ..runtime.errors import TRAIN_MEMORY_HINT, system_error_context
 from ..runtime.events import Job, Notice
 from ..runtime.process_group import SINGLE_PROCESS, ProcessGroup
 from .monitoring import CollapseMonitor, HeldOutPixels
 from .time_budget import Budget
 from .trainer import StepCallback, Trainer
 
-# A resumed run keeps these settings, and refuses other values for them.
-FIXED_SETTINGS = "preset", "downscale", "seed", "train_on_all", "space", "centre", "radius", "ablation", "method"
+# A resumed run may change these settings. It keeps all the others, and refuses other values for them.
+CHANGEABLE_SETTINGS = "seconds", "steps", "device", "precision", "checkpoint_seconds"
 
 
 def train(
@@ -54,7 +58,10 @@ def train(
             raise UserError(
                 f"{request.out} is not a run, so there is nothing to resume.", Hint("Leave {resume} out to begin one.")
             )
-        with lock_run_folder(request.out, request.resume or request.overwrite) as holds_run:
+        with (
+            system_error_context(TRAIN_MEMORY_HINT),
+            lock_run_folder(request.out, request.resume or request.overwrite) as holds_run,
+        ):
             if request.resume and not holds_run:  # a process that is killed while it loads leaves such a folder
                 yield Notice(f"{request.out} holds no run yet, so training begins from the start.")
             earlier = Run.open(request.out) if request.resume and holds_run else None
@@ -76,7 +83,7 @@ def _train(
     score_held_out: bool,
     group: ProcessGroup,
 ) -> Job[Trained | None]:
-    settings = _resumed_settings(earlier, request) if earlier else request.settings
+    settings = (yield from _resumed_settings(earlier, request)) if earlier else request.settings
     grid_config = earlier.config.grid if earlier else request.grid or GridConfig()
     if settings.preset == "fast" and group.size > 1:
         raise UserError(
@@ -86,11 +93,10 @@ def _train(
         earlier = None  # a run with a config and no checkpoint starts again, with its own settings
     position = earlier.read_position() if earlier else TrainingPosition(0, 0.0, 0.0, 0.0)
     if earlier:
-        dataset = read_as_trained(request.dataset, len(earlier.read_cameras().splits["train"]))
-        earlier.require_same_dataset(dataset, request.dataset)
+        dataset = read_own_views(earlier, request.dataset)
     else:
         dataset = read_dataset(request.dataset, settings.train_on_all)
-        settings = _with_defaults(settings, dataset)
+        settings = _with_defaults(settings, dataset, request.given)
     yield from map(Notice, dataset.notes)
     budget = _budget(settings, position, started)
     if earlier and budget.progress() >= 1:
@@ -125,7 +131,7 @@ def _train(
     state: State = {}
     if earlier and restored:
         field, state = restored
-        run = Run(request.out, replace(earlier.config, dataset=request.dataset.resolve(), settings=settings))
+        run = earlier.resumed(settings, request.dataset, dataset)
     else:
         generator = torch.Generator(hardware.device).manual_seed(settings.seed % 2**64)
         field = create_field(settings, grid_config, dataset, images, hardware, generator)
@@ -153,7 +159,9 @@ def _summarise(trainer: Trainer, progress: float) -> Job[Trained | None]:
         if run.unsaved:
             return None
     elif progress < 1:
-        yield Notice(Message(f"Stopped at {progress:.0%} and saved.", Hint("Add {resume} to carry on.")))
+        stage = trainer.field.stage(progress).lower()
+        when = f"{progress:.0%}" if stage == "training" else f"{progress:.0%}, while still {stage},"
+        yield Notice(Message(f"Stopped at {when} and saved.", Hint("Add {resume} to carry on.")))
     elif seconds and budget.step == 1:
         yield Notice(f"Loading took all of the {seconds:g} s, so the field is untrained. Allow more seconds.")
     elif not trainer.monitor.fits:
@@ -170,9 +178,9 @@ def _summarise(trainer: Trainer, progress: float) -> Job[Trained | None]:
     )
 
 
-def _with_defaults(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
+def _with_defaults(settings: TrainSettings, dataset: Dataset, given: tuple[str, ...]) -> TrainSettings:
     """Fill in the defaults that depend on the preset and on the dataset."""
-    if settings.preset == "paper" and dataset.family == "llff" and settings.downscale == 1:
+    if settings.preset == "paper" and dataset.family == "llff" and settings.downscale == 1 and "downscale" not in given:
         settings = replace(settings, downscale=max(1, PAPER_LLFF_FACTOR // dataset.reduction))
     if settings.seconds or settings.steps:
         return settings
@@ -182,27 +190,40 @@ def _with_defaults(settings: TrainSettings, dataset: Dataset) -> TrainSettings:
 
 
 def _training_views(settings: TrainSettings, dataset: Dataset) -> list[View]:
-    """Return all the training views or, for an ablation with fewer images, an evenly spaced subset."""
+    """Return the training views that have images or, for an ablation with fewer, an evenly spaced subset."""
     views = dataset.splits["train"]
     count = min(len(views), (settings.ablation and ABLATIONS[settings.ablation].views) or len(views))
-    return [views[number * len(views) // count] for number in range(count)]
+    return with_images([views[number * len(views) // count] for number in range(count)])
 
 
-def _resumed_settings(run: Run, request: Train) -> TrainSettings:
+def _resumed_settings(run: Run, request: Train) -> Job[TrainSettings]:
     """Return the run's own settings, with any new device, precision, checkpoint interval or total length."""
-    own, asked, defaults = run.config.settings, request.settings, TrainSettings()
-    for name in FIXED_SETTINGS:
-        if getattr(asked, name) not in (getattr(own, name), getattr(defaults, name)):
-            value = own.method.changes() if name == "method" else getattr(own, name)
-            raise UserError(f"{run.folder} was trained with {name} {value}.", "Leave that setting out to resume it.")
+    own, asked, defaults = _by_name(run.config.settings), _by_name(request.settings), _by_name(TrainSettings())
+    given = {
+        name: value
+        for name, value in asked.items()
+        if value is not None and (name in request.given or value != defaults[name])
+    }
+    differing = [name for name in own if name not in CHANGEABLE_SETTINGS and own[name] != asked[name]]
+    for name in differing:
+        if name in given:
+            own_value = f"{name} {own[name]}" if own[name] is not None else f"no {name} given"
+            raise UserError(f"{run.folder} was trained with {own_value}.", "Leave that setting out to resume it.")
     if request.grid not in (None, run.config.grid):
         raise UserError(f"{run.folder} was trained with another GridConfig.", "Leave that setting out to resume it.")
-    length = asked if asked.seconds or asked.steps else own
-    precision = own.precision if asked.precision == "auto" else asked.precision
-    device = "cpu" if (own.device, asked.device) == ("cpu", "auto") else asked.device
-    interval = (own if asked.checkpoint_seconds == defaults.checkpoint_seconds else asked).checkpoint_seconds
-    own = replace(own, device=device, precision=precision, checkpoint_seconds=interval)
-    return replace(own, seconds=length.seconds, steps=length.steps)
+    if differing:
+        yield Notice(f"{run.folder} keeps its own {', '.join(f'{name} {own[name]}' for name in differing)}.")
+    changes = {name: given[name] for name in CHANGEABLE_SETTINGS if name in given}
+    if changes.keys() & {"seconds", "steps"}:
+        changes = {"seconds": None, "steps": None} | changes
+    # A run that was told to use CUDA may be resumed on a machine without it.
+    changes.setdefault("device", "cpu" if own["device"] == "cpu" else "auto")
+    return replace(run.config.settings, **changes)
+
+
+def _by_name(settings: TrainSettings) -> dict[str, Any]:
+    """Return every setting, with the method's options among the others."""
+    return {name: value for name, value in vars(settings).items() if name != "method"} | vars(settings.method)
 
 
 def _budget(settings: TrainSettings, position: TrainingPosition, started: float) -> Budget:

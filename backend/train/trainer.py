@@ -8,10 +8,11 @@ from functools import partial
 import torch
 
 from ...datasets.errors import Hint, UserError
+from ...datasets.files import WriteError
 from ..core.state import prefixed
 from ..fields.base import Field
 from ..runs.run import FIELD, Run, TrainingPosition
-from ..runtime.errors import OUT_OF_MEMORY_HINT, retry_on_out_of_memory
+from ..runtime.errors import GPU_MEMORY_HINT, TRAIN_MEMORY_HINT, retry_on_out_of_memory
 from ..runtime.events import Job, Notice, Progress, Result
 from ..runtime.process_group import ProcessGroupError
 from .monitoring import CollapseMonitor, HeldOutPixels
@@ -39,7 +40,8 @@ class Trainer:
     def __post_init__(self) -> None:
         self._generator = torch.Generator(self.field.hardware.device)
         self._history: list[dict[str, float]] = []  # since the latest checkpoint
-        self._next_score_time = 0.0
+        self._next_score_time = self._next_save_time = 0.0
+        self._stage = ""  # that of the latest step
 
     def train(self, stop_requested: Callable[[], bool], on_step: StepCallback) -> Job[float]:
         """Train until the budget is spent or a stop is requested, and then save. Returns the progress reached."""
@@ -97,8 +99,8 @@ class Trainer:
             if budget.seconds >= self._next_score_time:
                 self._score_held_out()
             yield self._progress_event(progress, budget.seconds_left(), rays / elapsed)
-            if budget.save_is_due(last_save) and self._worth_saving():
-                yield from self._retry_on_out_of_memory(self._save, progress)
+            if budget.seconds >= self._next_save_time and budget.save_is_due(last_save) and self._worth_saving():
+                yield from self._save_or_warn(progress)
                 last_save = budget.seconds
             last_report, steps, rays = budget.seconds, 0, 0
         if self._useful_budget_spent() == 1:
@@ -110,6 +112,10 @@ class Trainer:
         # Seeding each step leaves no random state to store, so a run can resume on another device.
         self._generator.manual_seed(hash((self.run.config.settings.seed, self.budget.step)) & (1 << 62) - 1)
         result = self.field.train_step(self.budget.step, progress, self._generator)
+        if (stage := self.field.stage(progress)) != self._stage and self._stage:
+            # Another model is in training now, and must not be judged by the fit of the one before it.
+            self.monitor = CollapseMonitor(self.monitor.state(), self.budget.step, self.field.space.background)
+        self._stage = stage
         self.monitor.record(result)
         self.budget.step += 1
         return len(result.errors)
@@ -121,7 +127,8 @@ class Trainer:
     def _retry_on_out_of_memory(self, work: Callable[[float], Result], progress: float) -> Job[Result]:
         def reduce_memory() -> str:
             if (change := self.field.reduce_memory()) is None:
-                raise self._failure("Out of memory", OUT_OF_MEMORY_HINT)
+                on_gpu = [GPU_MEMORY_HINT] if self.field.hardware.is_gpu else []
+                raise self._failure("Out of memory", "Close other programs.", TRAIN_MEMORY_HINT, *on_gpu)
             torch.cuda.empty_cache()
             return change
 
@@ -150,6 +157,14 @@ class Trainer:
         """A field that fits nothing must not replace a good checkpoint of itself, nor an earlier run."""
         return self.monitor.fits or not (self.monitor.was_good or self.run.unsaved)
 
+    def _save_or_warn(self, progress: float) -> Job[None]:
+        """A routine save that fails must not end training, since the disk may be free again by the next one."""
+        try:
+            yield from self._retry_on_out_of_memory(self._save, progress)
+        except WriteError as error:
+            self._next_save_time = self.budget.seconds + self.budget.settings.checkpoint_seconds
+            yield Notice(f"{error.cause} {self.describe_saved_state()}. Training goes on, and will try to save again.")
+
     def _save(self, progress: float) -> None:
         budget, began, is_first_save = self.budget, time.monotonic(), bool(self.run.unsaved)
         if not self.field.is_finite():
@@ -165,5 +180,5 @@ class Trainer:
         stage, step, psnr = self.field.stage(progress), self.budget.step, self.monitor.psnr
         return Progress(stage, progress, seconds_left, step, psnr, ray_rate, held_out_psnr=self.held_out_psnr)
 
-    def _failure(self, cause: str, *hints: Hint) -> UserError:
+    def _failure(self, cause: str, *hints: str | Hint) -> UserError:
         return UserError(f"{cause}. {self.describe_saved_state()}.", *hints)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import nerfsmith
 from nerfsmith.addon.hints import CONTROLS, for_the_panel
-from nerfsmith.backend.cli import COMMANDS
+from nerfsmith.backend.cli.commands import COMMANDS
 from nerfsmith.backend.runtime.events import Failed, decode_event, encode_event
 from nerfsmith.datasets.errors import SETTING, SPECIAL_OPTIONS, Hint, UserError
 

@@ -46,3 +46,16 @@ def test_a_mistake_exits_2_with_its_cause_and_writes_nothing(tmp_path, arguments
     assert result.returncode == 2
     assert cause in result.stderr and "Traceback" not in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+INTERRUPTED_IMPORT = """
+import runpy, signal, sys
+sys.addaudithook(lambda event, args: event == "import" and args[0] == "tyro" and signal.raise_signal(signal.SIGINT))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+runpy.run_module("nerfsmith", run_name="__main__")
+"""
+
+
+def test_ctrl_c_while_the_program_loads_ends_it_quietly():
+    result = subprocess.run([sys.executable, "-c", INTERRUPTED_IMPORT], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (130, "")

@@ -1,6 +1,9 @@
 """The `suite` and `ablate` jobs."""
 
+import itertools
+import json
 import shutil
+import sys
 
 import pytest
 from pydantic import TypeAdapter
@@ -9,6 +12,9 @@ from safetensors.torch import load_file
 import nerfsmith
 from nerfsmith.backend.cli import training as cli
 from nerfsmith.backend.fields.nerf.recipes import Recipe
+from nerfsmith.backend.jobs.suite import Experiment
+from nerfsmith.backend.runtime.events import Notice
+from nerfsmith.backend.runtime.process_group import SINGLE_PROCESS
 from nerfsmith.backend.train import job as training
 
 
@@ -60,3 +66,33 @@ def test_a_mistyped_dataset_is_refused_before_any_is_trained(balls_dataset, tmp_
     with pytest.raises(nerfsmith.UserError, match="nowhere is not a folder"):
         nerfsmith.suite([balls_dataset, tmp_path / "nowhere"], tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+SMALL = {"preset": "paper", "steps": 2, "downscale": 3, "every": 3, "width": 16, "layers": 2, "rays": 16}
+
+
+def test_a_suite_keeps_its_earlier_scores_and_never_replaces_another_file(balls_dataset, tmp_path, monkeypatch):
+    out, other = tmp_path / "out", shutil.copytree(balls_dataset, tmp_path / "other")
+    rows = nerfsmith.suite([balls_dataset], out, **SMALL)
+    written = (out / "suite.json").read_bytes()
+    with pytest.raises(nerfsmith.UserError, match="preset paper"):
+        nerfsmith.suite([balls_dataset], out, preset="nerf")
+    monkeypatch.setattr(sys, "argv", ["nerfsmith", "suite", "--downscale=1"])
+    with pytest.raises(nerfsmith.UserError, match="trained with downscale 3"):
+        cli.suite((balls_dataset,), out, nerfsmith.TrainSettings("paper"))
+    assert (out / "suite.json").read_bytes() == written
+    rows += nerfsmith.suite([other], out, **SMALL)
+    assert json.loads((out / "suite.json").read_text()) == rows and rows[0]["psnr"] > 3
+
+    (other / "suite.json").write_text('[{"dataset": "mine", "psnr": 30}]')
+    with pytest.raises(nerfsmith.UserError, match="not written by nerfsmith"):
+        nerfsmith.suite([balls_dataset], other, **SMALL)
+    assert (other / "suite.json").read_text() == '[{"dataset": "mine", "psnr": 30}]'
+
+
+def test_an_interrupted_suite_gives_one_way_to_carry_on(balls_dataset, tmp_path):
+    settings = nerfsmith.TrainSettings("paper", steps=9, method=nerfsmith.Method(width=16, rays=16))
+    experiment, calls = Experiment(tmp_path, settings, nerfsmith.EvalSettings(), None), itertools.count()
+    events = experiment.suite([balls_dataset], lambda: next(calls) > 1, SINGLE_PROCESS)
+    notices = [event.text for event in events if isinstance(event, Notice)]
+    assert notices[-2:] == ["Stopped at 22% and saved.", "The same command carries on with this suite."]

@@ -22,6 +22,7 @@ from nerfsmith.backend.protocol.requests import Train
 from nerfsmith.backend.runs.run import FIELD, RESUME, Run
 from nerfsmith.backend.runtime.devices import select_hardware
 from nerfsmith.backend.train import job as training
+from nerfsmith.datasets import files
 
 STORED = Path(__file__).parents[2] / "fixtures" / "version_1"
 DATASET = STORED / "dataset"
@@ -242,3 +243,34 @@ def test_a_path_that_could_be_written_but_never_read_is_refused_before_training(
     with pytest.raises(nerfsmith.UserError, match="not valid UTF-8"):
         nerfsmith.train(DATASET, tmp_path / "caf\udce9", steps=1, **TINY)
     assert not entries(tmp_path)
+
+
+def refuse(monkeypatch, name, times):
+    """Make a method of Path fail at first, as it does on Windows while a virus scanner has the file open."""
+    operation, refusals = getattr(Path, name), iter(range(times))
+
+    def held(path, *arguments):
+        if next(refusals, None) is not None:
+            raise PermissionError(13, "Access is denied")
+        return operation(path, *arguments)
+
+    monkeypatch.setattr(Path, name, held)
+    monkeypatch.setattr(files, "RETRY_PAUSES", (0, 0, 0))
+
+
+@pytest.mark.parametrize(("name", "times"), [("rename", 3), ("replace", 3), ("rename", 4), ("replace", 4)])
+def test_a_file_that_is_held_for_a_while_does_not_end_training(run, monkeypatch, capsys, name, times):
+    refuse(monkeypatch, name, times)
+    assert nerfsmith.train(DATASET, run, resume=True, steps=34, checkpoint_seconds=1e-9)["saved"]
+    assert ("Access is denied" in capsys.readouterr().err) == ((name, times) == ("rename", 4))
+    assert step_of_whole_run(run) == 34 and entries(run) == ENTRIES
+    steps = [json.loads(line)["step"] for line in (run / "history.jsonl").read_text().splitlines()]
+    assert steps[-4:] == [32, 33, 34, 34] and steps[-5] == 30
+
+
+def test_one_changed_byte_of_a_weight_is_noticed(run):
+    content = bytearray((run / FIELD).read_bytes())
+    content[content.index(load_file(run / FIELD)["model.fine.colour.bias"].numpy().tobytes())] ^= 1
+    (run / FIELD).write_bytes(content)
+    with pytest.raises(nerfsmith.UserError, match=f"{FIELD} is damaged.*checksum"):
+        nerfsmith.load_run(run)

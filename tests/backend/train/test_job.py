@@ -15,7 +15,9 @@ from safetensors.torch import load_file
 import nerfsmith
 from nerfsmith.backend.config.train import TrainSettings
 from nerfsmith.backend.fields import presets
+from nerfsmith.backend.io.images import on_background
 from nerfsmith.backend.protocol.requests import Train
+from nerfsmith.backend.render.renderer import Renderer
 from nerfsmith.backend.runs.run import Run
 from nerfsmith.backend.runtime.console import run_in_terminal
 from nerfsmith.backend.train import job as training
@@ -195,3 +197,35 @@ def test_without_cuda_auto_says_why_it_took_the_cpu_and_cuda_is_refused(balls_da
 def test_auto_takes_the_gpu_and_says_so(balls_dataset, tmp_path, capsys):
     nerfsmith.train(balls_dataset, tmp_path, steps=1)
     assert f"on CUDA ({torch.cuda.get_device_name()})" in capsys.readouterr().err
+
+
+def test_nerf_stopped_before_its_networks_begin_renders_the_grid_that_was_shown(balls_dataset, tmp_path):
+    shown, calls = [], iter(range(10**6))
+    request = Train(balls_dataset, tmp_path, TrainSettings("nerf", steps=2000, device="cpu", method=TINY))
+    job = training.train(request, lambda: next(calls) >= 80, on_step=lambda run, field: shown.append(field) or 0)
+    assert run_in_terminal(job, quiet=True)["steps"] == 80
+    saved = nerfsmith.load_run(tmp_path, device="cpu")
+    camera = saved.cameras["test"][0]
+    then, now = on_background(Renderer(shown[0]).rgba(camera)), on_background(saved.render(camera).rgba)
+    assert then.min() < 0.4 and np.abs(now - then).mean() < 0.003
+    inside_and_outside = torch.tensor([[0.0, 0, 0], [9, 9, 9]])
+    torch.testing.assert_close(shown[0].density(inside_and_outside), shown[0].proposal.density(inside_and_outside))
+
+
+def test_a_resumed_grid_goes_on_with_its_mlps_adam_state(balls_dataset, balls_run, tmp_path):
+    run = shutil.copytree(balls_run, tmp_path / "run")
+    nerfsmith.train(balls_dataset, run, resume=True, steps=301, quiet=True)
+    before, after = (load_file(each / "resume.safetensors") for each in (balls_run, run))
+    assert after["field.moments.mlp.step"] == 301
+    moments = [each["field.moments.mlp.exp_avg_sq"] for each in (before, after)]
+    assert moments[0].sum() > 0 and (moments[1] >= 0.98 * nerfsmith.GridConfig().mlp_beta2 * moments[0]).all()
+
+
+def test_a_setting_counts_on_resuming_even_if_it_equals_the_default(balls_dataset, tmp_path, capsys):
+    nerfsmith.train(balls_dataset, tmp_path, preset="paper", method=TINY, steps=1, downscale=4, checkpoint_seconds=5)
+    for name, default in (("downscale", 1), ("preset", "fast")):
+        with pytest.raises(nerfsmith.UserError, match=f"trained with {name}"):
+            nerfsmith.train(balls_dataset, tmp_path, resume=True, steps=2, **{name: default})
+    nerfsmith.train(balls_dataset, tmp_path, resume=True, preset="paper", width=16, steps=2, checkpoint_seconds=60)
+    assert Run.open(tmp_path).config.settings.checkpoint_seconds == 60
+    assert "keeps its own downscale 4, rays 16." in capsys.readouterr().err
