@@ -26,12 +26,20 @@ def run_command_line(as_module: bool) -> None:
     prepare_cli_process()
     rank, _ = rank_and_world_size()
     if rank != 0:  # only the main process prints results
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        _discard_stdout()
     try:
         _run_command(sys.argv[1:])
+        print(end="", flush=True)
+    except BrokenPipeError:  # whoever was to read the result has gone, as `head` does
+        _discard_stdout()
+        sys.exit(141)  # as a shell reports SIGPIPE
     except UserError as error:
         print(f"nerfsmith: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+def _discard_stdout() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def _run_command(args: list[str]) -> None:

@@ -37,5 +37,4 @@ def prepare_cli_process() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
-    # Results that a full disk refuses are lost, so that is still an error on stdout.
-    sys.stdout, sys.stderr = TolerantStream(sys.stdout, (BrokenPipeError,)), TolerantStream(sys.stderr)
+    sys.stderr = TolerantStream(sys.stderr)

@@ -1,4 +1,4 @@
-"""Output streams that may close while a job runs, as when a terminal hangs up or a pipe's reader ends."""
+"""A stream that may close while a job runs, as when a terminal hangs up or a pipe's reader ends."""
 
 from contextlib import suppress
 from typing import Any, TextIO
@@ -7,22 +7,22 @@ from typing import Any, TextIO
 class TolerantStream:
     """A text stream that drops what it cannot write. `stream` is None in a process that was started without it."""
 
-    def __init__(self, stream: TextIO | None, errors: tuple[type[Exception], ...] = (OSError, ValueError)) -> None:
-        self._stream, self._errors = stream, errors
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream
 
     def write(self, text: str) -> int:
         if self._stream is not None:
-            with suppress(*self._errors):
+            with suppress(OSError, ValueError):
                 self._stream.write(text)
         return len(text)
 
     def flush(self) -> None:
         if self._stream is not None:
-            with suppress(*self._errors):
+            with suppress(OSError, ValueError):
                 self._stream.flush()
 
     def isatty(self) -> bool:
-        with suppress(*self._errors):
+        with suppress(OSError, ValueError):
             return self._stream is not None and self._stream.isatty()
         return False
 
