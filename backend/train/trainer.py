@@ -114,7 +114,7 @@ class Trainer:
         result = self.field.train_step(self.budget.step, progress, self._generator)
         if (stage := self.field.stage(progress)) != self._stage and self._stage:
             # Another model is in training now, and must not be judged by the fit of the one before it.
-            self.monitor = CollapseMonitor(self.monitor.state(), self.budget.step, self.field.space.background)
+            self.monitor = CollapseMonitor({}, self.budget.step, self.field.space.background)
         self._stage = stage
         self.monitor.record(result)
         self.budget.step += 1

@@ -52,8 +52,10 @@ from nerfsmith.backend.cli import main
 from nerfsmith.backend.fields.nerf.parallel import DataParallelStep
 
 calls, summed = itertools.count(), DataParallelStep.sum_gradients
-DataParallelStep.sum_gradients = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 5 else
-summed(*given) main(as_module=True)
+DataParallelStep.sum_gradients = lambda *given: (
+    os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 5 else summed(*given)
+)
+main(as_module=True)
 """
 
 
