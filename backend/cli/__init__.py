@@ -1,23 +1,7 @@
-"""The command line. Each command passes its options to the Python API.
+"""The command line. This file imports almost nothing, so that Ctrl-C is handled from the start."""
 
-tyro builds the options from each command's signature, and the `--help` text from its docstring.
-"""
-
-import os
+import signal
 import sys
-
-import tyro
-from tyro.conf import FlagCreatePairsOff, OmitArgPrefixes
-
-from ...datasets.errors import UserError
-from ..runtime.environment import TORCHRUN_VARIABLE, prepare_cli_process, rank_and_world_size
-from . import capturing, checking, datasets, results, serving, training
-
-COMMANDS = (
-    capturing.COMMANDS | datasets.COMMANDS | training.COMMANDS | results.COMMANDS | serving.COMMANDS | checking.COMMANDS
-)
-DESCRIPTION = "Capture NeRF datasets in Blender, train them, and render or export the result."
-TYRO_CONFIG = (FlagCreatePairsOff, OmitArgPrefixes)
 
 
 def main(as_module: bool = False) -> None:
@@ -26,25 +10,20 @@ def main(as_module: bool = False) -> None:
     Only `python -m nerfsmith`, which sets `as_module`, joins a torchrun job. The `nerfsmith` program does not, because
     it may have inherited torchrun's environment from an unrelated job that started it.
     """
-    if not as_module:
-        os.environ.pop(TORCHRUN_VARIABLE, None)
-    prepare_cli_process()
-    rank, _ = rank_and_world_size()
-    if rank != 0:  # only the main process prints results
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    interrupts = []
+
+    def on_interrupt(signum: int, _: object) -> None:
+        interrupts.append(signum)
+        raise KeyboardInterrupt
+
     try:
-        _run_command(sys.argv[1:])
-    except UserError as error:
-        print(f"nerfsmith: {error}", file=sys.stderr)
-        sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(130)
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, on_interrupt)
+        from .commands import run_command_line
 
-
-def _run_command(args: list[str]) -> None:
-    if args and args[0] in COMMANDS:  # this is much quicker than letting tyro build a parser for every command
-        tyro.cli(COMMANDS[args[0]], prog=f"nerfsmith {args[0]}", args=args[1:], config=TYRO_CONFIG)
-    else:
-        tyro.extras.subcommand_cli_from_dict(
-            COMMANDS, prog="nerfsmith", description=DESCRIPTION, args=args, config=TYRO_CONFIG
-        )
+        run_command_line(as_module)
+    except (Exception, KeyboardInterrupt) as error:
+        # A library that is interrupted while it is imported may raise another error in place of KeyboardInterrupt.
+        if interrupts or isinstance(error, KeyboardInterrupt):
+            sys.exit(130)
+        raise

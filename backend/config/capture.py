@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from ...datasets.errors import UserError
-from .validation import require_choice, require_range
+from .validation import require_choice, require_range, require_types
 
 Quality = Literal["draft", "standard", "paper"]
 Layout = Literal["hemisphere", "sphere", "spiral", "forward", "cameras", "path"]
@@ -96,6 +96,7 @@ class CaptureSettings:
     """Let a .blend run its Python scripts and drivers. Use this only for a file that you trust."""
 
     def __post_init__(self) -> None:
+        require_types(self)
         self._check_choices()
         self._check_numbers()
         self._check_rig()

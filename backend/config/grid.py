@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ...datasets.errors import UserError
-from .validation import require_choice, require_positive, require_range
+from .validation import require_choice, require_positive, require_range, require_types
 
 EngineKind = Literal["kernels", "torch"]
 
 
 def _require_numbers(config: Any, may_be_zero: tuple[str, ...] = ()) -> None:
+    require_types(config)
     for name, value in vars(config).items():
         if name in may_be_zero:
             require_range(name, value, 0, 1e12)

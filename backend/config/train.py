@@ -8,7 +8,7 @@ from typing import Any, Literal
 from ...datasets.errors import Hint, UserError
 from .nerf_method import ABLATIONS, Method
 from .scene import BACKGROUNDS, parse_colour, parse_up
-from .validation import require_choice, require_positive
+from .validation import require_choice, require_positive, require_types
 
 Preset = Literal["fast", "nerf", "paper"]
 Device = Literal["auto", "cpu", "cuda"]
@@ -58,6 +58,7 @@ class TrainSettings:
     """Train on every view. Otherwise, fast and nerf leave out those that disagree with all the others."""
 
     def __post_init__(self) -> None:
+        require_types(self)
         require_choice("preset", self.preset, Preset)
         require_choice("device", self.device, Device)
         require_choice("precision", self.precision, Precision)
@@ -107,5 +108,6 @@ class ImportSettings:
     """auto uses CUDA if it works, and otherwise the CPU."""
 
     def __post_init__(self) -> None:
+        require_types(self)
         require_choice("preset", self.preset, Literal["paper", "nerf"])
         require_choice("device", self.device, Device)

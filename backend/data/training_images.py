@@ -86,7 +86,8 @@ class TrainingImages:
         )
 
     def pixel_size_at(self, point: Array) -> float:
-        return float(np.median(self.pixel_sizes_at(point)))
+        """Return the typical footprint. Close-ups do not count, as only a part of the subject has their detail."""
+        return float(np.median(self.pixel_sizes_at(point)[self.view_shares(point) > 0.4]))
 
     def view_shares(self, point: Array) -> Array:
         """Return how much each view's pixels count, up to 1. A close-up's count for less, as each covers less surface.

@@ -1,18 +1,15 @@
 """A run's renders paired with its dataset's ground-truth images, for metrics and error images."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from ...datasets.dataset import Dataset, View
+from ...datasets.dataset import View
 from ...datasets.errors import UserError
 from ..core.metrics import Image, Mask
 from ..core.scene_space import Vector
-from ..io.dataset_loader import read_as_trained
 from ..io.images import Pixels, on_background, read_mask, read_view
-from ..runs.run import Run
 
 ERROR_GAIN = 4  # an error image shows the absolute error multiplied by this
 
@@ -43,10 +40,3 @@ def read_ground_truth(view: View, downscale: int) -> tuple[Pixels, Mask]:
     if mask is not None and not mask.any():
         raise UserError(f"{view.mask} is all black, which leaves nothing of {view.image} to score.", "Repair the mask.")
     return read_view(view, downscale), mask
-
-
-def read_run_dataset(run: Run, folder: Path) -> Dataset:
-    """Read the dataset in `folder` with the splits that the run was trained with, and check that it is the run's."""
-    dataset = read_as_trained(folder, len(run.read_cameras().splits["train"]))
-    run.require_same_dataset(dataset, folder)
-    return run.as_trained(dataset)
