@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ...datasets.errors import UserError
-from .validation import require_choice, require_positive, require_range
+from .validation import require_choice, require_positive, require_range, require_types
 
 EngineKind = Literal["kernels", "torch"]
 
 
 def _require_numbers(config: Any, may_be_zero: tuple[str, ...] = ()) -> None:
+    require_types(config)
     for name, value in vars(config).items():
         if name in may_be_zero:
             require_range(name, value, 0, 1e12)
@@ -96,6 +97,8 @@ class GridConfig:
             near_camera=0.02,
             near_camera_range=2.2,
         ),
+        # Until the views agree on a surface, this loss would push all the weight onto the sky, which starts opaque.
+        distortion_warmup=0.45,
     )
 
     # Ray marching

@@ -7,7 +7,7 @@ from typing import Literal
 
 from ...datasets.errors import Hint, UserError
 from .train import Device, Split
-from .validation import require_choice, require_positive, require_range
+from .validation import require_choice, require_positive, require_range, require_types
 
 Pass = Literal["depth", "disparity", "normal"]
 
@@ -44,6 +44,7 @@ class RenderSettings:
     """auto uses CUDA if it works, and otherwise the CPU."""
 
     def __post_init__(self) -> None:
+        require_types(self)
         if sum(choice is not None for choice in (self.split, self.cameras, self.orbit)) != 1:
             raise UserError(
                 "It is not clear which views to render.", Hint("Give exactly one of {split}, {cameras} and {orbit}.")
@@ -76,6 +77,7 @@ class EvalSettings:
     """auto uses CUDA if it works, and otherwise the CPU."""
 
     def __post_init__(self) -> None:
+        require_types(self)
         require_choice("split", self.split, Split)
         require_choice("device", self.device, Device)
         require_positive("every", self.every)
@@ -99,6 +101,7 @@ class ExportSettings:
     """Export only this box: the lowest x, y and z and then the highest, in the scene's coordinates."""
 
     def __post_init__(self) -> None:
+        require_types(self)
         require_choice("device", self.device, Device)
         require_positive("threshold", self.threshold)
         require_range("resolution", self.resolution, *RESOLUTION_RANGE)

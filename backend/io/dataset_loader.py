@@ -45,12 +45,6 @@ def read_dataset(folder: Path, train_on_all: bool = False) -> Dataset:
     return dataset if train_on_all else with_held_out(dataset)
 
 
-def read_as_trained(folder: Path, training_views: int) -> Dataset:
-    """Read a dataset with the splits that a run used. The run's number of training views shows if it held any out."""
-    dataset = read_dataset(folder, train_on_all=True)
-    return dataset if len(dataset.splits["train"]) == training_views else with_held_out(dataset)
-
-
 def split_views(dataset: Dataset, split: str, source: Path) -> list[View]:
     """Return a split's views. `source` is the dataset or run to name in the error if there is no such split."""
     if split not in dataset.splits:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nerfsmith.backend.io.dataset_loader import read_as_trained, read_dataset, scored_views
+from nerfsmith.backend.io.dataset_loader import read_dataset, scored_views
 from nerfsmith.backend.io.images import read_mask
 from nerfsmith.datasets.dataset import PointCloud
 from nerfsmith.datasets.errors import UserError
@@ -29,7 +29,6 @@ def test_the_format_is_detected_and_every_eighth_view_is_held_out(photo_set, fmt
     assert (stems(dataset.splits["test"]), len(dataset.splits["train"])) == (["00", "08"], 8)
     assert "held out as test: 2 of 10" in dataset.notes[-1]
     assert len(read_dataset(tmp_path, train_on_all=True).splits["train"]) == 10
-    assert [len(read_as_trained(tmp_path, count).splits["train"]) for count in (8, 10)] == [8, 10]
 
 
 @pytest.mark.parametrize("fmt", ["blender", "nerfstudio", "instant-ngp", "colmap", "colmap text"])
