@@ -18,6 +18,7 @@ MAX_ALPHA_NOISE = 16  # lossy compression and matting leave up to this much alph
 # enough of the views have the whole subject in frame.
 MIN_CLEAR_EDGES, WHOLLY_CLEAR, MIN_WIDE_VIEWS = 0.65, 0.9, 0.2
 FRAME_TOLERANCE = 32  # JPEG rings strongly at the sharp edge of a frame
+MAX_LONE_MARGIN = 0.05  # as a fraction of the image, for a side of a frame that the opposite side does not match
 PROFILE_SAMPLES = 40  # a line of pixels is judged by this many of them
 
 
@@ -79,6 +80,13 @@ def find_frame(images: list[Pixels]) -> Frame:
     sides = [[np.rot90(image, turns) for image in images] for turns in (-1, 0, 1, 2)]
     colours = [np.median([_profile(image, 0).mean(0) for image in side], 0) for side in sides]
     widths = [_plain_margin(side, colour) for side, colour in zip(sides, colours, strict=True)]
+    # A wide margin on one side alone is a plain sky or floor.
+    widths = [
+        width * (width <= MAX_LONE_MARGIN * len(side[0]) or bool(opposite and not _differs(colour, opposite_colour)))
+        for side, width, colour, opposite, opposite_colour in zip(
+            sides, widths, colours, widths[2:] + widths[:2], colours[2:] + colours[:2], strict=True
+        )
+    ]
     for number, (side, colour, width) in enumerate(zip(sides, colours, widths, strict=True)):
         # The first line of the picture may be blurred, so the second is used.
         before, after = widths[number - 1] + 1, widths[(number + 1) % 4] + 1
@@ -99,7 +107,11 @@ def _plain_margin(images: list[Pixels], colour: NDArray) -> int:
     depth = min(len(image) for image in images) // 2 - 1
     rows = np.array([_profile(image, slice(depth)) for image in images])
     is_plain = (_differs(rows, colour).mean(2) <= 0.05).mean(0) >= 0.8
-    return 0 if is_plain.all() else int(is_plain.argmin())
+    width = 0 if is_plain.all() else int(is_plain.argmin())
+    # The profile can miss a thin part of the subject, so the margin's last rows are checked in full.
+    while width and np.mean([_differs(_premultiplied(image[width - 1]), colour).any() for image in images]) > 0.5:
+        width -= 1
+    return width
 
 
 def _fills_corners(lines: list[NDArray], colour: NDArray) -> bool:
@@ -109,8 +121,13 @@ def _fills_corners(lines: list[NDArray], colour: NDArray) -> bool:
 
 
 def _profile(image: Pixels, rows: int | slice) -> NDArray[np.float32]:
-    """Return evenly spaced pixels of some rows, premultiplied so that all transparent pixels are alike."""
-    pixels = image[rows, np.linspace(0, image.shape[1] - 1, PROFILE_SAMPLES).astype(int)].astype(np.float32)
+    """Return evenly spaced pixels of some rows."""
+    return _premultiplied(image[rows, np.linspace(0, image.shape[1] - 1, PROFILE_SAMPLES).astype(int)])
+
+
+def _premultiplied(rgba: Pixels) -> NDArray[np.float32]:
+    """All transparent pixels are then alike."""
+    pixels = rgba.astype(np.float32)
     pixels[..., :3] *= pixels[..., 3:] / 255
     return pixels
 

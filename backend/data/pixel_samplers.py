@@ -137,9 +137,6 @@ class ErrorSampler:
         self.morton_codes = torch.zeros_like(self.unsorted_indices)
         if "errors" in state and state["errors"].shape == self.errors.shape:
             self.errors.copy_(state["errors"])
-        # Beyond a bounded subject, a camera's distance from the centre says nothing of its pixels' footprints.
-        shares = np.ones(1) if space.warp else self.images.view_shares(np.zeros(3))
-        self.view_shares = self.errors.new_tensor(shares) if shares.min() < 1 else None
         self.rays_since_sort, self.sort_interval = 0, 0
         self.batch_size, self.sweep_position, self.sweep_length = 0, 0, 1  # the last two count batches
         self.prefetch: Prefetch | None = None
@@ -218,8 +215,7 @@ class ErrorSampler:
         # The added term keeps a tile with no error from never being drawn again.
         self.relative_prob = (self.errors + (0.05 * self.errors.mean() + 1e-12)).sqrt_()
         self.relative_prob /= self.relative_prob.mean()
-        shares = 1 if self.view_shares is None else self.view_shares.index_select(0, self.tiles[:, 0])
-        self.cdf = (self.relative_prob * shares).cumsum(0, dtype=torch.float64)
+        self.cdf = self.relative_prob.cumsum(0, dtype=torch.float64)
 
     def _prefetch(self, batch_size: int, generator: torch.Generator) -> Prefetch:
         if self.sweep_position >= self.sweep_length or batch_size != self.batch_size:

@@ -16,21 +16,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...datasets.cameras import Array, Camera
-from ...datasets.dataset import View, summarise_names
+from ...datasets.cameras import Array, Camera, focus_point
+from ...datasets.dataset import View
 from ...datasets.errors import UserError
 from ..core.projection import camera_table
 from ..core.scene_space import SceneSpace, Vector
 from ..io.images import read_mask, read_view
-from ..runtime.events import Job, Notice, ProgressCounter
+from ..runtime.events import Job, ProgressCounter
 from ..runtime.kernels import Bytes, Floats, Ints, Ints2
-from .image_evidence import KEY_TOLERANCE, is_blank
+from .image_evidence import KEY_TOLERANCE, MIN_WIDE_VIEWS, edge_pixels, is_blank
 from .scene_description import SceneDescription
 
 TILE = 4  # the side of a tile, in pixels
 TRANSPARENT, UNKNOWN, OPAQUE = 0, 128, 255  # the alpha values that keying writes
-# A view is a close-up if its pixels' footprint is under this fraction of a wide view's, taken at this quantile.
-CLOSE_UP_RATIO, WIDE_VIEW_QUANTILE = 0.8, 0.8
+CLOSE_UP_DETAIL = 1.4  # a close-up keeps about this many times the resolution of the wide views
+MIN_CLOSE_UP_SIDE = 16  # in pixels
 FIRST_TILE, TILE_ROWS, TILE_COLUMNS = range(3)  # the columns of `TrainingImages.tile_layout`
 
 
@@ -86,16 +86,22 @@ class TrainingImages:
         )
 
     def pixel_size_at(self, point: Array) -> float:
-        """Return the typical footprint. Close-ups do not count, as only a part of the subject has their detail."""
-        return float(np.median(self.pixel_sizes_at(point)[self.view_shares(point) > 0.4]))
+        return float(np.median(self.pixel_sizes_at(point)))
 
-    def view_shares(self, point: Array) -> Array:
-        """Return how much each view's pixels count, up to 1. A close-up's count for less, as each covers less surface.
+    def close_up_downscales(self) -> NDArray[np.int64]:
+        """Return the factor that brings each close-up of a lone subject near to the wide views' resolution, or 1.
 
-        Otherwise the part that the close-ups show would take most of the rays.
+        A close-up is a view that crops the subject. At full size, the part that close-ups show would take most of the
+        rays, and would ask for finer voxels than the wide views can fill.
         """
-        sizes = self.pixel_sizes_at(point)
-        return np.minimum(sizes / (CLOSE_UP_RATIO * np.quantile(sizes, WIDE_VIEW_QUANTILE)), 1) ** 2
+        is_whole = np.array([not edge_pixels(tiles.numpy()).any() for tiles in self.by_view(self.foreground.cpu())])
+        is_whole &= ~self.left_out.cpu().numpy()
+        if is_whole.all() or is_whole.mean() < MIN_WIDE_VIEWS:
+            return np.ones(len(self.cameras), np.int64)
+        sizes = self.pixel_sizes_at(focus_point([self.cameras[view] for view in np.flatnonzero(is_whole)]))
+        factors = np.round(np.median(sizes[is_whole]) / sizes.clip(1e-30) / CLOSE_UP_DETAIL)
+        largest = [min(camera.width, camera.height) // MIN_CLOSE_UP_SIDE for camera in self.cameras]
+        return np.where(is_whole, 1, np.minimum(factors, largest).clip(1)).astype(np.int64)
 
     def targets(self, views: Tensor, columns: Tensor, rows: Tensor, background: Vector) -> Tensor:
         """Return [pixels, 4]: each pixel's colour over `background`, and its alpha, or -1 where that is unknown."""
@@ -108,7 +114,7 @@ class TrainingImages:
 def load_training_images(
     views: list[View], downscales: list[int], scene: SceneDescription, device: torch.device
 ) -> Job[TrainingImages]:
-    """Decode each view at its own downscale, leave out blank images, and key out a flat background."""
+    """Decode each view at its own downscale, mark blank images as left out, and key out a flat background."""
     cameras = [view.camera.downscaled(downscale) for view, downscale in zip(views, downscales, strict=True)]
     if (smallest := min(min(camera.width, camera.height) for camera in cameras)) < TILE:
         raise UserError(
@@ -145,9 +151,6 @@ def load_training_images(
         raise UserError(
             f"Every training image, such as {views[0].image}, is blank: it has only one colour.", "Capture them again."
         )
-    names = [view.image.name for view in views]
-    if any(blank):
-        yield Notice(f"Leaving out blank images: {summarise_names([names[index] for index in np.flatnonzero(blank)])}.")
     if not (foreground & ~masked).any():
         raise UserError(f"The masks, such as {views[0].mask}, hide everything.", "Black marks what is to be ignored.")
 
@@ -158,7 +161,7 @@ def load_training_images(
         _key_out(pixels, red, green, blue, KEY_TOLERANCE, foreground_tiles.view(torch.uint8))
     return TrainingImages(
         cameras,
-        names,
+        [view.image.name for view in views],
         pixels,
         foreground=foreground_tiles | masked_tiles,  # the subject may be behind a mask
         unmasked=~masked_tiles,

@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import torch
 
-from ...datasets.dataset import Dataset, View
+from ...datasets.camera_checks import check_convention
+from ...datasets.dataset import Dataset, View, summarise_names
 from ...datasets.errors import Hint, Message, UserError
 from ...datasets.formats.llff import PAPER_LLFF_FACTOR
 from ...datasets.splits import with_images
@@ -126,6 +128,9 @@ def _train(
     scene = (earlier and earlier.config.scene) or describe_scene(dataset, settings)
     dataset = scene.applied_to(dataset)
     images = yield from load_images(settings, dataset, scene, hardware)
+    # A field can fit its training images even if every pose is wrong, so the poses are checked by themselves.
+    pose_warnings = check_convention(dataset) if scene.space == "unbounded" else []
+    yield from map(Notice, pose_warnings)
     if stop_requested():
         yield Notice(f"Stopped before training began. {request.out} is as it was.")
         return None
@@ -154,7 +159,7 @@ def _train(
         except UserError as error:
             yield Notice(Message(f"Training without a held-out score. {error.cause}", *error.hints))
     progress = yield from trainer.train(stop_requested, on_step)
-    return (yield from _summarise(trainer, progress))
+    return (yield from _summarise(trainer, progress, pose_warnings))
 
 
 def load_images(
@@ -166,10 +171,17 @@ def load_images(
     if reduced := [downscale for downscale in downscales if downscale != settings.downscale]:
         which = "The images" if len(reduced) == len(views) else f"{len(reduced)} of the images"
         yield Notice(f"{which} are finer than the grid can be, so it trains on 1/{min(reduced)} of their size.")
-    return (yield from load_training_images(views, downscales, scene, hardware.device))
+    images = yield from load_training_images(views, downscales, scene, hardware.device)
+    if settings.preset == "fast" and scene.space == "bounded" and (factors := images.close_up_downscales()).max() > 1:
+        yield Notice(f"{(factors > 1).sum()} close-ups are reduced to near the resolution of the wide views.")
+        del images  # only one set is held in memory
+        images = yield from load_training_images(views, (factors * downscales).tolist(), scene, hardware.device)
+    if any(blank := images.left_out.tolist()):
+        yield Notice(f"Leaving out blank images: {summarise_names(list(compress(images.names, blank)))}.")
+    return images
 
 
-def _summarise(trainer: Trainer, progress: float) -> Job[Trained | None]:
+def _summarise(trainer: Trainer, progress: float, pose_warnings: list[str]) -> Job[Trained | None]:
     """Tell the user if training did not simply run to its end, and return the result."""
     run, budget = trainer.run, trainer.budget
     saved, seconds = trainer.saved_step == budget.step, budget.settings.seconds
@@ -199,7 +211,7 @@ def _summarise(trainer: Trainer, progress: float) -> Job[Trained | None]:
         psnr=trainer.monitor.psnr,
         held_out_psnr=trainer.held_out_psnr,
         left_out=trainer.view_check.left_out_names(),
-        warnings=list(map(str, warnings)),
+        warnings=[*pose_warnings, *map(str, warnings)],
     )
 
 

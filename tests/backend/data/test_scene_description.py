@@ -125,3 +125,12 @@ def test_memory_follows_the_pixels_when_one_image_is_much_larger(balls, tmp_path
     images[3] = images[3].repeat(30, 0).repeat(30, 1)
     _, loaded, _ = decide(write_split(tmp_path, "train", poses, images, balls.ANGLE))
     assert loaded.pixels.numel() == (len(loaded.cameras) - 1) * 40**2 + 1200**2
+
+
+def test_a_plain_sky_above_a_level_horizon_is_not_a_frame(balls, tmp_path):
+    poses = [look_at(position) for position in dome(20)]
+    images = [photograph(balls, pose, 64, "room") for pose in poses]
+    for image in images:
+        image[:12, :, :3] = 90, 140, 230
+    description, _, _ = decide(write_split(tmp_path, "train", poses, images, balls.ANGLE))
+    assert description.matte.frame == (0, 0, 0, 0) and description.background == "scene"

@@ -71,10 +71,18 @@ def test_close_ups_of_one_part_do_not_cut_away_the_rest(balls, tmp_path):
         tmp_path / "mixed", balls, poses + close, images + [photograph(balls, pose) for pose in close]
     )
     result, psnr = train_and_score(mixed, steps=400)
-    assert result["left_out"] == [] and psnr > wide_psnr - 0.3 > 29
+    assert result["left_out"] == [] and psnr > wide_psnr - 0.3 > 30
 
 
 def test_a_field_that_leaves_opaque_pixels_empty_is_said_to_be_wrong(balls, tmp_path):
     dataset = write_dataset(tmp_path / "data", balls, *views(balls, 30))
     result, _ = train_and_score(dataset, centre=tuple(balls.CENTRES[1]), radius=0.4)
     assert "opaque pixels empty" in result["warnings"][0] and "outside its bounds" in result["warnings"][0]
+
+
+def test_poses_with_the_wrong_axes_are_named_though_an_unbounded_field_can_fit_them(balls, tmp_path):
+    poses, images = views(balls, 20, "room")
+    dataset = write_dataset(
+        tmp_path / "data", balls, [pose @ np.diag([1, -1, -1, 1]) for pose in poses], images, "room"
+    )
+    assert "OpenCV's axes" in train_and_score(dataset, steps=5)[0]["warnings"][0]
