@@ -12,8 +12,10 @@ from nerfsmith.datasets.cameras import Camera
 def images(hardware):
     """Each pixel's colour is its view, row and column."""
     pixels = torch.cat([torch.cartesian_prod(*map(torch.arange, (3, 8, 12))), torch.full((288, 1), 255)], 1)
-    pixels = pixels.byte().view(3, 8, 12, 4).to(hardware.device)
-    return TrainingImages([Camera.from_angle(np.eye(4), 12, 8, 1.0)] * 3, pixels, pixels[:, ::4, ::4, 3] > 0, False)
+    tiles = pixels.byte().view(torch.int32).view(3, 2, 4, 3, 4).transpose(2, 3).reshape(18, 16).to(hardware.device)
+    cameras, everywhere = [Camera.from_angle(np.eye(4), 12, 8, 1.0)] * 3, tiles.new_ones(18, dtype=torch.bool)
+    left_out = everywhere.new_zeros(3)
+    return TrainingImages(cameras, ["a", "b", "c"], tiles, everywhere, everywhere, left_out, has_alpha=False)
 
 
 def pixels_of(batch):

@@ -11,7 +11,7 @@ import nerfsmith
 from nerfsmith.backend.config.train import TrainSettings
 from nerfsmith.backend.core.scene_space import Contraction, Ndc
 from nerfsmith.backend.data.unbounded_init import find_ground
-from nerfsmith.backend.fields.presets import useful_downscale
+from nerfsmith.backend.fields.presets import useful_downscales
 from nerfsmith.backend.runs.run import Run
 from nerfsmith.backend.runtime.devices import Hardware
 from nerfsmith.datasets.cameras import Camera, look_at
@@ -116,7 +116,7 @@ def test_the_ground_is_found_under_a_subject_if_it_has_points(floor_points):
     ball *= 0.8 / np.linalg.norm(ball, axis=1, keepdims=True)
     x, y = random.uniform(-3, 3, (2, floor_points))
     cameras = [Camera.from_angle(look_at(np.abs(eye) * [1, -1, 1], np.zeros(3)), 8, 8, 1.0) for eye in around()]
-    ground = find_ground(cameras, np.vstack([ball, np.column_stack([x, y, 0.05 * x - 0.85])]))
+    ground = find_ground(cameras, np.vstack([ball, np.column_stack([x, y, 0.05 * x - 0.85])]), np.eye(3)[2])
     if floor_points:
         np.testing.assert_allclose(ground, [-0.05, 0, 1, 0.85], atol=0.02)
     else:
@@ -131,4 +131,5 @@ def test_only_the_grid_trains_on_large_photos_at_a_smaller_size(tmp_path):
         (replace(fast, downscale=3), "cpu"),
         (replace(fast, preset="nerf"), "cpu"),
     ]
-    assert [useful_downscale(settings, views, Hardware(arch, "")) for settings, arch in choices] == [2, 1, 3, 1]
+    downscales = [useful_downscales(settings, views, Hardware(arch, "")) for settings, arch in choices]
+    assert downscales == [[2], [1], [3], [1]]

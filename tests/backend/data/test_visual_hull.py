@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nerfsmith.backend.data.training_images import load_training_images
+from nerfsmith.backend.config.train import TrainSettings
+from nerfsmith.backend.data.scene_description import describe_scene
 from nerfsmith.backend.data.visual_hull import carve_hull
 from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.backend.runtime.console import run_in_terminal
+from nerfsmith.backend.train.job import load_images
 
 
 @pytest.mark.parametrize(
@@ -21,10 +23,9 @@ def test_the_hull_holds_the_subject_and_little_else(hardware, balls, tmp_path, o
     balls.write(tmp_path, **options)
     if blank_frame:
         Image.new("RGBA", options["size"]).save(tmp_path / "train" / "r_3.png")
-    views = run_in_terminal(
-        load_training_images(read_dataset(tmp_path).splits["train"], 1, hardware.device), quiet=True
-    )
-    hull = carve_hull(views)
+    dataset, settings = read_dataset(tmp_path), TrainSettings()
+    scene = describe_scene(dataset, settings)
+    hull = carve_hull(run_in_terminal(load_images(settings, dataset, scene, hardware), quiet=True))
     occupied, scale, shift = hull.occupied.cpu().numpy(), options.get("scale", 1), options.get("shift", 0)
 
     points = np.random.default_rng(0).uniform(-1, 1, (20000, 3))

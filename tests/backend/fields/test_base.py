@@ -1,5 +1,6 @@
 """A field that has no rays and no density, as a rasteriser has none, still gets training, scores and renders."""
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -20,8 +21,12 @@ class FlatColour(Field):
     def start_training(self, images):
         self.images = images
 
+    def drop_left_out_views(self):
+        raise AssertionError("The views are all alike, so none should be left out.")
+
     def train_step(self, step, progress, generator):
-        pixels = self.images.pixels[step % len(self.images.cameras), ..., :3].flatten(0, 1) / 255
+        by_view = self.images.pixels.view(torch.uint8).view(len(self.images.cameras), -1, 4)
+        pixels = by_view[step % len(by_view), :, :3] / 255
         self.colour.lerp_(pixels.mean(0), 0.3)
         return StepResult((pixels - self.colour).square().mean(1), pixels, torch.ones(len(pixels)))
 
@@ -38,8 +43,9 @@ def test_a_field_that_only_renders_cameras_is_an_ordinary_run(balls, tmp_path, m
     from nerfsmith.backend.train import job
 
     dataset, run = balls.write(tmp_path / "dataset", size=(16, 16)), tmp_path / "run"
+    checks = np.where(np.indices((16, 16, 1)).sum(0) % 2, 3, -3)  # an image of only one colour would be refused
     for path in dataset.rglob("*.png"):
-        Image.new("RGB", (16, 16), COLOUR).save(path)
+        Image.fromarray((COLOUR + checks).astype(np.uint8)).save(path)
     monkeypatch.setattr(job, "create_field", lambda *given: FlatColour(given[-2], torch.zeros(3)))
     monkeypatch.setattr(runs, "restore_field", lambda *given: FlatColour(given[-1], given[-2]["colour"].clone()))
     options = {"device": "cpu", "quiet": True}

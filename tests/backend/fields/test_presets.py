@@ -9,13 +9,14 @@ import torch
 from nerfsmith.backend.config.grid import GridConfig
 from nerfsmith.backend.config.train import TrainSettings
 from nerfsmith.backend.core.metrics import psnr
-from nerfsmith.backend.data.training_images import load_training_images
+from nerfsmith.backend.data.scene_description import describe_scene
 from nerfsmith.backend.fields import presets
 from nerfsmith.backend.fields.nerf import recipes
 from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.backend.io.images import on_background, read_rgba
 from nerfsmith.backend.render.renderer import Renderer
 from nerfsmith.backend.runtime.console import run_in_terminal
+from nerfsmith.backend.train.job import load_images
 
 
 @pytest.fixture(autouse=True)
@@ -29,9 +30,10 @@ def small_batches(monkeypatch):
 def fit(hardware, folder, steps, **options):
     settings, generator = TrainSettings(**options), torch.Generator(hardware.device).manual_seed(0)
     dataset = read_dataset(folder)
-    images = run_in_terminal(load_training_images(dataset.splits["train"], 1, hardware.device), quiet=True)
+    scene = describe_scene(dataset, settings)
+    images = run_in_terminal(load_images(settings, dataset, scene, hardware), quiet=True)
     sizes = {name: replace(getattr(GridConfig, name), max_batch_size=1024) for name in ("cpu", "cuda")}
-    field = presets.create_field(settings, GridConfig(**sizes), dataset, images, hardware, generator)
+    field = presets.create_field(settings, GridConfig(**sizes), dataset, scene, images, hardware, generator)
     field.start_training(images)
     for step in range(steps):
         generator.manual_seed(step)
