@@ -33,12 +33,23 @@ def main(as_module: bool = False) -> None:
     if rank != 0:  # only the main process prints results
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     try:
-        _run_command(sys.argv[1:])
+        _run_command(_join_negative_axis(sys.argv[1:]))
     except UserError as error:
         print(f"nerfsmith: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _join_negative_axis(args: list[str]) -> list[str]:
+    """Turn `--up -y` into `--up=-y`, since tyro would take `-y` for an option."""
+    joined: list[str] = []
+    for arg in args:
+        if joined[-1:] == ["--up"] and arg.lower() in ("-x", "-y", "-z"):
+            joined[-1] += f"={arg}"
+        else:
+            joined.append(arg)
+    return joined
 
 
 def _run_command(args: list[str]) -> None:
