@@ -62,10 +62,12 @@ def cameras_are_side_by_side(cameras: list[Camera]) -> bool:
     return bool(along < 0.5 * max(across, up))
 
 
-def cameras_form_ring(cameras: list[Camera]) -> bool:
-    """Return whether the cameras form a ring, so that their right vectors cancel out.
+def cameras_form_ring(cameras: list[Camera], up: Array) -> bool:
+    """Return whether the cameras form a ring about `up`, so that their headings cancel out, whatever their rolls.
 
     Cameras that circle high above a subject all look down, so they pass `faces_forward`. This test tells them apart
     from a forward-facing capture.
     """
-    return bool(np.linalg.norm(np.mean([camera.camera_to_world[:3, 0] for camera in cameras], 0)) < 0.5)
+    rights = np.cross(viewing_directions(cameras), up)
+    rights /= np.linalg.norm(rights, axis=1, keepdims=True).clip(1e-6)
+    return bool(np.linalg.norm(rights.mean(0)) < 0.5)

@@ -14,7 +14,7 @@ from .dataset import Dataset
 SNAP_ANGLE = math.radians(4)  # An estimate this close to an axis means that the dataset was made with that axis up.
 ROLL_TOLERANCE = math.sin(math.radians(10))  # This is the standard deviation of a level camera's roll.
 # How likely a camera is to be upright, on either side, upside down, and to look straight down or straight up.
-TURN_PRIORS, NADIR_PRIOR, ZENITH_PRIOR = np.array([1.0, 0.8, 0.3, 0.8]), 0.8, 0.3
+TURN_PRIORS, NADIR_PRIOR, ZENITH_PRIOR = np.array([1.0, 0.8, 0.3, 0.8]), 0.85, 0.3
 VERTICAL_COSINE = 0.95  # A camera whose axis is this close to the vertical has no meaningful roll.
 LOOKING_DOWN_BONUS = 0.1  # This decides between up and down when all the cameras lie on their side.
 MIN_LEVEL_FRACTION = 0.7  # With fewer level cameras than this, their rolls say nothing about up.
@@ -57,7 +57,12 @@ def estimate_up(cameras: list[Camera]) -> Array:
         _, _, levels, priors = fit(up)
         return float((levels * priors + LOOKING_DOWN_BONUS * (backs @ up).clip(-0.3, 0.3)).mean())
 
-    up = max(_spread_directions(), key=score)
+    # The mean backward axis is a candidate too, since it is exactly up if the cameras look straight down.
+    mean_back = backs.mean(0)
+    alignment = float(np.linalg.norm(mean_back))
+    mean_back /= max(alignment, 1e-12)
+    candidates = [*_spread_directions(), mean_back] if alignment > VERTICAL_COSINE else list(_spread_directions())
+    up = max(candidates, key=score)
     for _ in range(4):
         own_ups, horizontals, levels, _ = fit(up)
         weights = levels / max(levels.sum(), 1e-12)
@@ -68,9 +73,7 @@ def estimate_up(cameras: list[Camera]) -> Array:
     if fit(up)[2].mean() >= MIN_LEVEL_FRACTION:
         return _snapped(up, SNAP_ANGLE)
     # The cameras are rolled at random, but those around a subject still look down at it on average.
-    mean_back = backs.mean(0)
-    norm = np.linalg.norm(mean_back)
-    return _snapped(mean_back / norm, ROUGH_SNAP_ANGLE) if 0.2 < norm < 0.95 else np.array([0.0, 0.0, 1.0])
+    return _snapped(mean_back, ROUGH_SNAP_ANGLE) if 0.2 < alignment < 0.95 else np.array([0.0, 0.0, 1.0])
 
 
 def upright_rotation(up: Array) -> Array:

@@ -34,7 +34,7 @@ def orbit_cameras(dataset: Dataset, count: int) -> list[Camera]:
     angles = np.linspace(0, 2 * math.pi, count, endpoint=False)
     if SPIRAL in dataset.splits:  # that split's cameras all look at the depth that the dataset's bounds suggest
         poses = _spiral_poses(training, up, focus_point([view.camera for view in dataset.splits[SPIRAL]]), angles)
-    elif faces_forward(viewing_directions(training)) and not cameras_form_ring(training):
+    elif faces_forward(viewing_directions(training)) and not cameras_form_ring(training, up):
         poses = _spiral_poses(training, up, focus_point(training), angles)
     else:
         poses = _circle_poses(training, up, angles)
