@@ -44,7 +44,8 @@ def show_cameras(scene: bpy.types.Scene) -> None:
         counts = ", ".join(f"{len(cameras)} {SPLIT_NAMES[split]}" for split, cameras in description["splits"].items())
         return "\n".join([f"Cameras: {counts}.", *description["notes"]])
 
-    request = DescribeCameras(absolute_path(settings_of(scene).dataset))
+    settings = settings_of(scene)
+    request = DescribeCameras(absolute_path(settings.dataset), settings.to_train_settings())
     activity.run_in_backend("train", request, require_backend(), scene, on_result)
 
 

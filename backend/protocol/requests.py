@@ -90,9 +90,10 @@ class DescribeField:
 
 @dataclass(frozen=True)
 class DescribeCameras:
-    """Ask where a dataset's cameras are in the Blender scene."""
+    """Ask where a dataset's cameras are in the Blender scene, and what training would take its scene to be."""
 
     dataset: Path
+    settings: TrainSettings = field(default_factory=TrainSettings)
 
 
 @dataclass(frozen=True)

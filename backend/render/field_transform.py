@@ -11,7 +11,9 @@ from ...datasets.cameras import Array, focus_point, similarity_from
 from ...datasets.dataset import SPLITS, Dataset
 from ...datasets.errors import Message
 from ...datasets.orientation import is_capture, upright_in_scene
+from ..config.train import TrainSettings
 from ..core.scene_space import Ndc, SceneSpace
+from ..data.scene_description import describe_scene
 from ..io.dataset_loader import read_dataset
 
 # NDC space reaches to infinity, so its bounding box is cut off at this multiple of the near plane's distance.
@@ -46,12 +48,14 @@ class FieldTransform:
         return {"preset": preset, "captured": self.captured} | {name: array.tolist() for name, array in arrays.items()}
 
 
-def describe_cameras(folder: Path) -> dict[str, Any]:
+def describe_cameras(folder: Path, settings: TrainSettings) -> dict[str, Any]:
     """Return the answer to a `DescribeCameras` request.
 
     Each camera is a small frustum of five points in the scene: its position, then its image's corners from top left.
     """
-    dataset = read_dataset(folder)
+    dataset = read_dataset(folder, settings.train_on_all)
+    scene = describe_scene(dataset, settings)
+    dataset = scene.applied_to(dataset)
     cameras = {
         split: [view.camera.transformed(dataset.dataset_to_scene) for view in dataset.splits[split]]
         for split in SPLITS
@@ -65,6 +69,7 @@ def describe_cameras(folder: Path) -> dict[str, Any]:
     }
     # The notes' hints are left out, because they are advice about training.
     notes = [note.cause if isinstance(note, Message) else note for note in dataset.notes]
+    notes.append(f"The scene is taken to be {scene}")
     return {"splits": splits, "upright": upright_in_scene(dataset).tolist(), "notes": notes}
 
 
