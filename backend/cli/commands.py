@@ -28,7 +28,7 @@ def run_command_line(as_module: bool) -> None:
     if rank != 0:  # only the main process prints results
         _discard_stdout()
     try:
-        _run_command(sys.argv[1:])
+        _run_command(_join_negative_axis(sys.argv[1:]))
         print(end="", flush=True)
     except BrokenPipeError:  # whoever was to read the result has gone, as `head` does
         _discard_stdout()
@@ -40,6 +40,17 @@ def run_command_line(as_module: bool) -> None:
 
 def _discard_stdout() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def _join_negative_axis(args: list[str]) -> list[str]:
+    """Turn `--up -y` into `--up=-y`, since tyro would take `-y` for an option."""
+    joined: list[str] = []
+    for arg in args:
+        if joined[-1:] == ["--up"] and arg.lower() in ("-x", "-y", "-z"):
+            joined[-1] += f"={arg}"
+        else:
+            joined.append(arg)
+    return joined
 
 
 def _run_command(args: list[str]) -> None:

@@ -100,13 +100,15 @@ def _empty_hull_error(images: TrainingImages, dataset: Dataset, search_cube: tup
             f"The cube that was given holds none of the subject, which lies around {centre}.",
             Hint("Correct {centre} and {radius}, or leave them out."),
         )
-    if problems := check_convention(dataset):
-        return UserError(f"The visual hull is empty. {problems[0]}")
+    problems = check_convention(dataset)
     if not images.has_alpha:
         return UserError(
             "The scene cannot be bounded, since no point is in view of half of the cameras.",
             Hint("Use {preset fast} with {space unbounded}."),
+            *problems,
         )
+    if problems:
+        return UserError(f"The visual hull is empty. {problems[0]}")
     return UserError(
         "The visual hull is empty: no point lies inside the training images' alpha masks.",
         "Check that each pose and focal length belongs to its image, and that the subject did not move.",
