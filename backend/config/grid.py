@@ -92,7 +92,7 @@ class GridConfig:
         losses=LossWeights(
             alpha=0.4,
             distortion=0.013,
-            density_smoothness=3e-3,
+            density_smoothness=7e-4,
             feature_smoothness=5e-3,
             near_camera=0.02,
             near_camera_range=2.2,

@@ -29,7 +29,7 @@ from .scene_description import SceneDescription
 
 TILE = 4  # the side of a tile, in pixels
 TRANSPARENT, UNKNOWN, OPAQUE = 0, 128, 255  # the alpha values that keying writes
-CLOSE_UP_DETAIL = 1.4  # a close-up keeps about this many times the resolution of the wide views
+CLOSE_UP_DETAIL = 1.2  # a close-up keeps about this many times the resolution of the wide views
 MIN_CLOSE_UP_SIDE = 16  # in pixels
 FIRST_TILE, TILE_ROWS, TILE_COLUMNS = range(3)  # the columns of `TrainingImages.tile_layout`
 

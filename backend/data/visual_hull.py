@@ -64,7 +64,10 @@ def _carve_box(
     voxel_size, cameras = mean_side(low, high) / resolution, images.camera_table
     view_count = summed_areas.new_empty(np.ceil((high - low) / voxel_size - 1e-6).astype(int).tolist())
     support, num_views = torch.empty_like(view_count), len(cameras) - int(images.left_out.sum())
-    views, box = (cameras, images.tile_layout), (images.left_out.view(torch.uint8), cameras.new_tensor(low), voxel_size)
+    views, box = (
+        (cameras, images.tile_layout, images.unmasked.view(torch.uint8)),
+        (images.left_out.view(torch.uint8), cameras.new_tensor(low), voxel_size),
+    )
     _count_views(*views, summed_areas, *box, int(MAX_DISSENT * num_views), view_count, support)
     occupied = 2 * view_count >= num_views
     if images.has_alpha:  # without silhouettes, nothing would bound the space that few cameras see
@@ -77,16 +80,29 @@ def _carve_box(
 
 
 @qd.func
+def _tile_at(layout: Ints2, view: int, row: int, column: int) -> int:
+    """Return the index of the view's tile that is nearest to a row and column of tiles."""
+    rows, columns = layout[view, TILE_ROWS], layout[view, TILE_COLUMNS]
+    return layout[view, FIRST_TILE] + qd.math.clamp(row, 0, rows - 1) * columns + qd.math.clamp(column, 0, columns - 1)
+
+
+@qd.func
 def _summed_area(layout: Ints2, summed_areas: Ints, view: int, row: int, column: int) -> int:
     """Count the foreground tiles up to and including a row and column. Either may be -1."""
-    rows, columns = layout[view, TILE_ROWS], layout[view, TILE_COLUMNS]
-    at = layout[view, FIRST_TILE] + qd.math.clamp(row, 0, rows - 1) * columns + qd.math.clamp(column, 0, columns - 1)
-    return summed_areas[at] * int(row >= 0 and column >= 0)
+    return summed_areas[_tile_at(layout, view, row, column)] * int(row >= 0 and column >= 0)
 
 
 @qd.func
 def _look_at_voxel(
-    cameras: Floats2, layout: Ints2, summed_areas: Ints, view: int, x: float, y: float, z: float, voxel_size: float
+    cameras: Floats2,
+    layout: Ints2,
+    unmasked: Bytes,
+    summed_areas: Ints,
+    view: int,
+    x: float,
+    y: float,
+    z: float,
+    voxel_size: float,
 ) -> tuple:
     """Return whether a view has any of a voxel in frame, all of it in frame, and any foreground over it."""
     u, v, depth, scale, valid = project(cameras, view, x, y, z)
@@ -94,7 +110,9 @@ def _look_at_voxel(
     radius = 0.87 * voxel_size * scale * qd.max(cameras[view, FOCAL], cameras[view, FOCAL + 1])
     width, height = cameras[view, SIZE], cameras[view, SIZE + 1]
     in_frame, wholly_in_frame, has_foreground = 0, 0, 0
-    if depth > voxel_size and valid and -radius < u < width + radius and -radius < v < height + radius:
+    is_in_view = depth > voxel_size and valid and -radius < u < width + radius and -radius < v < height + radius
+    # A view says nothing of what its mask or its frame hides.
+    if is_in_view and unmasked[_tile_at(layout, view, int(v) // TILE, int(u) // TILE)]:
         in_frame, wholly_in_frame = 1, int(radius <= u < width - radius and radius <= v < height - radius)
         left, top = int(qd.max(u - radius, 0.0) / TILE) - 1, int(qd.max(v - radius, 0.0) / TILE) - 1
         right, bottom = int(qd.min(u + radius, width) / TILE), int(qd.min(v + radius, height) / TILE)
@@ -112,6 +130,7 @@ def _look_at_voxel(
 def _count_views(
     cameras: Floats2,
     layout: Ints2,
+    unmasked: Bytes,
     summed_areas: Ints,
     left_out: Bytes,
     low: Floats,
@@ -131,7 +150,7 @@ def _count_views(
         for view in range(cameras.shape[0]):
             if not left_out[view]:
                 in_frame, wholly, has_foreground = _look_at_voxel(
-                    cameras, layout, summed_areas, view, x, y, z, voxel_size
+                    cameras, layout, unmasked, summed_areas, view, x, y, z, voxel_size
                 )
                 count, supporting = count + in_frame, supporting + has_foreground
                 dissenting += wholly * (1 - has_foreground)
@@ -156,13 +175,14 @@ def _is_outweighed_along(
 
 
 @qd.func
-def _is_on_opaque_pixel(cameras: Floats2, layout: Ints2, pixels: Ints2, view: int, x: float, y: float, z: float) -> int:
+def _is_on_opaque_pixel(
+    cameras: Floats2, layout: Ints2, unmasked: Bytes, pixels: Ints2, view: int, x: float, y: float, z: float
+) -> int:
     u, v, depth, _scale, valid = project(cameras, view, x, y, z)
     is_opaque = 0
     if depth > 0 and valid and 0 <= u < cameras[view, SIZE] and 0 <= v < cameras[view, SIZE + 1]:
-        column, row = int(u), int(v)
-        tile = layout[view, FIRST_TILE] + row // TILE * layout[view, TILE_COLUMNS] + column // TILE
-        is_opaque = pixels[tile, row % TILE * TILE + column % TILE] >> 31 & 1  # the top bit of alpha
+        tile = _tile_at(layout, view, int(v) // TILE, int(u) // TILE)
+        is_opaque = pixels[tile, int(v) % TILE * TILE + int(u) % TILE] >> 31 & int(unmasked[tile])  # alpha's top bit
     return is_opaque
 
 
@@ -170,6 +190,7 @@ def _is_on_opaque_pixel(cameras: Floats2, layout: Ints2, pixels: Ints2, view: in
 def _find_best_supported(
     cameras: Floats2,
     layout: Ints2,
+    unmasked: Bytes,
     pixels: Ints2,
     left_out: Bytes,
     low: Floats,
@@ -189,7 +210,7 @@ def _find_best_supported(
                 for probe in range(27 * (1 - int(left_out[view]))):  # 3×3×3 points in the voxel
                     a, b, c = i + (probe % 3 + 0.5) / 3, j + (probe // 3 % 3 + 0.5) / 3, k + (probe // 9 + 0.5) / 3
                     x, y, z = low[0] + a * voxel_size, low[1] + b * voxel_size, low[2] + c * voxel_size
-                    if _is_on_opaque_pixel(cameras, layout, pixels, view, x, y, z):
+                    if _is_on_opaque_pixel(cameras, layout, unmasked, pixels, view, x, y, z):
                         dx, dy, dz = x - cameras[view, 3], y - cameras[view, 7], z - cameras[view, 11]
                         if cameras[view, ORTHOGRAPHIC] > 0:
                             dx, dy, dz = cameras[view, 2], cameras[view, 6], cameras[view, 10]

@@ -129,6 +129,8 @@ class ViewCheck:
         targets = images.targets(views, columns, rows, field.space.background)
         rendered = field.render_pixels(images.cameras, views, columns, rows)
         errors = (rendered.over(field.space.background) - targets[:, :3]).square().mean(1)
+        if images.has_alpha and not images.key_colour:  # a field can hide a bad matte by painting it as the background
+            errors += (rendered.opacity - targets[:, 3]).square() / 4
         is_opaque = targets[:, 3] > 0.99
 
         def by_view(values: Tensor) -> np.ndarray:
