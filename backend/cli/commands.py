@@ -28,7 +28,7 @@ def run_command_line(as_module: bool) -> None:
     if rank != 0:  # only the main process prints results
         _discard_stdout()
     try:
-        _run_command(sys.argv[1:])
+        _run_command(_with_up_joined(sys.argv[1:]))
         print(end="", flush=True)
     except BrokenPipeError:  # whoever was to read the result has gone, as `head` does
         _discard_stdout()
@@ -40,6 +40,17 @@ def run_command_line(as_module: bool) -> None:
 
 def _discard_stdout() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def _with_up_joined(args: list[str]) -> list[str]:
+    """Turn `--up -y` into `--up=-y`, since tyro would take a value with a minus sign for an option."""
+    joined: list[str] = []
+    for word in args:
+        if joined[-1:] == ["--up"] and word != "-h" and not word.startswith("--"):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def _run_command(args: list[str]) -> None:

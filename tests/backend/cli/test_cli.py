@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from nerfsmith.backend.cli import commands
+
 
 def nerfsmith(*arguments, python=(), env=None):
     command = [sys.executable, *python, "-m", "nerfsmith", *arguments]
@@ -46,6 +48,21 @@ def test_a_mistake_exits_2_with_its_cause_and_writes_nothing(tmp_path, arguments
     assert result.returncode == 2
     assert cause in result.stderr and "Traceback" not in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("up", ["-y", "-0.1,0,1"])
+@pytest.mark.parametrize("command", ["train", "suite", "ablate", "inspect"])
+def test_up_may_begin_with_a_minus_sign(command, up, monkeypatch):
+    def stop(*arguments, **options):
+        raise SystemExit(options["up"])
+
+    monkeypatch.setattr(f"nerfsmith.backend.api.{'datasets' if command == 'inspect' else 'training'}.{command}", stop)
+    monkeypatch.setattr(commands, "prepare_cli_process", lambda: None)
+    last = ["--json"] if command == "inspect" else ["--out", "run"]
+    monkeypatch.setattr(sys, "argv", ["nerfsmith", command, "photos", "--up", up, *last])
+    with pytest.raises(SystemExit) as ended:
+        commands.run_command_line(as_module=True)
+    assert ended.value.code == up
 
 
 INTERRUPTED_IMPORT = """
