@@ -32,6 +32,7 @@ class TaskStatus:
     _: KW_ONLY
     progress: Progress | None = field(default_factory=lambda: Progress("Starting", 0.0))  # None when ended
     notices: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # those of the notices that say the result may be wrong
     error: str = ""
     stopping: bool = False  # a stop was requested
 
@@ -79,8 +80,6 @@ class Task(TaskStatus):
         if (scene := self.scene) is None:
             self.error = "The scene was deleted meanwhile. The files are in the output folder."
             return
-        if self.stopping:
-            self.notices.clear()  # the backend's advice on resuming is for the command line
         with self._undo_step():
             self.notices.append(self.on_result(scene, result))
             if self.next_step and not self.stopping:

@@ -7,7 +7,8 @@ from typing import Any
 
 from ..backend.protocol.client import Client
 from ..backend.protocol.frame import Frame
-from ..backend.runtime.events import Event, Preview, Progress
+from ..backend.runtime.events import Event, Notice, Preview, Progress
+from .hints import for_the_panel
 from .tasks import ResultHandler, Task
 
 MAX_CURVE_POINTS = 512
@@ -39,6 +40,7 @@ class TrainingTask(Task):
     preview_is_held_out: bool = False
     training_curve: PsnrCurve = field(default_factory=PsnrCurve)
     held_out_curve: PsnrCurve = field(default_factory=PsnrCurve)
+    panel_wording: dict[str, str] = field(default_factory=dict)  # of each notice, by its wording in the result
 
     @property
     def is_live(self) -> bool:
@@ -53,6 +55,8 @@ class TrainingTask(Task):
         if isinstance(event, Progress) and event.psnr is not None:
             self.training_curve.add(event.fraction, event.psnr)
             self.held_out_curve.add(event.fraction, event.held_out_psnr)
+        if isinstance(event, Notice):
+            self.panel_wording[event.text] = for_the_panel(event.text)
         if isinstance(event, Preview):
             first = self.preview is None
             with suppress(OSError):  # a lost preview is soon followed by another
@@ -64,6 +68,7 @@ class TrainingTask(Task):
 
     def _finish(self, result: dict[str, Any]) -> None:
         if result.get("saved", True):
+            self.warnings = [self.panel_wording[warning] for warning in result["warnings"]]
             super()._finish(result)
         else:  # the last notice says why nothing was saved
             self.error = self.notices.pop()

@@ -31,7 +31,7 @@ class StepPanel(bpy.types.Panel):
             if isinstance(task, TrainingTask) and task.preview is not None:
                 _draw_preview_and_loss(box, context, task)
             for notice in task.notices:
-                draw_paragraph(box, context, notice, "INFO")
+                draw_paragraph(box, context, notice, "ERROR" if notice in task.warnings else "INFO")
             if task.error:
                 draw_error(box, context, task.error, task.worker.log)
 

@@ -6,6 +6,7 @@ from json import dumps
 from pathlib import Path
 from typing import Any
 
+from ...datasets.dataset import summarise_names
 from ..api import training
 from ..config.train import PAPER, ImportSettings, Split, TrainSettings
 from ..protocol.results import Row, require_success
@@ -77,6 +78,7 @@ def suite(
             rows,
             "Its scenes are known by their folders' names. It scored 200 views at 800×800, or every 8th at 1008×756",
         )
+        _print_warnings(rows, "dataset")
     require_success(rows, "dataset")
 
 
@@ -104,6 +106,7 @@ def ablate(
     rows = training.ablate(dataset, out, settings, tensorboard=tensorboard, torchrun=True, **options)
     print(format_table(rows, "ablation"))
     _print_footnotes(rows, "Its figures are PSNRs at 800×800")
+    _print_warnings(rows, "ablation")
 
 
 def import_run(config: Path, /, out: Path, settings: ImportSettings, overwrite: bool = False) -> None:
@@ -130,6 +133,14 @@ def _print_footnotes(rows: list[Row], paper_conditions: str) -> None:
     print(f"\n{scored[0]['preset']}, scored on {' and '.join(dict.fromkeys(row['split'] for row in scored))} views.")
     if any(key.startswith("paper_") for row in rows for key in row):
         print(f"The paper trained for a day or more each. {paper_conditions}.")
+
+
+def _print_warnings(rows: list[Row], name_key: str) -> None:
+    for row in rows:
+        if row.get("left_out"):
+            print(f"{row[name_key]}: Views left out of training: {summarise_names(row['left_out'])}.")
+        for warning in row.get("warnings", ()):
+            print(f"{row[name_key]}: {warning}")
 
 
 COMMANDS: dict[str, Any] = {"train": train, "suite": suite, "ablate": ablate, "import": import_run}

@@ -55,6 +55,13 @@ class ScoreTable:
             self.rows |= new
             write_json(self.output.record, list(self.rows.values()))
 
+    def with_earlier_warnings(self, row: Row) -> Row:
+        """A run that has not trained since its last row keeps that row's warnings, as only training finds them."""
+        earlier = self.rows.get(row[self.name_key], {})
+        if "error" in row or earlier.get("steps") != row["steps"]:
+            return row
+        return row | {key: row[key] or earlier.get(key, []) for key in ("left_out", "warnings")}
+
     def _is_row(self, row: object) -> bool:
         return (
             isinstance(row, dict)
@@ -137,10 +144,11 @@ class Experiment:
                 if scores is None:
                     yield Notice(f"The same command carries on with this {kind}.")
                     break
-                rows.append(planned.initial_columns | scores)
+                rows.append(table.with_earlier_warnings(planned.initial_columns | scores))
                 if group == SINGLE_PROCESS:
                     table.update(rows)
-            rows = group.gather_sharded(rows)
+            # Only the main process has read the earlier rows.
+            rows = group.gather(list(map(table.with_earlier_warnings, group.gather_sharded(rows))))[0]
             if group.is_main:
                 table.update(rows)
         if rows and all("error" in row for row in rows):
@@ -160,7 +168,8 @@ class Experiment:
         if trained is None or stop_requested():
             return None
         scores = yield from evaluate(run, self.scoring)
-        return {"steps": trained["steps"], "seconds": trained["seconds"], **scores}
+        findings = {"left_out": trained["left_out"], "warnings": trained["warnings"]}
+        return {"steps": trained["steps"], "seconds": trained["seconds"], **scores, **findings}
 
 
 def _is_offered(setting: str) -> bool:

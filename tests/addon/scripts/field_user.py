@@ -150,7 +150,7 @@ def live_training(pose, out):
     seen["fields_after_undo"] = len(fields())
     ops.stop()
     wait_until(lambda: not task.running)
-    seen["stopped"], seen["run_after_undo"] = [*task.notices, task.error], settings().run
+    seen["stopped"], seen["run_after_undo"] = [task.notices[-1], task.error], settings().run
     settings().steps = 150
     seen["further"] = press(ops.train_further).notices
     press(ops.add_field)

@@ -6,6 +6,7 @@ import shutil
 import sys
 
 import pytest
+from PIL import Image
 from pydantic import TypeAdapter
 from safetensors.torch import load_file
 
@@ -96,3 +97,17 @@ def test_an_interrupted_suite_gives_one_way_to_carry_on(balls_dataset, tmp_path)
     events = experiment.suite([balls_dataset], lambda: next(calls) > 1, SINGLE_PROCESS)
     notices = [event.text for event in events if isinstance(event, Notice)]
     assert notices[-2:] == ["Stopped at 22% and saved.", "The same command carries on with this suite."]
+
+
+def test_a_row_keeps_its_trainings_warnings_when_it_is_scored_again(balls_dataset, tmp_path, monkeypatch, capsys):
+    dataset, out = shutil.copytree(balls_dataset, tmp_path / "balls"), tmp_path / "out"
+    Image.new("RGBA", (48, 48)).save(dataset / "train" / "r_4.png")
+    monkeypatch.setattr(training.CollapseMonitor, "fits", property(lambda _: True, lambda *_: None), raising=False)
+    monkeypatch.setattr(training.ViewCheck, "final_warnings", lambda *_: ["The field is not right."])
+    for _ in range(2):
+        (row,) = nerfsmith.suite([dataset], out, **SMALL)
+        assert (row["left_out"], row["warnings"]) == (["r_4.png"], ["The field is not right."])
+        assert json.loads((out / "suite.json").read_text()) == [row]
+    cli.suite((dataset,), out, nerfsmith.TrainSettings("paper"))
+    printed = capsys.readouterr().out.splitlines()
+    assert printed[-2:] == ["balls: Views left out of training: r_4.png.", "balls: The field is not right."]
