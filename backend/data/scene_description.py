@@ -87,7 +87,7 @@ class SceneDescription:
 def describe_scene(dataset: Dataset, settings: TrainSettings) -> SceneDescription:
     """Infer whatever `settings` leave as auto."""
     views = dataset.splits["train"]
-    sample = _spread_sample(views, SAMPLED_IMAGES)
+    sample = spread_sample(views, SAMPLED_IMAGES)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         images = list(pool.map(lambda view: read_view(view, 1), sample))
         masks = [mask for mask in pool.map(lambda view: read_mask(view, 1), sample) if mask is not None]
@@ -105,7 +105,7 @@ def describe_scene(dataset: Dataset, settings: TrainSettings) -> SceneDescriptio
         is_lone_subject = background != "scene"
     space = _space(settings, dataset, is_lone_subject)
     matte = Matte(frame, background == "masks", alpha_floor if background == "transparent" else 0)
-    return SceneDescription(space, background, parse_up(settings.up) or _up(dataset), key_colour, matte)
+    return SceneDescription(space, background, choose_up(dataset, settings.up), key_colour, matte)
 
 
 def cameras_allow_ndc(cameras: list[Camera]) -> bool:
@@ -121,7 +121,7 @@ def released_code_uses_ndc(settings: TrainSettings, dataset: Dataset) -> bool:
     return dataset.family == "llff" and cameras_allow_ndc([view.camera for view in dataset.splits["train"]])
 
 
-def _spread_sample(views: list[View], count: int) -> list[View]:
+def spread_sample(views: list[View], count: int) -> list[View]:
     return [views[index] for index in np.unique(np.linspace(0, len(views) - 1, count).round().astype(int))]
 
 
@@ -161,8 +161,10 @@ def _space(settings: TrainSettings, dataset: Dataset, is_lone_subject: bool) -> 
     return "bounded" if is_lone_subject or settings.preset != "fast" else "unbounded"
 
 
-def _up(dataset: Dataset) -> Vector:
-    """A phone stores its photos on their side, so each camera is first turned as its photo's EXIF says."""
-    sample = _spread_sample(dataset.splits["train"], SAMPLED_HEADERS)
+def choose_up(dataset: Dataset, setting: str) -> Vector:
+    """A phone stores its photos on their side, so for auto each camera is first turned as its photo's EXIF says."""
+    if given := parse_up(setting):
+        return given
+    sample = spread_sample(dataset.splits["train"], SAMPLED_HEADERS)
     x, y, z = dataset_up(dataset) if is_capture(dataset) else estimate_up(list(map(displayed_camera, sample)))
     return float(x), float(y), float(z)

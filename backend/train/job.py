@@ -24,6 +24,7 @@ from ..protocol.requests import Train
 from ..protocol.results import Trained
 from ..runs.own_views import read_own_views
 from ..runs.run import FIELD, RESUME, Run, RunConfig, TrainingPosition, lock_run_folder
+from ..runs.stored_scene import stored_scene
 from ..runtime.devices import Hardware, select_hardware
 from ..runtime.errors import TRAIN_MEMORY_HINT, system_error_context
 from ..runtime.events import Job, Notice
@@ -123,7 +124,7 @@ def _train(
     others = f", in each of {group.size} processes" if group.size > 1 else ""
     yield Notice(f"Training {settings.preset} on {hardware.description}{others}")
     restored = earlier.read_training(hardware) if earlier else None
-    scene = (earlier and earlier.config.scene) or describe_scene(dataset, settings)
+    scene = stored_scene(earlier.config, dataset) if earlier else describe_scene(dataset, settings)
     dataset = scene.applied_to(dataset)
     images = yield from load_images(settings, dataset, scene, hardware)
     if stop_requested():
