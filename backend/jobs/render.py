@@ -1,6 +1,7 @@
 """The `render` job: write a folder of novel views, with their cameras."""
 
 import statistics
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ from ..protocol.results import RenderedViews
 from ..render.camera_paths import CameraPath, orbit_cameras, read_camera_path
 from ..render.comparison import Comparison, read_ground_truth
 from ..render.field_transform import FieldTransform
+from ..render.nerfstudio_coordinates import viewer_to_dataset
 from ..render.renderer import Frame, Renderer
 from ..runs.own_views import read_own_views
 from ..runs.run import Run
@@ -44,7 +46,7 @@ def render(
     """
     run, settings, out = Run.open(request.run), request.settings, request.out
     dataset, preset, background = run.read_cameras(), run.config.settings.preset, run.config.space.background
-    path = _camera_path(run, dataset, settings)
+    path = yield from _camera_path(run, dataset, settings)
     cameras = [camera.downscaled(settings.downscale) for camera in path.cameras]
     _require_within_limits(cameras, settings.cameras or run.folder)
     if path.fov_warning:
@@ -92,13 +94,19 @@ def render(
     return result
 
 
-def _camera_path(run: Run, dataset: Dataset, settings: RenderSettings) -> CameraPath:
+def _camera_path(run: Run, dataset: Dataset, settings: RenderSettings) -> Job[CameraPath]:
     if settings.orbit:
         return CameraPath(orbit_cameras(dataset, settings.orbit))
     if settings.split:
         return CameraPath([view.camera for view in split_views(dataset, settings.split, run.folder)])
     assert settings.cameras is not None
-    return read_camera_path(settings.cameras, dataset.splits["train"][0].camera)
+    training = [view.camera for view in dataset.splits["train"]]
+    path = read_camera_path(settings.cameras, training[0])
+    if not path.from_viewer:
+        return path
+    to_dataset, notice = viewer_to_dataset(settings.cameras, run.config.dataset, training)
+    yield Notice(notice)
+    return replace(path, cameras=[camera.transformed(to_dataset) for camera in path.cameras], from_viewer=False)
 
 
 def _require_within_limits(cameras: list[Camera], source: Path) -> None:

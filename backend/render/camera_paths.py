@@ -26,6 +26,7 @@ class CameraPath:
     cameras: list[Camera]
     fps: float | None = None
     fov_warning: str = ""  # a warning for the user, if the file's fov looks like radians
+    from_viewer: bool = False  # whether the cameras are in the coordinates of nerfstudio's viewer
 
 
 def orbit_cameras(dataset: Dataset, count: int) -> list[Camera]:
@@ -79,7 +80,7 @@ def _parse_nerfstudio_path(path: Path, content: dict[str, Any]) -> CameraPath:
             f"{path} has a fov of {fovs[0]:.3g}, which is read as vertical degrees. "
             f"If it is a camera_angle_x in radians, write {vertical_degrees:.2f} in its place."
         )
-    return CameraPath(cameras, fps if FPS_RANGE[0] <= fps <= FPS_RANGE[1] else None, warning)
+    return CameraPath(cameras, fps if FPS_RANGE[0] <= fps <= FPS_RANGE[1] else None, warning, "keyframes" in content)
 
 
 def _upright_intrinsics(training: list[Camera], up: Array) -> Camera:

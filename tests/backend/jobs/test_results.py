@@ -7,6 +7,7 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 import nerfsmith
 from nerfsmith.backend.io.images import on_background, read_rgba
@@ -120,6 +121,31 @@ def test_a_camera_path_sets_the_videos_length_and_warns_of_a_fov_in_radians(ball
     nerfsmith.render(balls_run, tmp_path / "out", cameras=write_camera_path(tmp_path, 32, 16, fov=0.69), video=True)
     assert "vertical degrees" in capsys.readouterr().err
     assert next(imageio_ffmpeg.read_frames(tmp_path / "out" / "video.mp4"))["fps"] == 2
+
+
+def test_a_path_from_nerfstudios_viewer_is_rendered_from_where_it_was_made(balls_dataset, balls_run, tmp_path, capsys):
+    run, dataset = shutil.copytree(balls_run, tmp_path / "run"), tmp_path / "dataset"
+    config = json.loads((run / "config.json").read_text())
+    (run / "config.json").write_text(json.dumps(config | {"dataset": "../dataset"}))
+    nerfsmith.convert(balls_dataset, dataset, to="nerfstudio", quiet=True)
+    frames = json.loads((dataset / "transforms.json").read_text())["frames"]
+    poses = np.array([frame["transform_matrix"] for frame in frames])
+    turn = Rotation.align_vectors([[0, 0, 1]], [poses[:, :3, 1].mean(0)])[0].as_matrix()
+    in_viewer = poses.copy()
+    in_viewer[:, :3, 3] -= poses[:, :3, 3].mean(0)
+    in_viewer[:, :3] = turn @ in_viewer[:, :3]
+    in_viewer[:, :3, 3] /= np.abs(in_viewer[:, :3, 3]).max()
+    cameras = [{"camera_to_world": pose.ravel().tolist(), "fov": 40} for pose in in_viewer[:2]]
+    path = tmp_path / "path.json"
+    path.write_text(json.dumps({"keyframes": [], "render_width": 8, "render_height": 8, "camera_path": cameras}))
+
+    nerfsmith.render(run, tmp_path / "out", cameras=path)
+    rendered = json.loads((tmp_path / "out" / "transforms.json").read_text())["frames"]
+    assert np.array([frame["transform_matrix"] for frame in rendered]) == pytest.approx(poses[:2], abs=1e-6)
+    assert "is from nerfstudio's viewer" in capsys.readouterr().err
+    (dataset / "transforms.json").unlink()
+    with pytest.raises(nerfsmith.UserError, match=r"nerfstudio's viewer.*transforms\.json, which is missing"):
+        nerfsmith.render(run, tmp_path / "other", cameras=path)
 
 
 def test_renders_past_the_limits_are_refused_before_anything_is_written(balls_run, tmp_path):
