@@ -9,6 +9,7 @@ import numpy as np
 from ...datasets.cameras import Array, Camera, focus_point, similarity_from
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import UserError
+from ...datasets.files import read_json
 from ...datasets.formats.nerf_synthetic import transforms_path
 from ...datasets.formats.transforms_file import read_transforms, write_transforms
 from ...datasets.orientation import upright_in_scene
@@ -54,12 +55,21 @@ def write_cameras_file(path: Path, scene: bpy.types.Scene, run: Path, cameras: l
     if field := field_of_run(scene, run):
         to_world = _similarity_to_world(field)
     else:
-        to_world = offset @ upright_in_scene(Dataset({"train": training}, dataset_to_scene))
+        to_world = offset @ upright_in_scene(Dataset({"train": training}, dataset_to_scene, up=_stored_up(run)))
     to_dataset, target = np.linalg.inv(to_world @ dataset_to_scene), focus_point([view.camera for view in training])
     distance = max(float(np.linalg.norm(view.camera.position - target)) for view in training)
     placed = [_move_outside_subject(camera.transformed(to_dataset), target, distance) for camera in cameras]
     write_transforms(path, [View(camera, path.parent / "view") for camera in placed], dataset_to_scene)
     return np.linalg.inv(offset) @ to_world
+
+
+def _stored_up(run: Path) -> tuple[float, float, float] | None:
+    """Return the up direction that the run was trained with. An imported or older run has none."""
+    try:
+        x, y, z = map(float, read_json(run / "config.json")["scene"]["up"])
+    except (KeyError, TypeError, ValueError):
+        return None
+    return x, y, z
 
 
 def _similarity_to_world(field: bpy.types.Object) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 import bpy
 
 from ...backend.protocol.requests import DescribeCameras, DescribeField, Train, TrainFurther
+from ...datasets.dataset import summarise_names
 from ..activity import activity
 from ..field.dataset_cameras import SPLIT_NAMES, place_cameras
 from ..field.objects import field_of_run, place_field
@@ -44,7 +45,9 @@ def show_cameras(scene: bpy.types.Scene) -> None:
         counts = ", ".join(f"{len(cameras)} {SPLIT_NAMES[split]}" for split, cameras in description["splits"].items())
         return "\n".join([f"Cameras: {counts}.", *description["notes"]])
 
-    request = DescribeCameras(absolute_path(settings_of(scene).dataset))
+    settings = settings_of(scene)
+    run = absolute_path(settings.run) if settings.run else None
+    request = DescribeCameras(absolute_path(settings.dataset), settings.to_train_settings().up, run)
     activity.run_in_backend("train", request, require_backend(), scene, on_result)
 
 
@@ -65,6 +68,8 @@ def _start_training(
         outcome = "Trained" if result["finished"] else "Stopped and saved"
         scores = {"Training": result["psnr"], "Held-out": result["held_out_psnr"]}
         lines = [f"{name} PSNR {psnr:.1f} dB." for name, psnr in scores.items() if psnr is not None]
+        if result["left_out"]:
+            lines.append(f"Views left out: {summarise_names(result['left_out'])}.")
         return "\n".join([f"{outcome} {run.name}: {result['steps']:,} steps in {result['seconds']:.0f} s.", *lines])
 
     backend = activity.ensure_backend(require_backend())

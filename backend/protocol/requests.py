@@ -98,6 +98,8 @@ class DescribeCameras:
     """Ask where a dataset's cameras are in the Blender scene."""
 
     dataset: Path
+    up: str = "auto"  # as in `TrainSettings`
+    run: Path | None = None  # if this was trained on the dataset, auto means the run's own up
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,21 @@
 """What Blender needs to know to place a field, or a dataset's cameras, in its scene."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from ...datasets.cameras import Array, focus_point, similarity_from
 from ...datasets.dataset import SPLITS, Dataset
-from ...datasets.errors import Message
+from ...datasets.errors import Message, UserError
 from ...datasets.orientation import is_capture, upright_in_scene
 from ..core.scene_space import Ndc, SceneSpace
+from ..data.scene_description import choose_up
 from ..io.dataset_loader import read_dataset
+from ..protocol.requests import DescribeCameras
+from ..runs.run import Run
 
 # NDC space reaches to infinity, so its bounding box is cut off at this multiple of the near plane's distance.
 NDC_BOX_FAR_OVER_NEAR = 4.0
@@ -46,12 +49,12 @@ class FieldTransform:
         return {"preset": preset, "captured": self.captured} | {name: array.tolist() for name, array in arrays.items()}
 
 
-def describe_cameras(folder: Path) -> dict[str, Any]:
+def describe_cameras(request: DescribeCameras) -> dict[str, Any]:
     """Return the answer to a `DescribeCameras` request.
 
     Each camera is a small frustum of five points in the scene: its position, then its image's corners from top left.
     """
-    dataset = read_dataset(folder)
+    dataset = read_dataset(request.dataset)
     cameras = {
         split: [view.camera.transformed(dataset.dataset_to_scene) for view in dataset.splits[split]]
         for split in SPLITS
@@ -65,7 +68,16 @@ def describe_cameras(folder: Path) -> dict[str, Any]:
     }
     # The notes' hints are left out, because they are advice about training.
     notes = [note.cause if isinstance(note, Message) else note for note in dataset.notes]
-    return {"splits": splits, "upright": upright_in_scene(dataset).tolist(), "notes": notes}
+    return {"splits": splits, "upright": _upright(dataset, request).tolist(), "notes": notes}
+
+
+def _upright(dataset: Dataset, request: DescribeCameras) -> Array:
+    """Return the rotation of the run's results, or else the one that a new run's results would get."""
+    if request.run and request.up == "auto":
+        with suppress(UserError):  # the cameras can be shown without a run
+            if (run := Run.open(request.run)).config.dataset.resolve() == request.dataset.resolve():
+                return upright_in_scene(run.read_cameras())
+    return upright_in_scene(replace(dataset, up=choose_up(dataset, request.up)))
 
 
 def _box_corners(space: SceneSpace) -> Array:

@@ -74,7 +74,7 @@ class Server:
             case Hello():
                 return Finished()
             case DescribeCameras():
-                return Finished(describe_cameras(request.dataset))
+                return Finished(describe_cameras(request))
             case DescribeField():
                 run = Run.open(request.run)
                 transform = FieldTransform.from_space(run.config.space, run.read_cameras())

@@ -3,6 +3,7 @@
 In the scene, the dataset's balls are scaled by 2 and moved by 10 along x.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -144,3 +145,22 @@ def test_each_file_that_was_never_saved_has_its_own_output_folder(seen):
 def test_a_lost_frame_is_requested_again_and_then_reported(seen):
     first, second = seen["lost_frames"]
     assert first is None and "gone.npy is missing" in second
+
+
+def test_cameras_are_turned_by_the_runs_own_up_when_no_field_is_placed(in_blender, balls_dataset, balls_run, tmp_path):
+    run = shutil.copytree(balls_run, tmp_path / "run")
+    config = json.loads((run / "config.json").read_text())
+    config["scene"]["up"], config["dataset"] = [0, -1, 0], str(balls_dataset)
+    (run / "config.json").write_text(json.dumps(config))
+    seen = in_blender("results.py", "turned_run", run, balls_dataset)
+    assert seen == {
+        "view": [0, -1, 0],
+        "auto": pytest.approx([0, -1, 0], abs=1e-6),
+        "+x": pytest.approx([1, 0, 0], abs=1e-6),
+    }
+
+
+def test_stopping_keeps_trainings_notices_and_marks_its_warnings(in_blender):
+    notices, warnings = in_blender("results.py", "stopped_training")
+    assert notices == ["Leaving out r_4.png.", "Not right. Give a larger Length.", "Done."]
+    assert warnings == notices[1:2]

@@ -20,13 +20,16 @@ from nerfsmith.addon.field.objects import run_of
 from nerfsmith.addon.field.progressive import ProgressiveRender, SentRequest
 from nerfsmith.addon.results.geometry import import_mesh
 from nerfsmith.addon.results.placing import is_result, results_collections, results_of
+from nerfsmith.addon.results.scene_cameras import scene_camera, write_cameras_file
 from nerfsmith.addon.results.subjects import record_capture, record_run, results_group
 from nerfsmith.addon.results.visibility import source_revealed
 from nerfsmith.addon.steps import all_steps
 from nerfsmith.addon.steps.paths import output_folder
 from nerfsmith.addon.steps.results import add_mesh
+from nerfsmith.addon.training_task import TrainingTask
 from nerfsmith.backend.protocol.requests import RenderViewport
-from nerfsmith.backend.runtime.events import Finished
+from nerfsmith.backend.runtime.events import Finished, Notice
+from nerfsmith.datasets.errors import Hint, Message
 
 ops = bpy.ops.nerfsmith
 
@@ -306,3 +309,24 @@ def results_step(run):
     seen["lost_frames"] = lost_frames(run)
     activity.close()
     return seen
+
+
+def turned_run(run, dataset):
+    """Return the direction that is turned to +z, for a scene camera's view and for the dataset's cameras."""
+    scene, settings = set_up(run)
+    placement = write_cameras_file(Path("cameras.json").resolve(), scene, Path(run), [scene_camera(scene, None)])
+    seen = {"view": placement[2, :3].tolist()}
+    settings.dataset = dataset
+    for up in ("auto", "+x"):
+        settings.up = up
+        press(ops.show_cameras)
+        seen[up] = list(bpy.data.objects["Dataset training cameras"].matrix_world[2])[:3]
+    return seen
+
+
+def stopped_training():
+    uid, warning = bpy.context.scene.session_uid, Message("Not right.", Hint("Give a larger {length}."))
+    task = TrainingTask("train", None, 1, uid, lambda *_: "Done.", run=Path(), on_first_preview=None, stopping=True)
+    for event in (Notice("Leaving out r_4.png."), Notice(warning), Finished({"warnings": [str(warning)]}, True)):
+        task.handle_event(event)
+    return task.notices, task.warnings
