@@ -47,6 +47,11 @@ def read_llff(folder: Path, size_of: SizeLookup) -> Dataset:
             "They must match, since only their order pairs them.",
         )
     log = ReadLog()
+    if (largest := next(iter(_photo_folders(folder).values()))) != images_folder:
+        log.notes.append(
+            f"The photos come from {images_folder.name}, which is the NeRF paper's size, although {largest.name} has "
+            f"larger ones. To use those, move {images_folder} out of the dataset."
+        )
 
     def read_row(index: int) -> tuple[Camera, int]:
         try:
@@ -105,10 +110,15 @@ def _parse_camera(row: Array, size: tuple[int, int], notes: list[str]) -> Camera
     return Camera(pose, image_width, image_height, focal, focal, image_width / 2, image_height / 2)
 
 
+def _photo_folders(folder: Path) -> dict[int, Path]:
+    """Return the folders of photos by their downscale factor. Empty ones count only if there are no others."""
+    by_factor = dict(sorted(image_folders(folder).items()))
+    return {factor: each for factor, each in by_factor.items() if list_images(each)} or by_factor
+
+
 def _choose_images_folder(folder: Path) -> Path:
     """Return `images_4`, the size that the NeRF paper uses, or else the folder with the largest images."""
-    by_factor = image_folders(folder)
-    by_factor = {factor: each for factor, each in by_factor.items() if list_images(each)} or by_factor
+    by_factor = _photo_folders(folder)
     if not by_factor:
         raise UserError(f"{folder} has {POSES_FILE}, but no folder named images or like images_4.", "Add the photos.")
     return by_factor.get(PAPER_LLFF_FACTOR, by_factor[min(by_factor)])

@@ -40,6 +40,18 @@ def test_the_llff_spiral_makes_two_turns_looking_at_one_point(balls, tmp_path):
     assert cameras[15].position[1] < 0 and cameras[30].position[0] == pytest.approx(-cameras[0].position[0])
 
 
+def test_llff_says_when_it_passes_over_larger_photos(balls, tmp_path):
+    balls.write_llff(tmp_path)
+    for name, size in (("images_4", (96, 72)), ("images", (384, 288))):
+        assert not any("larger" in note for note in read_dataset(tmp_path).notes)
+        (tmp_path / name).mkdir()
+        for photo in (tmp_path / "images_8").iterdir():
+            Image.open(photo).resize(size).save(tmp_path / name / photo.name)
+    dataset = read_dataset(tmp_path)
+    assert dataset.reduction == 4
+    assert any("come from images_4" in note and "although images has larger" in note for note in dataset.notes)
+
+
 def test_llff_with_a_photo_missing_is_refused(balls, tmp_path):
     balls.write_llff(tmp_path)
     (tmp_path / "images_8" / "03.png").rename(tmp_path / "images_8" / "._03.png")
