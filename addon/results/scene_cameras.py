@@ -64,9 +64,12 @@ def write_cameras_file(path: Path, scene: bpy.types.Scene, run: Path, cameras: l
 
 
 def _stored_up(run: Path) -> tuple[float, float, float] | None:
-    """Return the up direction that the run was trained with. An imported run, or one of an older format, has none."""
-    description = read_json(run / "config.json").get("scene")
-    return tuple(description["up"]) if description else None
+    """Return the up direction that the run was trained with. An imported or older run has none."""
+    try:
+        x, y, z = map(float, read_json(run / "config.json")["scene"]["up"])
+    except (KeyError, TypeError, ValueError):
+        return None
+    return x, y, z
 
 
 def _similarity_to_world(field: bpy.types.Object) -> Array:

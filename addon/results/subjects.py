@@ -11,6 +11,7 @@ from uuid import uuid4
 import bpy
 from bpy.props import CollectionProperty, StringProperty
 
+from ...backend.runs.dataset_path import find_dataset
 from ...datasets.errors import UserError
 from ...datasets.files import read_json
 from ..field.objects import fields_among, run_of
@@ -82,8 +83,8 @@ def _subject_of_collection(scene: bpy.types.Scene, collection: bpy.types.Collect
 def _dataset_of(run: Path) -> Path:
     """Return the dataset that a run names, by a full or a relative path. A run that names none stands for itself."""
     try:
-        return (run / read_json(run / "config.json")["dataset"]).resolve()
-    except (KeyError, TypeError, UserError):
+        return find_dataset(read_json(run / "config.json")["dataset"], run, lambda _: False)
+    except (AttributeError, KeyError, TypeError, UserError):
         return run
 
 

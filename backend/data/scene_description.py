@@ -55,6 +55,7 @@ class SceneDescription:
     up: Vector  # in the dataset's coordinates
     key_colour: Vector | None = None  # the flat colour, if that is the background
     matte: Matte = NO_MATTE
+    exposure: int = 0  # in stops, for floating-point images. It is metered once, as it would change with the views
 
     @property
     def background_option(self) -> str:
@@ -65,10 +66,9 @@ class SceneDescription:
         return {"#ffffff": "white", "#000000": "black"}.get(code, code)
 
     def applied_to(self, dataset: Dataset) -> Dataset:
-        """Return the dataset with this up direction, and with views that are read through this matte."""
-        views = {view: replace(view, matte=self.matte) for views in dataset.splits.values() for view in views}
-        splits = {split: [views[view] for view in own] for split, own in dataset.splits.items()}
-        return replace(dataset, splits=splits, up=self.up)
+        """Return the dataset with this up direction, and with views that are read with this matte and exposure."""
+        views = {view: replace(view, matte=self.matte, exposure=self.exposure) for view in dataset.views}
+        return replace(dataset.with_views(views), up=self.up)
 
     def __str__(self) -> str:
         background = {
@@ -87,7 +87,7 @@ class SceneDescription:
 def describe_scene(dataset: Dataset, settings: TrainSettings) -> SceneDescription:
     """Infer whatever `settings` leave as auto."""
     views = dataset.splits["train"]
-    sample = _spread_sample(views, SAMPLED_IMAGES)
+    sample = spread_sample(views, SAMPLED_IMAGES)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         images = list(pool.map(lambda view: read_view(view, 1), sample))
         masks = [mask for mask in pool.map(lambda view: read_mask(view, 1), sample) if mask is not None]
@@ -105,7 +105,8 @@ def describe_scene(dataset: Dataset, settings: TrainSettings) -> SceneDescriptio
         is_lone_subject = background != "scene"
     space = _space(settings, dataset, is_lone_subject)
     matte = Matte(frame, background == "masks", alpha_floor if background == "transparent" else 0)
-    return SceneDescription(space, background, parse_up(settings.up) or _up(dataset), key_colour, matte)
+    exposure = max((view.exposure for view in views), key=abs)
+    return SceneDescription(space, background, _choose_up(dataset, settings.up), key_colour, matte, exposure)
 
 
 def cameras_allow_ndc(cameras: list[Camera]) -> bool:
@@ -121,7 +122,7 @@ def released_code_uses_ndc(settings: TrainSettings, dataset: Dataset) -> bool:
     return dataset.family == "llff" and cameras_allow_ndc([view.camera for view in dataset.splits["train"]])
 
 
-def _spread_sample(views: list[View], count: int) -> list[View]:
+def spread_sample(views: list[View], count: int) -> list[View]:
     return [views[index] for index in np.unique(np.linspace(0, len(views) - 1, count).round().astype(int))]
 
 
@@ -130,12 +131,14 @@ def _background(
 ) -> tuple[Background, Vector | None]:
     if choice in ("transparent", "masks", "scene"):
         return choice, None  # type: ignore[return-value]
-    if choice != "auto":
-        return "colour", parse_colour(choice)
     with_alpha = [(image[::2, ::2, 3] < 128).mean() > MIN_TRANSPARENT_AREA for image in images]
     clear_edges = [edge_pixels(image)[:, 3] < 128 for image in images]
     if np.mean(with_alpha) >= MIN_VIEWS_WITH_ALPHA or shows_lone_subject(clear_edges):
+        if choice != "auto":
+            raise UserError("The images' background is transparent, and not a colour.", Hint("Leave {background} out."))
         return "transparent", None
+    if choice != "auto":
+        return "colour", parse_colour(choice)
     if 2 * len(masks) > sample_size and masks_outline_object(masks):
         return "masks", None
     key_colour = find_key_colour(images)
@@ -161,8 +164,10 @@ def _space(settings: TrainSettings, dataset: Dataset, is_lone_subject: bool) -> 
     return "bounded" if is_lone_subject or settings.preset != "fast" else "unbounded"
 
 
-def _up(dataset: Dataset) -> Vector:
-    """A phone stores its photos on their side, so each camera is first turned as its photo's EXIF says."""
-    sample = _spread_sample(dataset.splits["train"], SAMPLED_HEADERS)
+def _choose_up(dataset: Dataset, setting: str) -> Vector:
+    """A phone stores its photos on their side, so for auto each camera is first turned as its photo's EXIF says."""
+    if given := parse_up(setting):
+        return given
+    sample = spread_sample(dataset.splits["train"], SAMPLED_HEADERS)
     x, y, z = dataset_up(dataset) if is_capture(dataset) else estimate_up(list(map(displayed_camera, sample)))
     return float(x), float(y), float(z)

@@ -59,7 +59,7 @@ def image_format_and_mode(path: Path) -> tuple[str, str]:
 
 def exif_turns(path: Path) -> int:
     """Return the number of clockwise quarter turns with which the image's EXIF says to show it."""
-    if _is_exr(path):
+    if is_float_image(path):
         return 0
     with _open_image(path) as image:
         has_exif = image.format != "PNG" or "exif" in image.info  # Pillow would decode a whole PNG to look for it

@@ -94,6 +94,8 @@ def _views_to_score(run: Run, settings: EvalSettings) -> Job[tuple[str, list[Vie
     split, views = scored_views(dataset, settings.split, folder)
     if split != settings.split:
         yield Notice(f"{folder} has no {settings.split} images, so its {split} views are scored.")
+    if bare := [view.image.name for view in views if view.matte.mask_is_alpha and not view.mask]:
+        yield Notice(f"These views have no mask, so their backgrounds lower the score: {summarise_names(bare)}.")
     missing = [view.image.name for view in dataset.splits[split] if not view.image.is_file()]
     if missing:
         yield Notice(

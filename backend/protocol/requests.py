@@ -99,6 +99,7 @@ class DescribeCameras:
 
     dataset: Path
     settings: TrainSettings = field(default_factory=TrainSettings)
+    run: Path | None = None  # if this was trained on the dataset, an up of auto means the run's own
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def _split_fingerprints(views: list[View]) -> list[Fingerprint]:
 
 def _thumbnail(view: View) -> str | None:
     """Return the image on white, or None if it cannot be read."""
-    view = replace(view, matte=NO_MATTE)  # a fingerprint is of the file, however the run reads it
+    view = replace(view, matte=NO_MATTE, exposure=0)  # a fingerprint is of the file, however the run reads it
     try:  # a JPEG decodes several times faster at an eighth of its size
         image = Image.fromarray(read_view(view, 8 if min(view.camera.width, view.camera.height) >= 512 else 1))
     except UserError:

@@ -136,8 +136,10 @@ class Run:
         return self.as_trained(self.unsaved or read_synthetic(self.folder / CAMERAS))
 
     def as_trained(self, dataset: Dataset) -> Dataset:
-        """Give a dataset the up direction and the matte that the run was trained with."""
-        return self.config.scene.applied_to(dataset) if self.config.scene else dataset
+        """Give a dataset the up direction, the matte and the exposure that the run was trained with."""
+        if self.config.scene:
+            return self.config.scene.applied_to(dataset)
+        return dataset.with_views({view: replace(view, exposure=0) for view in dataset.views})
 
     def read_fingerprints(self) -> Fingerprints:
         """Return the fingerprints of the images of `read_cameras`. A run of an older format has none."""

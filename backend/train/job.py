@@ -26,6 +26,7 @@ from ..protocol.requests import Train
 from ..protocol.results import Trained
 from ..runs.own_views import read_own_views
 from ..runs.run import FIELD, RESUME, Run, RunConfig, TrainingPosition, lock_run_folder
+from ..runs.stored_scene import stored_scene
 from ..runtime.devices import Hardware, select_hardware
 from ..runtime.errors import TRAIN_MEMORY_HINT, system_error_context
 from ..runtime.events import Job, Notice
@@ -125,7 +126,7 @@ def _train(
     others = f", in each of {group.size} processes" if group.size > 1 else ""
     yield Notice(f"Training {settings.preset} on {hardware.description}{others}")
     restored = earlier.read_training(hardware) if earlier else None
-    scene = (earlier and earlier.config.scene) or describe_scene(dataset, settings)
+    scene = stored_scene(earlier.config, dataset) if earlier else describe_scene(dataset, settings)
     dataset = scene.applied_to(dataset)
     images = yield from load_images(settings, dataset, scene, hardware)
     # A field can fit its training images even if every pose is wrong, so the poses are checked by themselves.
@@ -167,6 +168,9 @@ def load_images(
 ) -> Job[TrainingImages]:
     yield Notice(f"The scene is taken to be {scene}")
     views = _training_views(settings, dataset)
+    if scene.background == "masks" and (bare := [view.image.name for view in views if not view.mask]):
+        yield Notice(f"Leaving out views that have no mask to cut the subject out: {summarise_names(bare)}.")
+        views = [view for view in views if view.mask]
     downscales = useful_downscales(settings, views, hardware)
     if reduced := [downscale for downscale in downscales if downscale != settings.downscale]:
         which = "The images" if len(reduced) == len(views) else f"{len(reduced)} of the images"

@@ -44,10 +44,12 @@ class ViewCheck:
     def __init__(self, images: TrainingImages, state: State, leaves_out: bool, progress: float) -> None:
         """Without `leaves_out`, bad views are only named at the end."""
         self.images, self.leaves_out = images, leaves_out
-        if "left_out" in state and state["left_out"].shape == images.left_out.shape:
-            images.left_out.logical_or_(state["left_out"].to(images.left_out.device))
         self.rays_trained = float(state.get("rays_trained", 0))
         self._due = [at for at in CHECKS_AT if at > progress] if leaves_out else []
+        if "left_out" in state and state["left_out"].shape == images.left_out.shape:
+            images.left_out.logical_or_(state["left_out"].to(images.left_out.device))
+        elif "left_out" in state and leaves_out:  # the dataset has lost views, so the bad ones are found again
+            self._due.insert(0, progress)
 
     def state(self) -> State:
         return {"left_out": self.images.left_out, "rays_trained": torch.tensor(self.rays_trained, device="cpu")}

@@ -13,7 +13,7 @@ from nerfsmith.addon import working_space
 from nerfsmith.addon.field import drawing
 from nerfsmith.addon.field.layers import Layer
 from nerfsmith.addon.results.materials import volume_material
-from nerfsmith.addon.results.ply import VERTEX, read_mesh
+from nerfsmith.addon.results.ply import read_mesh
 from nerfsmith.backend.protocol.frame import Frame
 
 
@@ -23,7 +23,7 @@ def red_in_working_space(primaries):
     def colour(rgb):
         return SimpleNamespace(from_rec709_linear_to_scene_linear=lambda: (rgb @ np.array(primaries)).tolist())
 
-    vertex = np.array([((0, 0, 0), (255, 0, 0, 255))], VERTEX)
+    vertex = np.array([((0, 0, 0), (255, 0, 0, 255))], [("position", "<f4", 3), ("colour", "u1", 4)])
     Path("red.ply").write_bytes(b"element vertex 1\nend_header\n" + vertex.tobytes())
     with patch.object(working_space, "Color", colour):
         field = Layer(Frame(vertex["colour"][None], np.ones((1, 1), np.float32)), np.eye(4)).colour[0, 0, :3]

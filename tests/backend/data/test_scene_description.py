@@ -2,13 +2,17 @@
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 
+import nerfsmith
 from nerfsmith.backend.config.train import TrainSettings
 from nerfsmith.backend.data.scene_bounds import estimate_scene
 from nerfsmith.backend.data.scene_description import describe_scene
 from nerfsmith.backend.data.training_images import load_training_images
 from nerfsmith.backend.io.dataset_loader import read_dataset
+from nerfsmith.backend.runs.own_views import read_own_views
+from nerfsmith.backend.runs.run import Run
 from nerfsmith.backend.runtime.devices import start_kernels
 
 from .capture_sets import dome, look_at, photograph, write_dataset, write_split
@@ -134,3 +138,24 @@ def test_a_plain_sky_above_a_level_horizon_is_not_a_frame(balls, tmp_path):
         image[:12, :, :3] = 90, 140, 230
     description, _, _ = decide(write_split(tmp_path, "train", poses, images, balls.ANGLE))
     assert description.matte.frame == (0, 0, 0, 0) and description.background == "scene"
+
+
+def test_a_colour_is_refused_as_the_background_of_transparent_images(balls_dataset):
+    with pytest.raises(nerfsmith.UserError, match="transparent, and not a colour"):
+        nerfsmith.inspect(balls_dataset, background="white")
+
+
+def test_a_run_keeps_the_exposure_that_its_float_images_were_trained_at(balls, tmp_path):
+    poses = [look_at(position) for position in dome(16)]
+    images = [photograph(balls, pose) for pose in poses]
+    listing = write_split(tmp_path / "data", "train", poses, images, balls.ANGLE) / "transforms_train.json"
+    listing.write_text(listing.read_text().replace(".png", ".tif"))
+    for number, image in enumerate(images):
+        linear = (image / 255) ** 2.2 * [64, 64, 64, 1]
+        path = listing.with_name("train") / f"r_{number}.png"
+        tifffile.imwrite(path.with_suffix(".tif"), linear.astype(np.float32), photometric="rgb")
+        path.unlink()
+    nerfsmith.train(listing.parent, tmp_path / "run", steps=2, device="cpu", quiet=True)
+    run = Run.open(tmp_path / "run")
+    assert run.config.scene.exposure == -6
+    assert {view.exposure for view in read_own_views(run, listing.parent).views} == {-6}

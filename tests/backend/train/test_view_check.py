@@ -1,5 +1,7 @@
 """Training on imperfect captures: bad views are named and do no harm, and a field that cannot be right says so."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -86,3 +88,16 @@ def test_poses_with_the_wrong_axes_are_named_though_an_unbounded_field_can_fit_t
         tmp_path / "data", balls, [pose @ np.diag([1, -1, -1, 1]) for pose in poses], images, "room"
     )
     assert "OpenCV's axes" in train_and_score(dataset, steps=5)[0]["warnings"][0]
+
+
+def test_views_with_no_mask_do_not_add_their_background_to_a_cut_out_subject(balls, tmp_path):
+    poses, images = views(balls, 30, "room")
+    dataset = write_dataset(
+        tmp_path / "data", balls, poses, images, masks=[photograph(balls, p)[..., 3] for p in poses]
+    )
+    listing = json.loads((dataset / "transforms_train.json").read_text())
+    for frame in listing["frames"][::3]:
+        (dataset / frame.pop("mask_path")).unlink()
+    (dataset / "transforms_train.json").write_text(json.dumps(listing))
+    result, psnr = train_and_score(dataset)
+    assert result["warnings"] == [] and psnr > 27
