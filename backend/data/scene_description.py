@@ -131,14 +131,12 @@ def _background(
 ) -> tuple[Background, Vector | None]:
     if choice in ("transparent", "masks", "scene"):
         return choice, None  # type: ignore[return-value]
+    if choice != "auto":
+        return "colour", parse_colour(choice)
     with_alpha = [(image[::2, ::2, 3] < 128).mean() > MIN_TRANSPARENT_AREA for image in images]
     clear_edges = [edge_pixels(image)[:, 3] < 128 for image in images]
     if np.mean(with_alpha) >= MIN_VIEWS_WITH_ALPHA or shows_lone_subject(clear_edges):
-        if choice != "auto":
-            raise UserError("The images' background is transparent, and not a colour.", Hint("Leave {background} out."))
         return "transparent", None
-    if choice != "auto":
-        return "colour", parse_colour(choice)
     if 2 * len(masks) > sample_size and masks_outline_object(masks):
         return "masks", None
     key_colour = find_key_colour(images)

@@ -21,7 +21,7 @@ from ...datasets.dataset import View
 from ...datasets.errors import UserError
 from ..core.projection import camera_table
 from ..core.scene_space import SceneSpace, Vector
-from ..io.images import read_mask, read_view
+from ..io.images import on_background, read_mask, read_view
 from ..runtime.events import Job, ProgressCounter
 from ..runtime.kernels import Bytes, Floats, Ints, Ints2
 from .image_evidence import KEY_TOLERANCE, MIN_WIDE_VIEWS, edge_pixels, is_blank
@@ -128,6 +128,9 @@ def load_training_images(
     def load(index: int) -> bool:
         """Fill in one view's tiles, and return whether its image is blank."""
         image, mask = read_view(views[index], downscales[index]), read_mask(views[index], downscales[index])
+        if scene.key_colour and image[..., 3].min() < 255:  # what is transparent shows the background
+            flat = np.round(255 * on_background(image, scene.key_colour)).astype(np.uint8)
+            image = np.dstack([flat, np.full_like(image[..., 3], 255)])
         first, rows, columns = layout[index]
         tiles, words = slice(first, first + rows * columns), np.ascontiguousarray(image).view(np.uint32)[..., 0]
         # The four words in a row of a tile are copied as one 16-byte number, which is several times as fast.

@@ -27,9 +27,18 @@ def red_in_working_space(primaries):
     Path("red.ply").write_bytes(b"element vertex 1\nend_header\n" + vertex.tobytes())
     with patch.object(working_space, "Color", colour):
         field = Layer(Frame(vertex["colour"][None], np.ones((1, 1), np.float32)), np.eye(4)).colour[0, 0, :3]
-        mesh = read_mesh(Path("red.ply")).color_attributes[0].data[0].color[:3]
+        mesh = read_mesh(Path("red.ply"))[0].color_attributes[0].data[0].color[:3]
         red = next(node for node in volume_material("Volume").node_tree.nodes if node.type == "RGB")
     return [field.tolist(), mesh, red.outputs[0].default_value[:3]]
+
+
+def far_points(positions):
+    """Return where a PLY file's double-precision points end up: the object's location plus the mesh's own."""
+    vertices = np.array([(each, (0, 0, 0, 255)) for each in positions], [("position", "<f8", 3), ("colour", "u1", 4)])
+    header = f"element vertex {len(vertices)}\nproperty double x\nend_header\n"
+    Path("far.ply").write_bytes(header.encode() + vertices.tobytes())
+    mesh, location = read_mesh(Path("far.ply"))
+    return (np.array([vertex.co for vertex in mesh.vertices], float) + np.array(location, float)).tolist()
 
 
 def writes_depth(backend, shader_info):
@@ -56,10 +65,11 @@ def install_from_index(root, archive):
     return list(bpy.context.preferences.addons.keys())
 
 
-def observe(root, archive, primaries):
+def observe(root, archive, primaries, positions):
     old, new = SimpleNamespace(), SimpleNamespace(depth_write=None)
     return {
         "red": red_in_working_space(primaries),
+        "far": far_points(positions),
         "depth": [writes_depth("METAL", old), writes_depth("METAL", new), writes_depth("OPENGL", old)],
         "add-ons": install_from_index(root, archive),
     }

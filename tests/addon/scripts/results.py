@@ -216,7 +216,9 @@ def render_visibility(run):
         return [bool(alpha[:, :20].max() > 0.5), bool(alpha[:, 20:].max() > 0.5)]
 
     press(ops.add_field)
-    all_steps._run_in_sequence([add_mesh], scene, [])  # the last step of Make a NeRF
+    all_steps._run_in_sequence(
+        [add_mesh], scene, SimpleNamespace(notices=[], warnings=[])
+    )  # the last step of Make a NeRF
     run_timers([poll], lambda: not activity.busy)
     seen, (mesh,) = {"made": halves()}, results_of(scene, "mesh")
     mesh.hide_set(False)

@@ -24,10 +24,10 @@ DECISIONS = {
 }
 
 
-def decide(folder):
+def decide(folder, **options):
     """Return the description, the loaded images and the estimate of the bounds."""
     start_kernels("cpu")
-    dataset, settings = read_dataset(folder), TrainSettings()
+    dataset, settings = read_dataset(folder), TrainSettings(**options)
     description = describe_scene(dataset, settings)
     dataset = description.applied_to(dataset)
     views = dataset.splits["train"]
@@ -140,9 +140,9 @@ def test_a_plain_sky_above_a_level_horizon_is_not_a_frame(balls, tmp_path):
     assert description.matte.frame == (0, 0, 0, 0) and description.background == "scene"
 
 
-def test_a_colour_is_refused_as_the_background_of_transparent_images(balls_dataset):
-    with pytest.raises(nerfsmith.UserError, match="transparent, and not a colour"):
-        nerfsmith.inspect(balls_dataset, background="white")
+def test_transparent_images_are_put_on_a_background_colour_that_is_given(balls_dataset):
+    _, loaded, scene = decide(balls_dataset, background="white")
+    assert loaded.unmasked.all() and 0.1 < loaded.foreground.float().mean() < 0.45 and 1 / scene.space.scale < 1.7
 
 
 def test_a_run_keeps_the_exposure_that_its_float_images_were_trained_at(balls, tmp_path):
