@@ -21,7 +21,8 @@ from .visual_hull import HULL_RESOLUTION
 INITIAL_TILE_ERROR = 0.003
 TILE_ERROR_RATE = 0.3  # the weight of a new ray in its tile's moving average
 # The hull outvotes a few views, so it can stick out further in those. A sparse grid of background tiles clears that.
-BACKGROUND_STRIDE = 3
+# A keyed background leaves the hull looser, and needs more of them.
+BACKGROUND_STRIDE, KEYED_BACKGROUND_STRIDE = 8, 3
 PREFETCHED_RAYS = 1 << 17
 RAYS_PER_CLUSTER = 256  # a coherent batch takes this many consecutive rays from one place in the scene
 # A sweep lasts batch_size² / SWEEP_SCALE batches: 2 at 4,096 rays, and 32 at 16,384. The batch grows with the grid, and
@@ -176,12 +177,13 @@ class ErrorSampler:
         hull_voxel_size = mean_side(self.space.low, self.space.high) / HULL_RESOLUTION
         margin = math.ceil(1 + hull_voxel_size / images.pixel_size_at(np.zeros(3)) / TILE)
         sampled = images.foreground.to("cpu", copy=True)
+        stride = KEYED_BACKGROUND_STRIDE if images.key_colour else BACKGROUND_STRIDE
         for tiles in map(Tensor.numpy, images.by_view(sampled)):
             for along_axis in (tiles, tiles.T) * margin:
                 before = along_axis.copy("K")
                 along_axis[1:] |= before[:-1]
                 along_axis[:-1] |= before[1:]
-            tiles[::BACKGROUND_STRIDE, ::BACKGROUND_STRIDE] = True
+            tiles[::stride, ::stride] = True
         return (sampled.to(images.unmasked.device) & images.unmasked).nonzero()[:, 0]
 
     def _merge_errors(self) -> None:

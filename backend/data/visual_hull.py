@@ -1,13 +1,15 @@
 """The visual hull (shape from silhouette), by a vote among the views.
 
 A voxel is carved away if more than a tenth of the views that have it in frame see only background there. So no single
-bad matte or wrong pose can cut into the subject, and neither can a part of it that has the key colour.
+bad matte or wrong pose can cut into the subject, and neither can a part of it that has the key colour. That hull is
+loose, which slows training. So a stricter vote follows, without the views that dissented far more often than the rest.
 
 Space that few cameras see is never carved, and would fill with fog. It is dropped if the same pixels can be explained
 by voxels that many more cameras agree on. It is kept otherwise, as for the rest of a subject when most views are
 close-ups.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +28,9 @@ from .training_images import FIRST_TILE, TILE, TILE_COLUMNS, TILE_ROWS, Training
 SEARCH_RESOLUTION, HULL_RESOLUTION = 32, 80
 MAX_ROUNDS = 8
 MAX_DISSENT = 0.1  # as a fraction of the views that have a voxel in frame
+STRICT_DISSENT = 0.03  # as a fraction of all the views
+SAMPLED_VOXELS = 20_000
+OUTLIER_RATIO = 4  # a view that dissents this many times as often as the upper quartile has no say in the stricter vote
 # A voxel that under half of the cameras have in frame must be in the silhouettes of this many views, and of this
 # fraction of them. It must also be among the best supported voxels along the rays of a third of those views.
 MIN_SUPPORT, MIN_SUPPORT_FRACTION = 4, 0.04
@@ -48,18 +53,33 @@ def carve_hull(images: TrainingImages, search_cube: tuple[Array, float] | None =
     low, high = np.full(3, -1.0), np.full(3, 1.0)
     for resolution, converged_ratio in ((SEARCH_RESOLUTION, 0.5), (HULL_RESOLUTION, 0.25)):
         for _ in range(MAX_ROUNDS):
-            if (hull := _carve_box(in_cube, summed_areas, low, high, resolution)) is None:
+            if (hull := _carve_box(in_cube, summed_areas, low, high, resolution, MAX_DISSENT)) is None:
                 return None
             size_ratio = np.prod(hull.high - hull.low) / np.prod(high - low)
             low, high = hull.low, hull.high
             if size_ratio > converged_ratio:
                 break
     assert hull is not None
+    if images.has_alpha:
+        trusted = replace(in_cube, left_out=images.left_out | _often_outvoted(in_cube, summed_areas, hull))
+        hull = _carve_box(trusted, summed_areas, low, high, HULL_RESOLUTION, STRICT_DISSENT) or hull
     return hull.transformed(np.linalg.inv(to_cube))
 
 
+def _often_outvoted(images: TrainingImages, summed_areas: Tensor, hull: VoxelMask) -> Tensor:
+    """Flag the views that would carve far more of the hull than the others would."""
+    cameras, voxels = images.camera_table, hull.occupied.nonzero()
+    centres = (voxels[:: 1 + len(voxels) // SAMPLED_VOXELS] + 0.5) * hull.voxel_size + cameras.new_tensor(hull.low)
+    dissents, views = (
+        summed_areas.new_zeros(len(cameras)),
+        (cameras, images.tile_layout, images.unmasked.view(torch.uint8)),
+    )
+    _count_dissents(*views, summed_areas, centres.contiguous(), hull.voxel_size, dissents)
+    return dissents > OUTLIER_RATIO * dissents[~images.left_out].float().quantile(0.75)
+
+
 def _carve_box(
-    images: TrainingImages, summed_areas: Tensor, low: Array, high: Array, resolution: int
+    images: TrainingImages, summed_areas: Tensor, low: Array, high: Array, resolution: int, max_dissent: float
 ) -> VoxelMask | None:
     voxel_size, cameras = mean_side(low, high) / resolution, images.camera_table
     view_count = summed_areas.new_empty(np.ceil((high - low) / voxel_size - 1e-6).astype(int).tolist())
@@ -68,7 +88,7 @@ def _carve_box(
         (cameras, images.tile_layout, images.unmasked.view(torch.uint8)),
         (images.left_out.view(torch.uint8), cameras.new_tensor(low), voxel_size),
     )
-    _count_views(*views, summed_areas, *box, int(MAX_DISSENT * num_views), view_count, support)
+    _count_views(*views, summed_areas, *box, math.ceil(max_dissent * num_views), view_count, support)
     occupied = 2 * view_count >= num_views
     if images.has_alpha:  # without silhouettes, nothing would bound the space that few cameras see
         candidates = ~occupied & (support >= max(MIN_SUPPORT, int(MIN_SUPPORT_FRACTION * num_views)))
@@ -158,6 +178,27 @@ def _count_views(
                     break
         is_kept = int(dissenting <= qd.min(max_dissenting_views, int(MAX_DISSENT * count)))
         view_count[i, j, k], support[i, j, k] = count * is_kept, supporting * is_kept
+
+
+@qd.kernel(fastcache=True)
+def _count_dissents(
+    cameras: Floats2,
+    layout: Ints2,
+    unmasked: Bytes,
+    summed_areas: Ints,
+    centres: Floats2,
+    voxel_size: float,
+    dissents: Ints,
+) -> None:
+    """Count the voxels that each view would carve away, of those with these centres."""
+    qd.loop_config(block_dim=256)
+    for view, voxel in qd.ndrange(cameras.shape[0], centres.shape[0]):
+        x, y, z = centres[voxel, 0], centres[voxel, 1], centres[voxel, 2]
+        _in_frame, wholly, has_foreground = _look_at_voxel(
+            cameras, layout, unmasked, summed_areas, view, x, y, z, voxel_size
+        )
+        if wholly and not has_foreground:
+            dissents[view] += 1
 
 
 @qd.func

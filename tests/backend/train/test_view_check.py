@@ -55,6 +55,13 @@ def test_three_bad_views_of_a_hundred_cost_under_a_decibel_and_are_named(balls, 
     assert psnr > clean_psnr - 1
 
 
+def test_eight_mattes_that_cut_the_same_part_do_not_cut_the_subject(balls, tmp_path, clean_psnr):
+    poses, images = views(balls)
+    for view in range(0, 96, 12):
+        spoil("matte", poses, images, view)
+    assert train_and_score(write_dataset(tmp_path / "data", balls, poses, images))[1] > clean_psnr - 1
+
+
 def test_a_bad_view_that_is_kept_is_named_after_training(balls, tmp_path):
     poses, images = views(balls)
     spoil("matte", poses, images, 12)
