@@ -44,10 +44,9 @@ class ScenePrior:
     initial_optical_depth: float  # of one voxel
     rays_per_voxel: float  # the rays that a run needs to converge, for each voxel of the subject's silhouette
     losses: LossWeights
-    distortion_warmup: float = 0.0  # the distortion loss rises from zero until this progress
 
     def __post_init__(self) -> None:
-        _require_numbers(self, may_be_zero=("distortion_warmup",))
+        _require_numbers(self)
 
 
 @dataclass(frozen=True)
@@ -92,14 +91,15 @@ class GridConfig:
         losses=LossWeights(
             alpha=0.4,
             distortion=0.013,
-            density_smoothness=7e-4,
+            density_smoothness=3e-3,
             feature_smoothness=5e-3,
             near_camera=0.02,
             near_camera_range=2.2,
         ),
-        # Until the views agree on a surface, this loss would push all the weight onto the sky, which starts opaque.
-        distortion_warmup=0.45,
     )
+    # In an unbounded scene, the distortion loss rises from zero until this progress. Before the views agree on a
+    # surface, it would push all the weight onto the sky, which starts opaque.
+    distortion_warmup: float = 0.45
 
     # Ray marching
     step_size: float = 0.8  # in voxels

@@ -173,9 +173,9 @@ class GridField(RayField):
         warmup = config.initial_min_weight_scale ** max(1 - progress / config.min_weight_warmup, 0)
         min_weight = warmup * (config.batched_min_weight if batched else config.min_weight)
         min_transmittance = max(config.min_transmittance, config.transmittance_over_min_weight * min_weight)
-        prior = config.prior_for(bool(schedule.has_hull))
-        distortion_scale = min(progress / prior.distortion_warmup, 1) if prior.distortion_warmup else 1
-        losses = replace(prior.losses, distortion=prior.losses.distortion * distortion_scale)
+        losses = config.prior_for(bool(schedule.has_hull)).losses
+        if isinstance(self.space.warp, Contraction):
+            losses = replace(losses, distortion=losses.distortion * min(progress / config.distortion_warmup, 1))
         vertex_scale = schedule.lr_scale * schedule.lr_decay(progress) * (config.batched_lr_scale if batched else 1)
         density_lr, feature_lr = config.density_lr * vertex_scale, config.feature_lr * vertex_scale
         return StepConfig(
