@@ -87,6 +87,9 @@ class ViewCheck:
                 "poses do not match the images, or the scene moved."
             )
             warnings.append(Message(cause, Hint("Check the poses with {inspect}.")))
+        elif typical < POOR_FIT_PSNR:
+            cause = f"The field is still a blur: it fits its own training images at only {typical:.0f} dB."
+            warnings.append(Message(cause, Hint("Give a larger {length}.")))
         if len(bad):
             cause = (
                 f"These views fit far worse than the rest, at {psnr_from_mse(fit.errors[bad].min()):.0f} dB or less "

@@ -108,3 +108,11 @@ def test_views_with_no_mask_do_not_add_their_background_to_a_cut_out_subject(bal
     (dataset / "transforms_train.json").write_text(json.dumps(listing))
     result, psnr = train_and_score(dataset)
     assert result["warnings"] == [] and psnr > 27
+
+
+def test_a_run_too_short_to_fit_its_images_says_so(balls_dataset, tmp_path):
+    result = nerfsmith.train(
+        balls_dataset, tmp_path / "run", preset="nerf", steps=20, rays=128, device="cpu", quiet=True
+    )
+    (warning,) = result["warnings"]
+    assert "blur" in warning or "too short" in warning
