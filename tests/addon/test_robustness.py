@@ -14,6 +14,7 @@ def answer(event, **content):
     print(json.dumps({"id": json.loads(input())["id"], "event": event, **content}), file=events)
 """
 RESULT = {"finished": True, "saved": True, "steps": 7, "seconds": 1, "psnr": None, "held_out_psnr": None}
+RESULT |= {"left_out": [], "warnings": []}
 STAND_INS = {
     "dies": "answer('Finished'); input(); sys.exit('Illegal instruction')",
     "hangs": "answer('Finished'); answer('Progress', stage='Training', fraction=0.5); input()",
