@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 
-from ...backend.runtime.nvidia import GpuInfo
+from ...backend.runtime.nvidia import MIN_CAPABILITY, GpuInfo
 
 TORCH_INDEX = "https://download.pytorch.org/whl"
 # The platforms for which both torch and Quadrants publish wheels.
@@ -97,7 +97,7 @@ def torch_build(system: str, card: GpuInfo | None) -> TorchBuild:
         driver = int(card.driver.split(".")[0])
         if card.capability >= 7.5 and driver >= 580:
             return TorchBuild(cuda=True, label="" if system == "linux" else "cu130")
-        if 6 <= card.capability < 10 and driver >= 525:  # Quadrants' kernels need 6.0, which a GeForce 900 lacks
+        if MIN_CAPABILITY <= card.capability < 10 and driver >= 525:
             return TorchBuild(cuda=True, label="cu126")
     return TorchBuild(cuda=False, label="cpu" if system == "linux" else "")
 

@@ -66,15 +66,17 @@ def carve_hull(images: TrainingImages, search_cube: tuple[Array, float] | None =
     return hull.transformed(np.linalg.inv(to_cube))
 
 
+def _view_tables(images: TrainingImages) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the first three arguments of each kernel here: `cameras`, `layout` and `unmasked`."""
+    return images.camera_table, images.tile_layout, images.unmasked.view(torch.uint8)
+
+
 def _often_outvoted(images: TrainingImages, summed_areas: Tensor, hull: VoxelMask) -> Tensor:
     """Flag the views that would carve far more of the hull than the others would."""
     cameras, voxels = images.camera_table, hull.occupied.nonzero()
     centres = (voxels[:: 1 + len(voxels) // SAMPLED_VOXELS] + 0.5) * hull.voxel_size + cameras.new_tensor(hull.low)
-    dissents, views = (
-        summed_areas.new_zeros(len(cameras)),
-        (cameras, images.tile_layout, images.unmasked.view(torch.uint8)),
-    )
-    _count_dissents(*views, summed_areas, centres.contiguous(), hull.voxel_size, dissents)
+    dissents = summed_areas.new_zeros(len(cameras))
+    _count_dissents(*_view_tables(images), summed_areas, centres.contiguous(), hull.voxel_size, dissents)
     return dissents > OUTLIER_RATIO * dissents[~images.left_out].float().quantile(0.75)
 
 
@@ -84,10 +86,8 @@ def _carve_box(
     voxel_size, cameras = mean_side(low, high) / resolution, images.camera_table
     view_count = summed_areas.new_empty(np.ceil((high - low) / voxel_size - 1e-6).astype(int).tolist())
     support, num_views = torch.empty_like(view_count), len(cameras) - int(images.left_out.sum())
-    views, box = (
-        (cameras, images.tile_layout, images.unmasked.view(torch.uint8)),
-        (images.left_out.view(torch.uint8), cameras.new_tensor(low), voxel_size),
-    )
+    views = _view_tables(images)
+    box = images.left_out.view(torch.uint8), cameras.new_tensor(low), voxel_size
     _count_views(*views, summed_areas, *box, math.ceil(max_dissent * num_views), view_count, support)
     occupied = 2 * view_count >= num_views
     if images.has_alpha:  # without silhouettes, nothing would bound the space that few cameras see
