@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Literal
 
 from ...datasets.errors import Hint, UserError
-from .train import Device, Split
+from .train import SPLAT_COUNT_RANGE, Device, Split
 from .validation import require_choice, require_positive, require_range, require_types
 
 Pass = Literal["depth", "disparity", "normal"]
+Viewer = Literal["web", "blender"]
 
 MAX_RENDERED_VIEWS, MAX_RENDERED_SIDE, MAX_RENDERED_PIXELS = 100_000, 16384, 8192 * 8192
 # Each of these is the lowest and highest value of a setting.
@@ -99,9 +100,20 @@ class ExportSettings:
     """auto uses CUDA if it works, and otherwise the CPU."""
     box: tuple[float, float, float, float, float, float] | None = None
     """Export only this box: the lowest x, y and z and then the highest, in the scene's coordinates."""
+    splats: bool = False
+    """Write Gaussian splats to a .ply or .glb file, in place of a mesh. .spz and .html files always hold splats."""
+    viewer: Viewer = "web"
+    """Where the splats will be shown. Blender blends them in linear light, so they are fitted again for it."""
+    max_splats: int | None = None
+    """Write at most this many splats."""
+    seconds: float | None = None
+    """The time to spend on fitting splats, if they need it. By default, the export takes under a minute."""
 
     def __post_init__(self) -> None:
         require_types(self)
+        require_choice("viewer", self.viewer, Viewer)
+        require_range("max_splats", self.max_splats, *SPLAT_COUNT_RANGE)
+        require_positive("seconds", self.seconds)
         require_choice("device", self.device, Device)
         require_positive("threshold", self.threshold)
         require_range("resolution", self.resolution, *RESOLUTION_RANGE)

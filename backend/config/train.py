@@ -18,6 +18,7 @@ Split = Literal["train", "val", "test"]
 
 # These set the length of a run that is given neither seconds nor steps. PAPER_STEPS is keyed by dataset family.
 DEFAULT_SECONDS = {"fast": 120.0, "nerf": 1200.0}
+SPLAT_COUNT_RANGE = (100, 20_000_000)
 PAPER_STEPS = {"synthetic": 500_000, "deepvoxels": 200_000, "llff": 200_000}
 
 
