@@ -8,16 +8,16 @@ from typing import Any, Literal
 from ...datasets.errors import Hint, UserError
 from .nerf_method import ABLATIONS, Method
 from .scene import BACKGROUNDS, parse_colour, parse_up
-from .validation import require_choice, require_positive, require_types
+from .validation import require_choice, require_positive, require_range, require_types
 
-Preset = Literal["fast", "nerf", "paper"]
+Preset = Literal["fast", "splats", "nerf", "paper"]
 Device = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "float32", "mixed"]
 SpaceKind = Literal["auto", "bounded", "forward-facing", "unbounded"]
 Split = Literal["train", "val", "test"]
 
 # These set the length of a run that is given neither seconds nor steps. PAPER_STEPS is keyed by dataset family.
-DEFAULT_SECONDS = {"fast": 120.0, "nerf": 1200.0}
+DEFAULT_SECONDS = {"fast": 120.0, "splats": 180.0, "nerf": 1200.0}
 SPLAT_COUNT_RANGE = (100, 20_000_000)
 PAPER_STEPS = {"synthetic": 500_000, "deepvoxels": 200_000, "llff": 200_000}
 
@@ -25,9 +25,10 @@ PAPER_STEPS = {"synthetic": 500_000, "deepvoxels": 200_000, "llff": 200_000}
 @dataclass(frozen=True)
 class TrainSettings:
     preset: Preset = "fast"
-    """fast: a sparse grid. nerf: the paper's two networks, with empty space skipped. paper: the released recipe."""
+    """fast: a sparse grid, for a quick look and for meshes. splats: 3D Gaussians, for the best quality and to share.
+    nerf: the paper's two networks, with empty space skipped. paper: the released recipe."""
     seconds: float | None = None
-    """Fit the whole run into this time. By default, fast takes 120 seconds and nerf takes 1200."""
+    """Fit the whole run into this time. By default, fast takes 120 seconds, splats 180 and nerf 1200."""
     steps: int | None = None
     """Train for this many steps instead. By default, paper takes as many as the released recipe."""
     downscale: int = 1
@@ -56,7 +57,9 @@ class TrainSettings:
     up: str = "auto"
     """The up direction in the dataset's coordinates, for orbits and upright results: an axis such as -y, or x,y,z."""
     keep_bad_views: bool = False
-    """Train on every view. Otherwise, fast and nerf leave out those that disagree with all the others."""
+    """Train on every view. Otherwise, all presets but paper leave out those that disagree with all the others."""
+    max_splats: int | None = None
+    """Keep to this many Gaussians. By default, their number follows from the time and the memory."""
 
     def __post_init__(self) -> None:
         require_types(self)
@@ -69,6 +72,9 @@ class TrainSettings:
         parse_up(self.up)
         for name in ("seconds", "steps", "downscale", "radius", "checkpoint_seconds"):
             require_positive(name, getattr(self, name))
+        require_range("max_splats", self.max_splats, *SPLAT_COUNT_RANGE)
+        if self.max_splats and self.preset != "splats":
+            raise UserError(f"{self.preset} has no splats.", Hint("Add {preset splats}, or leave {max_splats} out."))
         if self.seconds is not None and self.steps is not None:
             raise UserError("Both seconds and steps are set.", "Give only one of them.")
         if (self.centre is None) != (self.radius is None) or not all(map(math.isfinite, self.centre or ())):
@@ -80,14 +86,20 @@ class TrainSettings:
             raise UserError("paper keeps the released code's space.", Hint("Leave {space}, {centre} and {radius} out."))
         if self.preset == "nerf" and self.space == "unbounded":
             raise UserError(
-                "Only the preset fast trains an unbounded space.", Hint("Choose {preset fast} or another {space}.")
+                "Only the presets fast and splats train an unbounded space.",
+                Hint("Choose {preset fast} or another {space}."),
             )
         if self.ablation is not None and self.ablation not in ABLATIONS:
             raise UserError(f"ablation is {self.ablation!r}.", f"Choose one of: {', '.join(ABLATIONS)}.")
-        if self.preset == "fast" and (self.ablation or self.method.changes()):
+        if not self.has_networks and (self.ablation or self.method.changes()):
             raise UserError(
                 "The method's options and ablations are for the paper's networks.", Hint("Add {preset paper} or nerf.")
             )
+
+    @property
+    def has_networks(self) -> bool:
+        """Whether the preset trains the paper's networks."""
+        return self.preset in ("nerf", "paper")
 
     def method_changes(self) -> dict[str, Any]:
         """Return the recipe's values that the ablation and `method` override. `method` wins where both give one."""

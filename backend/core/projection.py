@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...datasets.cameras import Camera
 from ...datasets.distortion import fold, named_coefficients
-from ..runtime.kernels import Floats2
+from ..runtime.kernels import Floats2, Static
 
 # The columns of a camera table. The first 12 are the top three rows of the camera-to-world matrix.
 FOCAL, CENTRE, SIZE, ORTHOGRAPHIC, FOLD_RADIUS, DISTORTION = 12, 14, 16, 18, 19, 20
@@ -42,8 +42,11 @@ def project_points(camera: Camera, points: Tensor) -> Tensor:
 
 
 @qd.func
-def distort(cameras: Floats2, view: int, x: float, y: float) -> tuple:
-    """Distort a point on the plane z = 1, with y down. Return it, and the entries xx, xy and yy of the Jacobian."""
+def distort(cameras: Floats2, view: int, x: Static, y: Static) -> tuple:
+    """Distort a point on the plane z = 1, with y down. Return it, and the entries xx, xy and yy of the Jacobian.
+
+    `x` and `y` may be numbers, or SIMD vectors of them.
+    """
     k1, k2, k3 = cameras[view, DISTORTION], cameras[view, DISTORTION + 1], cameras[view, DISTORTION + 4]
     k4, k5, k6 = cameras[view, DISTORTION + 5], cameras[view, DISTORTION + 6], cameras[view, DISTORTION + 7]
     p1, p2, k8 = cameras[view, DISTORTION + 2], cameras[view, DISTORTION + 3], cameras[view, DISTORTION + 8]

@@ -159,7 +159,7 @@ def _space(settings: TrainSettings, dataset: Dataset, is_lone_subject: bool) -> 
     )
     if looks_forward_facing and cameras_allow_ndc(cameras) and settings.radius is None:
         return "forward-facing"
-    return "bounded" if is_lone_subject or settings.preset != "fast" else "unbounded"
+    return "bounded" if is_lone_subject or settings.has_networks else "unbounded"
 
 
 def _choose_up(dataset: Dataset, setting: str) -> Vector:

@@ -16,7 +16,11 @@ from .cache_dir import cache_dir
 
 PACKAGE = Path(__file__).parents[2]
 # These have no kernels, but kernels read their constants. A test finds any that is missing here.
-CONSTANT_SOURCES = ("backend/fields/grid/bitsets.py",)
+CONSTANT_SOURCES = (
+    "backend/fields/grid/bitsets.py",
+    "backend/fields/splats/gaussians.py",
+    "backend/fields/splats/harmonics.py",
+)
 STALE_LOCK_SECONDS = 60  # Quadrants holds a lock only while it reads or writes the cache
 
 INDEX_HEADER = struct.Struct("<Q6x8xQ")  # the file's size, a version, the kernels' total size, and their number
@@ -26,6 +30,8 @@ KERNEL_HEADER = struct.Struct("<8xQQ")  # a signature, the architecture, and the
 
 # Quadrants warns that its cache does not notice when a constant changes. The folder's name does change.
 warnings.filterwarnings("ignore", r".*\[PURE\.VIOLATION\]")
+# Kernels share some plain arithmetic with torch code, which needs none of what Quadrants does to its own functions.
+warnings.filterwarnings("ignore", r".*Calling non-quadrants function .(sh_basis|rotation_matrix)")
 # It also warns about the damaged entries that it replaces by itself.
 warnings.filterwarnings("ignore", "Failed to (parse|read from)( L1)? cache", module="quadrants")
 

@@ -4,6 +4,7 @@ import quadrants as qd
 
 from ...config.grid import LossWeights
 from ...runtime.kernels import Floats, Static
+from ...runtime.simd import Vec16, Vec16s, lane_sum
 from .engine import RmsProp
 from .marching import (
     DISTANCE,
@@ -16,7 +17,7 @@ from .marching import (
     SampleBuffer,
     sample_vertices,
 )
-from .simd import NUM_FEATURES, SPARE_LANE, Vec16, Vec16s, gather_corners, lane_sum, with_spare_lane
+from .simd import NUM_FEATURES, SPARE_LANE, gather_corners, with_spare_lane
 
 
 @qd.func

@@ -18,6 +18,7 @@ from torch import Tensor
 from ...core.contraction import MAX_SEGMENTS
 from ...core.rays import FAR, NEAR, RAY_WIDTH, Rays, RenderOutput
 from ...runtime.kernels import Floats, Fours, Ints, Static, vectors
+from ...runtime.simd import LANES, IVec8s, Vec8s, Vec16s, lane_sum
 from .bitsets import BLOCK_SIZE
 from .colour_mlp import encode_viewdir, shade_ray
 from .marching import MarchConfig, safe_inverse, start_segment
@@ -39,7 +40,7 @@ from .ray_packets import (
     composite_samples,
     locate_samples,
 )
-from .simd import LANES, IVec8s, Vec8s, Vec16s, gather_corners, interpolate_features, lane_sum, with_spare_lane
+from .simd import gather_corners, interpolate_features, with_spare_lane
 from .voxel_grid import VoxelGrid
 
 BUNDLE = PACKETS * LANES

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from ...core.rays import RAY_WIDTH, VIEWDIR
 from ...core.state import State
 from ...runtime.kernels import Floats, Static
-from .simd import LANES, Vec16, Vec16s, fast_exp, lane_sum
+from ...runtime.simd import LANES, Vec16, Vec16s, lane_sum
+from .simd import fast_exp
 
 NUM_INPUTS = 2 * LANES
 # The first row of each part of the tensor. A hidden layer's weights have a row for each input, and the output layer's

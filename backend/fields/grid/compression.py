@@ -12,9 +12,10 @@ from torch import Tensor
 
 from ...core.state import State
 from ...runtime.kernels import Bytes, Floats, Ints, Static
+from ...runtime.simd import LANES, Vec16, Vec16s
 from .bitsets import BLOCK_SIZE, unpack_bits
 from .occupancy import OccupancyGrid, get_bit
-from .simd import LANES, NUM_FEATURES, SPARE_LANE, Vec16, Vec16s, with_spare_lane
+from .simd import NUM_FEATURES, SPARE_LANE, with_spare_lane
 from .voxel_grid import VoxelGrid
 
 # The quantisation steps at level 0, which are stored with the codes. Each further level multiplies them by √2.

@@ -19,13 +19,14 @@ from ...core.optimisers import Adam
 from ...core.rays import Rays, RenderOutput
 from ...data.pixel_samplers import RAYS_PER_CLUSTER, Batch
 from ...runtime.kernels import Floats, Fours, Static, vectors
+from ...runtime.simd import LANES, Vec16s
 from .backward import density_backward, step_features
 from .bundle_marching import render_in_bundles
 from .colour_mlp import NUM_INPUTS, WEIGHT_1, WEIGHT_2, encode_viewdir, mlp_layers, shade_ray, shade_ray_backward
 from .engine import RmsProp, StepConfig
 from .marching import MarchConfig, SampleBuffer, march
 from .occupancy import KernelOccupancy
-from .simd import LANES, SPARE_LANE, Vec16s
+from .simd import SPARE_LANE
 from .voxel_grid import VoxelGrid
 
 MLP_GRADIENT_RAYS = 1024  # about this many rays of each batch give the MLP's gradient

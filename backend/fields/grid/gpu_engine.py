@@ -15,12 +15,13 @@ from ...core.optimisers import NetworkOptimiser, precision_context
 from ...core.rays import Rays, RenderOutput
 from ...data.pixel_samplers import Batch
 from ...runtime.kernels import Floats
+from ...runtime.simd import LANES, Vec16s, lane_sum
 from .backward import density_backward, feature_gradient, rmsprop_step
 from .colour_mlp import shade_batch
 from .engine import RmsProp, StepConfig
 from .losses import image_losses
 from .marching import WEIGHT, MarchConfig, SampleBuffer, march_batch
-from .simd import LANES, NUM_FEATURES, SPARE_LANE, Vec16s, lane_sum, with_spare_lane
+from .simd import NUM_FEATURES, SPARE_LANE, with_spare_lane
 from .voxel_grid import VoxelGrid
 
 SHADING_CHUNK = 1 << 19  # rays

@@ -17,10 +17,11 @@ from torch import Tensor
 from ...core.contraction import BORDER_OFFSET, MAX_DISTANCE, MAX_SEGMENTS, contract, region_exit, region_normal
 from ...core.rays import FAR, NEAR, RAY_WIDTH, Rays
 from ...runtime.kernels import Floats, Ints, Static
+from ...runtime.simd import LANES, IVec8, Vec8s, Vec16s, lane_sum
 from .bitsets import BLOCK_SIDE
 from .colour_mlp import NUM_INPUTS, encode_viewdir
 from .occupancy import KernelOccupancy, block_of, corner_vertices, is_occupied, local_index, trilinear_weights, voxel_at
-from .simd import LANES, IVec8, Vec8s, Vec16s, fast_exp, gather_corners, interpolate_features, lane_sum, with_spare_lane
+from .simd import fast_exp, gather_corners, interpolate_features, with_spare_lane
 from .voxel_grid import VoxelGrid
 
 MAX_OPTICAL_DEPTH = 20.0  # of one sample

@@ -18,6 +18,7 @@ from torch import Tensor
 from ....datasets.cameras import Array
 from ...core.voxel_mask import VoxelMask
 from ...runtime.kernels import Bytes, Ints
+from ...runtime.simd import IVec8, IVec8s, Vec8
 from .bitsets import (
     BIT_STRIDES,
     BLOCK_SIDE,
@@ -29,7 +30,6 @@ from .bitsets import (
     unpack_bits,
     voxels_around,
 )
-from .simd import IVec8, IVec8s, Vec8
 
 MAX_SKIP_DISTANCE = 16  # in blocks
 

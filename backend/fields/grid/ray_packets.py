@@ -12,10 +12,10 @@ import math
 import quadrants as qd
 
 from ...runtime.kernels import Static
+from ...runtime.simd import LANES, Vec16, Vec16s, lane_sum
 from .bitsets import BLOCK_SIDE
 from .marching import FADE_SHARPNESS, MAX_OPTICAL_DEPTH, MarchConfig
 from .occupancy import KernelOccupancy
-from .simd import LANES, Vec16, Vec16s, lane_sum
 
 PACKETS = 16  # in a bundle
 

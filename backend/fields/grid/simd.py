@@ -1,40 +1,16 @@
-"""The vector types of the grid's kernels, and arithmetic on them that compiles to SIMD instructions on a CPU.
+"""The grid's arithmetic on SIMD vectors.
 
-A lane is one element of a vector. Vectors of 8 hold a number for each corner of a voxel. Vectors of 16 hold features,
-and fill one cache line: 15 features, and a spare last lane. In the grid's table the spare lane holds the features'
-RMSProp moment. In a ray's composited features it holds the ray's opacity.
+Vectors of 8 hold a number for each corner of a voxel. Vectors of 16 hold features, and fill one cache line: 15
+features, and a spare last lane. In the grid's table the spare lane holds the features' RMSProp moment. In a ray's
+composited features it holds the ray's opacity.
 """
-
-from typing import Any
 
 import quadrants as qd
 
-from ...runtime.kernels import Floats, Static, vectors
+from ...runtime.kernels import Floats
+from ...runtime.simd import LANES, IVec8, Vec8, Vec16, Vec16s
 
-LANES = 16
 NUM_FEATURES = SPARE_LANE = LANES - 1
-
-# The plural of each type is an array of such vectors.
-Vec16: Any = qd.types.vector(LANES, qd.f32)
-Vec16s: Any = vectors(LANES)
-Vec8: Any = qd.types.vector(8, qd.f32)
-Vec8s: Any = vectors(8)
-IVec8: Any = qd.types.vector(8, qd.i32)
-IVec8s: Any = vectors(8, qd.i32)
-
-
-@qd.func
-def lane_sum(vector: Static) -> float:
-    """Sum a vector by repeatedly adding its halves. `Vector.sum` would add one lane at a time."""
-    total = 0.0
-    if qd.static(vector.n <= 4):
-        total = vector.sum()
-    else:
-        low = qd.Vector([vector[lane] for lane in qd.static(range(vector.n // 2))])
-        high = qd.Vector([vector[vector.n // 2 + lane] for lane in qd.static(range(vector.n // 2))])
-        halves = low + high
-        total = lane_sum(halves)
-    return total
 
 
 @qd.func

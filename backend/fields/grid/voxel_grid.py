@@ -11,6 +11,7 @@ from torch import Tensor
 from ...core.contraction import contract, region_normal
 from ...core.voxel_mask import occupied_range
 from ...runtime.kernels import Floats, Floats2, Ints, Ints2
+from ...runtime.simd import LANES, Vec16s
 from .bitsets import BLOCK_SIDE, BLOCK_SIZE
 from .occupancy import (
     KernelOccupancy,
@@ -23,7 +24,7 @@ from .occupancy import (
     trilinear_weights,
     voxel_at,
 )
-from .simd import LANES, SPARE_LANE, Vec16s, gather_corners, interpolate_features, with_spare_lane
+from .simd import SPARE_LANE, gather_corners, interpolate_features, with_spare_lane
 
 EMPTY_LOG_DENSITY = -4.0  # of the vertices that are not active. Only resampling at the grid's edge reads them
 
