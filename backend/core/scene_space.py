@@ -85,6 +85,10 @@ class SceneSpace:
         )
         return shifted.transformed(self.dataset_to_field)
 
+    def crop_in_field(self, crop: Array | None) -> Array | None:
+        """Turn a matrix from the dataset's coordinates onto the cube ±1 into one from the field's."""
+        return None if crop is None else crop @ np.linalg.inv(self.dataset_to_field)
+
     def pixel_rays(self, cameras: Tensor, views: Tensor, columns: Tensor, rows: Tensor) -> Rays:
         """Cast warped rays through pixels. `cameras` is a camera table in the field's coordinates."""
         return self.warp_rays(pixel_rays(cameras, views, columns, rows, self.near, self.far))

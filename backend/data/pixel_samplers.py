@@ -9,6 +9,7 @@ import quadrants as qd
 import torch
 from torch import Tensor
 
+from ..core.morton import morton_code
 from ..core.projection import SIZE
 from ..core.rays import Rays
 from ..core.scene_space import SceneSpace, Vector
@@ -270,15 +271,6 @@ def _pick_pixels(tiles: Ints2, tile_indices: Ints, uniform: Floats, image_sizes:
         pixels[2, ray] = qd.min(tiles[tile, 1] * TILE + pixel // TILE, image_sizes[view, 1] - 1)
 
 
-@qd.func
-def _spread_bits(number: int) -> int:
-    """Put two zero bits between each of a number's 10 bits, as a Morton code needs."""
-    number = (number | number << 16) & 0x030000FF
-    number = (number | number << 8) & 0x0300F00F
-    number = (number | number << 4) & 0x030C30C3
-    return (number | number << 2) & 0x09249249
-
-
 @qd.kernel(fastcache=True)
 def _update_tiles(
     tile_indices: Ints, errors: Floats, rays: Floats2, hit_depths: Floats, tile_errors: Floats, morton_codes: Ints
@@ -290,6 +282,4 @@ def _update_tiles(
         tile_errors[tile] = (1 - TILE_ERROR_RATE) * tile_errors[tile] + TILE_ERROR_RATE * qd.min(errors[ray], 1.0)
         if t > 0:
             x, y, z = rays[ray, 0] + t * rays[ray, 3], rays[ray, 1] + t * rays[ray, 4], rays[ray, 2] + t * rays[ray, 5]
-            scale = 511 / (1 + qd.max(abs(x), abs(y), abs(z)))  # fits all of space into 10 bits an axis
-            i, j, k = int(x * scale + 512) & 1023, int(y * scale + 512) & 1023, int(z * scale + 512) & 1023
-            morton_codes[tile] = _spread_bits(i) << 2 | _spread_bits(j) << 1 | _spread_bits(k)
+            morton_codes[tile] = morton_code(x, y, z)

@@ -74,6 +74,13 @@ class TrainingImages:
         within, columns = tiles - self.tile_layout[views, FIRST_TILE], self.tile_layout[views, TILE_COLUMNS]
         return torch.stack([views, within // columns, within % columns], 1).int()
 
+    def random_pixels(self, tiles: Tensor, generator: torch.Generator) -> Tensor:
+        """Return the view, column and row [3, n] of a random pixel in each of these tiles."""
+        views, tile_rows, tile_columns = self.tile_coordinates(tiles).unbind(1)
+        offsets = torch.randint(TILE, (2, len(views)), device=tiles.device, generator=generator, dtype=torch.int32)
+        last = views.new_tensor([(camera.width - 1, camera.height - 1) for camera in self.cameras])[views].T
+        return torch.cat([views[None], (torch.stack([tile_columns, tile_rows]) * TILE + offsets).minimum(last)])
+
     def tile_indices(self, views: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
         """Return the index of the tile that holds each pixel."""
         layout = self.tile_layout.index_select(0, views)

@@ -25,6 +25,7 @@ class StepResult:
     errors: Tensor  # [pixels]: the mean squared colour error. The next step may overwrite this tensor
     true_colours: Tensor  # [pixels, 3]
     weights: Tensor  # [pixels]: these make the mean error unbiased, if some pixels are drawn more often than others
+    num_pixels: int  # that the step trained on. The tensors may hold only a sample of them
 
 
 class Field(ABC):
@@ -58,6 +59,11 @@ class Field(ABC):
     @abstractmethod
     def drop_left_out_views(self) -> None:
         """Stop training on the views that the training images now mark as left out."""
+
+    @property
+    def renders_whole_images(self) -> bool:
+        """Whether a few pixels cost about as much as a whole image, as they do for a rasteriser."""
+        return False
 
     def render_pixels(self, cameras: list[Camera], views: Tensor, columns: Tensor, rows: Tensor) -> RenderOutput:
         """Render some pixels of some of `cameras`. A field that can skip the other pixels should override this."""

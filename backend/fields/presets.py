@@ -10,6 +10,7 @@ from ...datasets.cameras import Camera, focus_point
 from ...datasets.dataset import Dataset, View
 from ...datasets.errors import Hint, UserError
 from ..config.grid import GridConfig
+from ..config.splats import SplatConfig
 from ..config.train import TrainSettings
 from ..core.scene_space import SceneSpace
 from ..core.state import State
@@ -22,6 +23,7 @@ from .grid.field import GridField
 from .nerf.field import NerfField
 from .nerf.model import CoarseAndFine
 from .nerf.recipes import PROPOSAL_CPU, PROPOSAL_GPU, RELEASED, Recipe
+from .splats.field import SplatField
 
 MAX_USEFUL_SIDE = {"cpu": 2048, "cuda": 4096}  # of an image, in pixels, for the grid on each device
 MAX_SIDE_OVER_MEDIAN = 4
@@ -34,7 +36,7 @@ def useful_downscales(settings: TrainSettings, views: list[View], hardware: Hard
     """
     sides = np.array([max(view.camera.width, view.camera.height) for view in views]) / settings.downscale
     limit = min(MAX_USEFUL_SIDE[hardware.device.type], MAX_SIDE_OVER_MEDIAN * np.median(sides))
-    halvings = np.ceil(np.log2(sides / limit)).clip(0) * (settings.preset == "fast")
+    halvings = np.ceil(np.log2(sides / limit)).clip(0) * (not settings.has_networks)
     return (settings.downscale * 2 ** halvings.astype(int)).tolist()
 
 
@@ -58,6 +60,8 @@ def create_field(
         )
         if settings.preset == "fast":
             return grid
+        if settings.preset == "splats":
+            return SplatField.create(grid, SplatConfig(), settings.max_splats)
         space, bounds = grid.space, np.array([grid.space.low, grid.space.high])
     model = CoarseAndFine(replace(recipe, max_coordinate=float(np.abs(bounds).max())), mixed_precision, generator)
     return NerfField(space, hardware, model, grid)
@@ -66,6 +70,10 @@ def create_field(
 def restore_field(
     settings: TrainSettings, grid_config: GridConfig, space: SceneSpace, state: State, hardware: Hardware
 ) -> Field:
+    if settings.preset == "splats":
+        return SplatField.restore(
+            state, space, grid_config, SplatConfig(), hardware, uses_mixed_precision(settings, hardware)
+        )
     kind = GridField if settings.preset == "fast" else NerfField
     field = kind.restore(state, space, grid_config, hardware, uses_mixed_precision(settings, hardware))
     field.load_sampler_state(state)

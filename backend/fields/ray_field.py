@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -64,7 +63,7 @@ class RayField(Field):
         batch = self.sampler.draw(self.batch_size(progress), step, generator)
         errors = self.fit_batch(batch, progress, generator)
         self.sampler.record_errors(errors)
-        return StepResult(errors, batch.targets[:, :3], batch.inverse_sampling_prob)
+        return StepResult(errors, batch.targets[:, :3], batch.inverse_sampling_prob, len(errors))
 
     def state(self, resumable: bool) -> State:
         sampler_state = self.sampler.state() if resumable and self.sampler else {}
@@ -101,7 +100,7 @@ class RayField(Field):
 
     def _render_cropped(self, rays: Rays, crop: Array) -> RenderOutput:
         """Clip each ray's near and far to the crop box, and render only the rays that hit it."""
-        to_cube = rays.packed.new_tensor(crop @ np.linalg.inv(self.space.dataset_to_field))[:3]
+        to_cube = rays.packed.new_tensor(self.space.crop_in_field(crop))[:3]
         in_cube = Rays(rays.packed.clone())
         in_cube.origins[:] = rays.origins @ to_cube[:, :3].T + to_cube[:, 3]
         in_cube.directions[:] = rays.directions @ to_cube[:, :3].T

@@ -51,7 +51,7 @@ def _fold(rows: Static, pair: Static) -> Vec16:
 
 
 @qd.func
-def transpose(rows: Static) -> tuple:
+def transpose(rows: Static) -> Any:
     """Transpose 16 vectors, by four rounds of a perfect unshuffle."""
     first = [_alternate_lanes(rows[2 * n % LANES], rows[2 * n % LANES + 1], n // 8) for n in qd.static(range(LANES))]
     second = [_alternate_lanes(first[2 * n % LANES], first[2 * n % LANES + 1], n // 8) for n in qd.static(range(LANES))]

@@ -90,9 +90,10 @@ def _train(
 ) -> Job[Trained | None]:
     settings = (yield from _resumed_settings(earlier, request)) if earlier else request.settings
     grid_config = earlier.config.grid if earlier else request.grid or GridConfig()
-    if settings.preset == "fast" and group.size > 1:
+    if not settings.has_networks and group.size > 1:
         raise UserError(
-            "fast trains on one device.", Hint("Give each process a dataset with `suite`, or use {preset nerf}.")
+            f"{settings.preset} trains on one device.",
+            Hint("Give each process a dataset with `suite`, or use {preset nerf}."),
         )
     if earlier and not any((request.out / name).exists() for name in (FIELD, RESUME)):
         earlier = None  # a run with a config and no checkpoint starts again, with its own settings

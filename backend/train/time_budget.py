@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ..config.train import TrainSettings
 
+RENDER_COST = 0.7  # of a whole image, in training steps of a field that trains on whole images
 ASSUMED_BYTES_PER_SECOND = 2.5e8  # the speed of saving, until a save has been timed
 SAVE_MARGIN = 1.25  # a safety factor on the estimated time of the final save
 # A timed run saves at this progress, to measure the speed of saving. An earlier save would be cheaper, as the grid is
@@ -30,11 +31,11 @@ class Reserve:
         size = max(size, 1)
         self.bytes_per_second, self._timed_size, self.growth = size / max(seconds, 1e-3), size, 1.0
 
-    def update_estimate(self, size: int, step_seconds: float) -> None:
-        """Update the reserve for a checkpoint of `size` bytes and the latest time per step."""
+    def update_estimate(self, size: int, step_seconds: float, renders: int = 0) -> None:
+        """Update the reserve for a checkpoint of `size` bytes, the latest time per step, and some last renders."""
         save_seconds = SAVE_MARGIN * size / (self.bytes_per_second or ASSUMED_BYTES_PER_SECOND)
         # A step that refines the grid is far slower than the rest, so the lesser of the last two step times is used.
-        self.seconds = save_seconds + min(step_seconds, self._previous_step_seconds)
+        self.seconds = save_seconds + min(step_seconds, self._previous_step_seconds) * (1 + renders * RENDER_COST)
         self._previous_step_seconds = step_seconds
         self.growth = size / self._timed_size
 

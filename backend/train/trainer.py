@@ -99,7 +99,9 @@ class Trainer:
                 continue
             self._measure(finished=False)
             elapsed = budget.seconds - last_report
-            budget.reserve.update_estimate(self.field.checkpoint_bytes(), elapsed / steps)
+            budget.reserve.update_estimate(
+                self.field.checkpoint_bytes(), elapsed / steps, self.view_check.final_renders(self.field)
+            )
             if budget.seconds >= self._next_score_time:
                 self._score_held_out()
             yield self._progress_event(progress, budget.seconds_left(), rays / elapsed)
@@ -121,9 +123,9 @@ class Trainer:
             self.monitor = CollapseMonitor({}, self.budget.step, self.field.space.background)
         self._stage = stage
         self.monitor.record(result)
-        self.view_check.rays_trained += len(result.errors)
+        self.view_check.rays_trained += result.num_pixels
         self.budget.step += 1
-        return len(result.errors)
+        return result.num_pixels
 
     def _useful_budget_spent(self) -> float:
         """A run that is given in steps takes all of them."""

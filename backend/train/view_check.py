@@ -14,12 +14,13 @@ from ...datasets.dataset import summarise_names
 from ...datasets.errors import Hint, Message
 from ..core.metrics import psnr_from_mse
 from ..core.state import State
-from ..data.training_images import TILE, TrainingImages
+from ..data.training_images import TrainingImages
 from ..fields.base import Field
 from ..runtime.events import Job, Notice
 
 CHECKS_AT = 0.02, 0.045, 0.1, 0.2, 0.4  # in progress. The first two fall within the training of a proposal grid
 MAX_PIXELS_PER_VIEW, MIN_PIXELS_PER_VIEW, MAX_PIXELS, MIN_PIXELS = 512, 32, 1 << 17, 256
+MAX_WHOLE_IMAGES = 24  # that the last check renders, if bad views were sought earlier
 CONFIRMATION_FACTOR = 8
 TRAINED_RAYS_PER_PIXEL = 8  # a short run gets a smaller sample, so that checking stays cheap
 # A view is left out if its error is this many times the upper quartile's. At the end, a lower ratio is reported.
@@ -59,9 +60,10 @@ class ViewCheck:
 
     def leave_out_bad_views(self, field: Field, progress: float) -> Job[None]:
         self._due = [at for at in self._due if at > progress]
-        if self._pixels_per_view() >= MIN_PIXELS_PER_VIEW and len(
-            bad := self._find_outliers(field, LEAVE_OUT_RATIO)[1]
-        ):
+        # A field that renders whole images took over from a grid, which has found the bad views at far less cost.
+        if field.renders_whole_images or self._pixels_per_view() < MIN_PIXELS_PER_VIEW:
+            return
+        if len(bad := self._find_outliers(field, ~self._left_out(), LEAVE_OUT_RATIO)[1]):
             self.images.left_out[torch.from_numpy(bad)] = True
             field.drop_left_out_views()
             cause = f"Leaving out views that disagree with all the others: {self._names(bad)}."
@@ -69,8 +71,9 @@ class ViewCheck:
 
     def final_warnings(self, field: Field) -> list[Message]:
         """Say what cannot be right about a trained field, with the likely cause."""
-        (fit, bad), warnings = self._find_outliers(field, REPORT_RATIO), []
-        good = np.setdiff1d(np.flatnonzero(~self._left_out()), bad)
+        checked = self._final_views(field)
+        (fit, bad), warnings = self._find_outliers(field, checked, REPORT_RATIO), []
+        good = np.setdiff1d(np.flatnonzero(checked), bad)
         empty, typical = (
             fit.empty[good].sum() / max(fit.opaque[good].sum(), 1),
             psnr_from_mse(np.median(fit.errors[good])),
@@ -98,18 +101,28 @@ class ViewCheck:
             warnings.append(Message(cause, "Repair or remove them, and train again."))
         return warnings
 
+    def final_renders(self, field: Field) -> int:
+        """Return the number of whole images that `final_warnings` will render."""
+        return int(self._final_views(field).sum()) if field.renders_whole_images else 0
+
     def left_out_names(self) -> list[str]:
         return [self.images.names[view] for view in np.flatnonzero(self._left_out())]
 
     def _left_out(self) -> np.ndarray:
         return self.images.left_out.cpu().numpy()
 
+    def _final_views(self, field: Field) -> np.ndarray:
+        in_use = ~self._left_out()
+        if not (field.renders_whole_images and self.leaves_out):
+            return in_use
+        return in_use & (in_use.cumsum() % -(-in_use.sum() // MAX_WHOLE_IMAGES) == 0)
+
     def _names(self, views: np.ndarray) -> str:
         return summarise_names([self.images.names[view] for view in views])
 
-    def _find_outliers(self, field: Field, ratio: float) -> tuple[ViewFit, np.ndarray]:
+    def _find_outliers(self, field: Field, in_use: np.ndarray, ratio: float) -> tuple[ViewFit, np.ndarray]:
         """A small sample is noisy, so a view that looks bad is measured again on a larger one."""
-        in_use, count = ~self._left_out(), self._pixels_per_view()
+        count = self._pixels_per_view()
         fit = self._fit(field, in_use, count)
         # A view that merely has more detail than the others has a larger error too, but not relative to its variance.
         variances = fit.variances + MIN_BAD_ERROR
@@ -167,9 +180,4 @@ def _stratified_pixels(images: TrainingImages, wanted: Tensor, count: int) -> tu
             within = (spread / each * size[:, None]).long().minimum(size[:, None] - 1)
             chosen.append(tiles[(start[:-1, None] + within)[size > 0].flatten()])
             weights.append((size / each / sizes[0].clamp_min(1))[size > 0].repeat_interleave(each))
-    views, tile_rows, tile_columns = images.tile_coordinates(torch.cat(chosen)).unbind(1)
-    offsets = torch.randint(TILE, (2, len(views)), device=device, generator=generator, dtype=torch.int32)
-    last = views.new_tensor([(camera.width - 1, camera.height - 1) for camera in images.cameras])[views].T
-    return torch.cat([views[None], (torch.stack([tile_columns, tile_rows]) * TILE + offsets).minimum(last)]), torch.cat(
-        weights
-    )
+    return images.random_pixels(torch.cat(chosen), generator), torch.cat(weights)

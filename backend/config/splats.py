@@ -1,0 +1,63 @@
+"""The hyperparameters of Gaussian splats. Standard library only. `progress` is the fraction of their training done."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SplatConfig:
+    grid_fraction: float = 0.12
+    max_grid_rays: float = 15e6
+    count: int = 0
+    count_factor: float = 4.0
+    max_count_per_pixel: float = 2.0
+    max_count_cpu: int = 1_500_000
+    max_count_cuda: int = 4_000_000
+    seed_fraction: float = 1.0
+    seed_scale: float = 0.3
+    seed_opacity: float = 0.27
+    samples_per_seed: float = 8
+
+    growth_end: float = 0.55
+    densify_end: float = 0.7
+    min_densify_steps: int = 50
+    min_densify_interval: float = 0.02
+    max_densify_interval: float = 0.15
+    min_opacity: float = 0.03
+    min_weight: float = 0.15
+    recycle: float = 0.0
+    view_power: float = 0.8
+    split_offset: float = 0.75
+    split_scale: float = 0.6
+    split_other: float = 0.9
+    split_opacity: float = 0.8
+
+    half_size_until: float = 0.3
+    quarter_size_until: float = 0.0
+
+    ssim_weight: float = 0.2
+    huber_width: float = 0.025
+    background_noise: float = 1.0
+
+    position_lr: float = 0.5
+    final_position_lr_scale: float = 0.05
+    size_lr_share: float = 0.0
+    position_damping: float = 0.02
+    scale_lr: float = 0.03
+    rotation_lr: float = 0.02
+    opacity_lr: float = 0.08
+    colour_lr: float = 0.008
+    harmonics_lr: float = 0.008
+    harmonics_start: float = 0.1
+    harmonics_decay: float = 0.0
+    opacity_decay: float = 2e-3
+    scale_decay: float = 0.0
+    decay_start: float = 0.6
+    final_lr_scale: float = 0.15
+    beta1: float = 0.85
+    beta2: float = 0.995
+    epsilon: float = 1e-6
+    min_scale: float = 0.1
+    max_elongation: float = 12.0
+
+    def max_count_on(self, arch: str) -> int:
+        return self.max_count_cuda if arch == "cuda" else self.max_count_cpu

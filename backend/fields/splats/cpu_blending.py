@@ -1,0 +1,231 @@
+"""Alpha blending the splats of one tile on a CPU, and its gradients.
+
+A tile is 8×8 blocks, and a block of 4×4 pixels is one SIMD vector. A set of blocks is a 64-bit mask. A splat visits
+only the blocks that its bounding octagon covers and that are not yet opaque, in one loop over the mask's bits.
+"""
+
+import functools
+import math
+from typing import Any
+
+import quadrants as qd
+import torch
+from torch import Tensor
+
+from ...runtime.kernels import Floats, Ints, Static
+from ...runtime.simd import LANES, Vec8, Vec16, Vec16s, lane_sum, lane_sums
+from .gaussians import MIN_ALPHA
+from .screen_space import COLOUR, DEPTH, DIAGONALS, LEVEL, REACH, WHITEN_XX, WHITEN_XY, WHITEN_YY, X, Y, magnitude
+
+Masks: Any = qd.types.NDArray[qd.u64, 1]
+
+TILE_SIDE, BLOCKS = 32, 64
+# The rows of a block in a thread's canvas. For the backward pass, RGB_GRAD is the loss's gradient, and BEHIND is that
+# times the colour which the splats still to come will add.
+TRANSMITTANCE, RGB, WEIGHTED_DEPTH, BEHIND, RGB_GRAD, PIXEL_X, PIXEL_Y, CANVAS_ROWS = 0, 1, 4, 4, 5, 8, 9, 11
+# After its blocks, a canvas has a tape of alphas for the backward pass. In training, a tile ends if that is full.
+TAPE, CANVAS_SIZE = BLOCKS * CANVAS_ROWS, 1 << 18
+MIN_TRANSMITTANCE = 0.003  # a block is opaque once its mean transmittance is below this
+BATCH = 64  # splats between two looks for opaque blocks
+RADIX_BITS = 9  # splats are sorted by two digits of their depth
+HISTOGRAM_SIZE = 2 << RADIX_BITS
+MASK_STEPS = 17  # the entries for each of the octagon's eight sides in `octagon_masks`
+
+
+@functools.cache
+def octagon_masks() -> Tensor:
+    """Return, for each side of an octagon and each place of that side, the mask of the blocks that are inside it."""
+    row, column = torch.arange(BLOCKS, device="cpu") // 8, torch.arange(BLOCKS, device="cpu") % 8
+    keys = torch.stack([column, row, column + row, column - row + 7])[:, None]
+    places = torch.arange(MASK_STEPS, device="cpu")[:, None]
+    inside = torch.cat([keys >= places, keys < places])
+    return (inside.long() << torch.arange(BLOCKS, device="cpu")).sum(2).flatten().view(torch.uint64)
+
+
+@qd.func
+def sort_by_depth(splat_bits: Ints, entries: Ints, first: int, count: int, scratch: Ints, at: int) -> None:
+    """Sort a tile's entries in place by a stable radix sort. `scratch` has room for the histogram and 3 × count."""
+    keys, low, high = at + HISTOGRAM_SIZE, 0x7FFFFFFF, 0
+    for n in range(count):  # this loop has no branch, so the splats' cache misses overlap
+        bits = splat_bits[entries[first + n] * LANES + DEPTH]  # positive floats are in the same order as their bits
+        scratch[keys + n] = bits
+        low, high = qd.min(low, bits), qd.max(high, bits)
+    shift, digit = qd.max(32 - qd.math.clz(high - low) - 2 * RADIX_BITS, 0), (1 << RADIX_BITS) - 1
+    for n in range(HISTOGRAM_SIZE):
+        scratch[at + n] = 0
+    for n in range(count):
+        key = (scratch[keys + n] - low) >> shift
+        scratch[keys + n] = key
+        for slot in qd.static((at + 2 * (key & digit), at + 2 * (key >> RADIX_BITS) + 1)):
+            scratch[slot] = scratch[slot] + 1
+    low_total, high_total = 0, 0
+    for n in range(1 << RADIX_BITS):
+        low_count, high_count = scratch[at + 2 * n], scratch[at + 2 * n + 1]
+        scratch[at + 2 * n], scratch[at + 2 * n + 1] = low_total, high_total
+        low_total, high_total = low_total + low_count, high_total + high_count
+    halfway = keys + count
+    for n in range(count):
+        key = scratch[keys + n]
+        place = scratch[at + 2 * (key & digit)]
+        scratch[at + 2 * (key & digit)] = place + 1
+        scratch[halfway + 2 * place], scratch[halfway + 2 * place + 1] = key >> RADIX_BITS, entries[first + n]
+    for n in range(count):
+        slot = at + 2 * scratch[halfway + 2 * n] + 1
+        place = scratch[slot]
+        scratch[slot], entries[first + place] = place + 1, scratch[halfway + 2 * n + 1]
+
+
+@qd.func
+def _covered_blocks(splat: Vec16, corner: Vec8, octagons: Masks) -> qd.u64:
+    centres = qd.Vector([splat[column] for column in qd.static((X, Y, DIAGONALS, DIAGONALS + 1) * 2)])
+    reaches = qd.Vector([splat[REACH + side % 4] for side in qd.static(range(8))])
+    places = (centres + reaches * Vec8(-1, -1, -1, -1, 1, 1, 1, 1) - corner) * 0.25
+    places = qd.min(qd.max(places, 0.0), MASK_STEPS - 1.0)
+    mask = octagons[int(places[0])]
+    for side in qd.static(range(1, 8)):
+        mask = mask & octagons[side * MASK_STEPS + int(places[side])]
+    return mask
+
+
+@qd.func
+def _lowest_bit(mask: qd.u64) -> int:
+    return int(qd.math.popcnt(~mask & (mask - qd.u64(1))))
+
+
+@qd.func
+def _whitening(splats: Floats, at: int, left: float, top: float) -> tuple:
+    """Return the coefficients of a splat's whitened offsets: u = u0 + xx × x + xy × y, and v = v0 + yy × y."""
+    x, y = left - splats[at + X], top - splats[at + Y]
+    xx, xy, yy = splats[at + WHITEN_XX], splats[at + WHITEN_XY], splats[at + WHITEN_YY]
+    return xx * x + xy * y, yy * y, xx, xy, yy
+
+
+@qd.func
+def _alpha(exponent: Vec16) -> Vec16:
+    """Return MIN_ALPHA × exp(exponent) within 0.1% where the exponent is positive, and otherwise zero."""
+    scale = qd.static(math.pow(MIN_ALPHA, 1 / 8))
+    root = scale * 0.999926 + exponent * (
+        scale * 0.125483 + exponent * (scale * 7.3527e-3 + exponent * (scale * 4.575e-4))
+    )
+    root = root * root
+    root = root * root
+    return qd.select(exponent > 0, root * root, 0.0)
+
+
+def new_canvases(threads: int) -> Tensor:
+    """Return the threads' canvases, with each pixel's place in the tile filled in."""
+    canvases = torch.empty(threads, CANVAS_SIZE, LANES, device="cpu")
+    block, lane = torch.arange(BLOCKS, device="cpu")[:, None], torch.arange(LANES, device="cpu")
+    canvases[:, PIXEL_X:TAPE:CANVAS_ROWS] = block % 8 * 4 + lane % 4 + 0.5
+    canvases[:, PIXEL_Y:TAPE:CANVAS_ROWS] = block // 8 * 4 + lane // 4 + 0.5
+    return canvases.flatten(0, 1)
+
+
+@qd.func
+def blend_tile(
+    splats: Floats,
+    splat_rows: Vec16s,  # the same table
+    entries: Ints,
+    first: int,
+    count: int,
+    left: float,  # the tile's corner in the image
+    top: float,
+    octagons: Masks,
+    canvas: Vec16s,
+    base: int,  # of this thread's canvas
+    masks: Masks,
+    mask_base: int,
+    with_depth: Static,
+) -> int:
+    """Blend a tile's sorted splats from front to back, and return how many were drawn.
+
+    Those are moved to the start of the tile's entries, and the blocks that they visited are put in `masks`.
+    """
+    for block in range(BLOCKS):
+        canvas[base + block * CANVAS_ROWS + TRANSMITTANCE] = qd.Vector.one(qd.f32, LANES)
+        for row in qd.static(range(RGB, WEIGHTED_DEPTH + 1)):
+            canvas[base + block * CANVAS_ROWS + row] = qd.Vector.zero(qd.f32, LANES)
+    # A side's place is the first block whose pixels' centres reach it, or one past the last.
+    corner = Vec8(left, top, left + top, left - top, left, top, left + top, left - top)
+    corner = corner + Vec8(-0.5, -0.5, 3, -29, -3.5, -3.5, -3, -35)
+    clear, taken, drawn, tape = ~qd.u64(0), 0, 0, base + TAPE
+    while taken < count and clear != qd.u64(0) and tape + BATCH * BLOCKS <= base + CANVAS_SIZE:
+        batch_start, touched = drawn, qd.u64(0)
+        for n in range(taken, qd.min(taken + BATCH, count)):
+            splat = entries[first + n]
+            mask = _covered_blocks(splat_rows[splat], corner, octagons) & clear
+            entries[first + drawn], masks[mask_base + drawn] = splat, mask
+            drawn, touched = drawn + int(mask != qd.u64(0)), touched | mask
+        taken = taken + BATCH
+        for n in range(batch_start, drawn):
+            at, mask = entries[first + n] * LANES, masks[mask_base + n]
+            u0, v0, xx, xy, yy = _whitening(splats, at, left, top)
+            level, values = splats[at + LEVEL], [splats[at + COLOUR + k] for k in qd.static(range(3 + with_depth))]
+            while mask != qd.u64(0):
+                block = _lowest_bit(mask)
+                mask, rows = mask & (mask - qd.u64(1)), base + block * CANVAS_ROWS
+                x, y, transmittance = canvas[rows + PIXEL_X], canvas[rows + PIXEL_Y], canvas[rows + TRANSMITTANCE]
+                u, v = u0 + xy * y + xx * x, v0 + yy * y
+                alpha = _alpha(level - v * v - u * u)
+                weight = transmittance * alpha
+                if qd.static(not with_depth):
+                    canvas[tape] = alpha
+                    tape = tape + 1
+                canvas[rows + TRANSMITTANCE] = transmittance - weight
+                for k in qd.static(range(3 + with_depth)):
+                    canvas[rows + RGB + k] = canvas[rows + RGB + k] + weight * values[k]
+        while touched != qd.u64(0):
+            block = _lowest_bit(touched)
+            transmittance = canvas[base + block * CANVAS_ROWS + TRANSMITTANCE]
+            is_opaque = lane_sum(transmittance) < LANES * MIN_TRANSMITTANCE
+            clear, touched = clear & ~(qd.u64(is_opaque) << block), touched & (touched - qd.u64(1))
+    return drawn
+
+
+@qd.func
+def blend_tile_backward(
+    splats: Floats,
+    entries: Ints,
+    first: int,
+    drawn: int,
+    left: float,
+    top: float,
+    canvas: Vec16s,
+    base: int,
+    masks: Masks,
+    mask_base: int,
+    splat_grads: Vec16s,
+    has_grads: Ints,  # [packets]
+) -> None:
+    """Go from front to back again, and add to each drawn splat's row of sums. `update.py` lists its columns.
+
+    Two threads may add to one splat at the same instant, and lose one tile's part. That is too rare to matter.
+    """
+    for block in range(BLOCKS):
+        canvas[base + block * CANVAS_ROWS + TRANSMITTANCE] = qd.Vector.one(qd.f32, LANES)
+    tape = base + TAPE
+    for n in range(drawn):
+        at, mask = entries[first + n] * LANES, masks[mask_base + n]
+        u0, v0, xx, xy, yy = _whitening(splats, at, left, top)
+        rgb = [splats[at + COLOUR + k] for k in qd.static(range(3))]
+        sums = [qd.Vector.zero(qd.f32, LANES) for _ in qd.static(range(11))]
+        while mask != qd.u64(0):
+            block = _lowest_bit(mask)
+            mask, rows = mask & (mask - qd.u64(1)), base + block * CANVAS_ROWS
+            x, y, transmittance = canvas[rows + PIXEL_X], canvas[rows + PIXEL_Y], canvas[rows + TRANSMITTANCE]
+            u, v, alpha, tape = u0 + xy * y + xx * x, v0 + yy * y, canvas[tape], tape + 1
+            weight, grad = transmittance * alpha, [canvas[rows + RGB_GRAD + k] for k in qd.static(range(3))]
+            own = weight * (grad[0] * rgb[0] + grad[1] * rgb[1] + grad[2] * rgb[2])
+            behind = canvas[rows + BEHIND] - own
+            canvas[rows + TRANSMITTANCE], canvas[rows + BEHIND] = transmittance - weight, behind
+            by_level = own - behind * (alpha / (1 - alpha))
+            by_u, by_v = by_level * u, by_level * v
+            moments = [by_level, by_u, by_v, by_u * u, by_u * v, by_v * v]
+            terms = moments + [weight * grad[0], weight * grad[1], weight * grad[2], weight, magnitude(by_level)]  # noqa: RUF005
+            for k in qd.static(range(11)):
+                sums[k] = sums[k] + terms[k]
+        canvas[base + TAPE + n] = lane_sums(sums)  # this part of the tape has been read
+    for n in range(drawn):  # in a loop of their own, the rows' cache misses overlap
+        splat = entries[first + n]
+        splat_grads[splat] = splat_grads[splat] + canvas[base + TAPE + n]
+        has_grads[splat >> 4] = 1

@@ -1,0 +1,237 @@
+"""The CPU's rasteriser. A thread takes a tile from sorting to its gradients, while all of it is in the cache."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, Self
+
+import quadrants as qd
+import torch
+from torch import Tensor
+
+from ...core.rays import RenderOutput
+from ...runtime.kernels import Bytes, Floats, Ints, Static, vectors
+from ...runtime.simd import LANES, Vec16s, lane_sums, to_floats
+from .binning import bin_splats
+from .cpu_blending import (
+    BEHIND,
+    BLOCKS,
+    CANVAS_ROWS,
+    CANVAS_SIZE,
+    HISTOGRAM_SIZE,
+    RGB,
+    RGB_GRAD,
+    TILE_SIDE,
+    TRANSMITTANCE,
+    WEIGHTED_DEPTH,
+    Masks,
+    blend_tile,
+    blend_tile_backward,
+    new_canvases,
+    octagon_masks,
+    sort_by_depth,
+)
+from .photometric_loss import (
+    SAMPLE_COLOUR,
+    SAMPLE_COLUMNS,
+    SAMPLE_ERROR,
+    SAMPLE_USED,
+    LossConfig,
+    composite_target,
+    pixel_gradient,
+    ssim_gradient,
+    window_terms,
+)
+from .rasteriser import Rasteriser, TileGrid, TrainingView
+from .screen_space import flag
+
+Blocks: Any = vectors(LANES, qd.i32)
+SAMPLED_LANE = 5
+_canvases = functools.lru_cache(1)(new_canvases)
+
+
+@dataclass(frozen=True)
+class TileQueue:
+    """An image's tiles, which the threads take in turn, and each thread's working memory."""
+
+    splats: Floats
+    splat_rows: Vec16s  # these two are the same table as `splats`
+    splat_bits: Ints
+    entries: Ints
+    starts: Ints
+    order: Ints  # the tiles with the most splats come first, so that the threads finish together
+    next_tile: Ints
+    octagons: Masks
+    canvas: Vec16s
+    scratch: Ints
+    masks: Masks
+    threads: int
+
+    @classmethod
+    def of(cls, splats: Tensor, spans: Tensor, grid: TileGrid) -> Self:
+        entries, starts = bin_splats(spans, grid.across, grid.down)
+        (counts, order), threads = starts.diff().sort(descending=True, stable=True), torch.get_num_threads()
+        most = int(counts[0]) + LANES  # the spare room keeps two threads out of one cache line
+        return cls(
+            *(splats.view(-1), splats, splats.view(-1).view(torch.int32), entries, starts, order.int()),
+            *(starts.new_zeros(1), octagon_masks(), _canvases(threads)),
+            starts.new_empty(threads * (HISTOGRAM_SIZE + 3 * most)),
+            starts.new_empty(threads * most, dtype=torch.uint64),
+            threads,
+        )
+
+
+class CpuRasteriser(Rasteriser):
+    tile_side, is_gpu = TILE_SIDE, False
+
+    def render(self, camera: Tensor) -> RenderOutput:
+        grid = self.project(camera)
+        image = self.splats.new_empty(grid.height, grid.width, 5)
+        _render_tiles(TileQueue.of(self.splats, self.spans, grid), grid, image.view(-1))
+        return RenderOutput(image[..., :3], image[..., 3], image[..., 4])
+
+    def backward(self, view: TrainingView, shift: tuple[int, int], config: LossConfig) -> Tensor:
+        grid = self.project(view.camera, shift)
+        samples = self.splats.new_empty(len(view.pixels), SAMPLE_COLUMNS)
+        _train_tiles(
+            *(TileQueue.of(self.splats, self.spans, grid), grid, view.pixels, view.unmasked.view(torch.uint8), config),
+            *(samples.view(-1), self.splat_grads, self.has_grads),
+        )
+        return samples
+
+
+@qd.func
+def _draw_tile(queue: TileQueue, grid: TileGrid, thread: int, tile: int, with_depth: Static) -> tuple:
+    """Sort and blend a tile onto the thread's canvas. Returns the tile's corner, and the number of splats drawn."""
+    first, count = queue.starts[tile], queue.starts[tile + 1] - queue.starts[tile]
+    left, top = tile % grid.across * TILE_SIDE - grid.shift_x, tile // grid.across * TILE_SIDE - grid.shift_y
+    if count > 1:
+        at = thread * (queue.scratch.shape[0] // queue.threads)
+        sort_by_depth(queue.splat_bits, queue.entries, first, count, queue.scratch, at)
+    drawn = blend_tile(
+        queue.splats,
+        queue.splat_rows,
+        queue.entries,
+        first,
+        count,
+        float(left),
+        float(top),
+        queue.octagons,
+        queue.canvas,
+        thread * CANVAS_SIZE,
+        queue.masks,
+        thread * (queue.masks.shape[0] // queue.threads),
+        with_depth,
+    )
+    return left, top, drawn
+
+
+@qd.kernel(fastcache=True)
+def _render_tiles(queue: TileQueue, grid: TileGrid, image: Floats) -> None:
+    qd.loop_config(block_dim=1)
+    for thread in range(queue.threads):
+        turn = qd.atomic_add(queue.next_tile[0], 1)
+        while turn < queue.order.shape[0]:
+            left, top, _drawn = _draw_tile(queue, grid, thread, queue.order[turn], True)
+            for block in range(BLOCKS):
+                rows, x, y = thread * CANVAS_SIZE + block * CANVAS_ROWS, left + 4 * (block & 7), top + 4 * (block >> 3)
+                opacity = 1 - queue.canvas[rows + TRANSMITTANCE]
+                depth = queue.canvas[rows + WEIGHTED_DEPTH] / qd.max(opacity, 1e-10)
+                red, green, blue = [queue.canvas[rows + RGB + k] for k in qd.static(range(3))]
+                for lane in qd.static(range(LANES)):
+                    if x + lane % 4 < grid.width and y + lane // 4 < grid.height:
+                        at = 5 * ((y + lane // 4) * grid.width + x + lane % 4)
+                        for k, channel in qd.static(enumerate((red, green, blue, opacity, depth))):
+                            image[at + k] = channel[lane]
+            turn = qd.atomic_add(queue.next_tile[0], 1)
+
+
+@qd.kernel(fastcache=True)
+def _train_tiles(
+    queue: TileQueue,
+    grid: TileGrid,
+    pixels: Blocks,
+    unmasked: Bytes,
+    config: LossConfig,
+    samples: Floats,
+    splat_grads: Vec16s,
+    has_grads: Ints,
+) -> None:
+    qd.loop_config(block_dim=1)
+    for thread in range(queue.threads):
+        turn, base = qd.atomic_add(queue.next_tile[0], 1), thread * CANVAS_SIZE
+        while turn < queue.order.shape[0]:
+            tile = queue.order[turn]
+            left, top, drawn = _draw_tile(queue, grid, thread, tile, False)
+            for window in range(BLOCKS // 4):
+                block = (window >> 2 << 4) + 2 * (window & 3)
+                _window_loss(queue.canvas, base, block, left, top, grid, pixels, unmasked, config, samples)
+            blend_tile_backward(
+                queue.splats,
+                queue.entries,
+                queue.starts[tile],
+                drawn,
+                float(left),
+                float(top),
+                queue.canvas,
+                base,
+                queue.masks,
+                thread * (queue.masks.shape[0] // queue.threads),
+                splat_grads,
+                has_grads,
+            )
+            turn = qd.atomic_add(queue.next_tile[0], 1)
+
+
+@qd.func
+def _window_loss(
+    canvas: Vec16s,
+    base: int,
+    first_block: int,
+    left: int,
+    top: int,
+    grid: TileGrid,
+    pixels: Blocks,
+    unmasked: Bytes,
+    config: LossConfig,
+    samples: Floats,
+) -> None:
+    """Set RGB_GRAD and BEHIND in a window's four blocks. A pixel that does not count takes its render as its target."""
+    sums = [qd.Vector.zero(qd.f32, LANES) for _ in qd.static(range(12))]
+    for n in range(4):
+        block = first_block + (n & 1) + 8 * (n >> 1)
+        rows, x, y = base + block * CANVAS_ROWS, left + 4 * (block & 7), top + 4 * (block >> 3)
+        is_inside = 0 <= x < grid.width and 0 <= y < grid.height
+        index = qd.select(is_inside, (y >> 2) * ((grid.width + 3) >> 2) + (x >> 2), 0)
+        words = pixels[index]
+        channels = [words >> 8 * k & 255 for k in qd.static(range(4))]
+        rgba = [to_floats(channel) * (1 / 255) for channel in channels]
+        target, background = composite_target(rgba, config)
+        columns_left = float(grid.width - x) - qd.Vector([lane % 4 + 0.5 for lane in qd.static(range(LANES))])
+        rows_left = float(grid.height - y) - qd.Vector([lane // 4 + 0.5 for lane in qd.static(range(LANES))])
+        used = flag(qd.min(columns_left, rows_left)) * float(is_inside and unmasked[index] != 0)
+        error = 0.0
+        for k in qd.static(range(3)):
+            rendered = canvas[rows + RGB + k] + canvas[rows + TRANSMITTANCE] * background[k]
+            target[k] = rendered + used * (target[k] - rendered)
+            canvas[rows + RGB + k], canvas[rows + RGB_GRAD + k] = rendered, target[k]
+            terms = window_terms(rendered, target[k])
+            for term in qd.static(range(4)):
+                sums[4 * k + term] = sums[4 * k + term] + terms[term]
+            error = error + (rendered[SAMPLED_LANE] - target[k][SAMPLED_LANE]) ** 2 / 3
+        canvas[rows + BEHIND] = used
+        if is_inside:
+            for k, usual in qd.static(enumerate((config.red, config.green, config.blue))):
+                shown = target[k][SAMPLED_LANE] + (1 - rgba[3][SAMPLED_LANE]) * (usual - background[k][SAMPLED_LANE])
+                samples[index * SAMPLE_COLUMNS + SAMPLE_COLOUR + k] = shown
+            samples[index * SAMPLE_COLUMNS + SAMPLE_ERROR] = error
+            samples[index * SAMPLE_COLUMNS + SAMPLE_USED] = used[SAMPLED_LANE]
+    totals = lane_sums(sums)
+    ssim = [ssim_gradient([totals[4 * k + term] for term in qd.static(range(4))]) for k in qd.static(range(3))]
+    for n in range(4):
+        rows = base + (first_block + (n & 1) + 8 * (n >> 1)) * CANVAS_ROWS
+        used, behind = canvas[rows + BEHIND], qd.Vector.zero(qd.f32, LANES)
+        for k in qd.static(range(3)):
+            rendered, target_k = canvas[rows + RGB + k], canvas[rows + RGB_GRAD + k]
+            grad = used * pixel_gradient(rendered, target_k, ssim[k], config)
+            canvas[rows + RGB_GRAD + k], behind = grad, behind + grad * rendered
+        canvas[rows + BEHIND] = behind

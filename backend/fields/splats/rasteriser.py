@@ -1,0 +1,68 @@
+"""What the two devices' rasterisers share: the projection before blending, and the buffers that they fill.
+
+`torch_rasteriser.py` has the same model in plain torch, and is the easier one to read first.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ...core.projection import SIZE
+from ...core.rays import RenderOutput
+from ...runtime.simd import LANES
+from .photometric_loss import LossConfig
+from .screen_space import SPAN_COLUMNS, projection_kernel
+from .tables import SplatTables, for_kernel
+
+
+@dataclass(frozen=True)
+class TrainingView:
+    camera: Tensor  # from `splat_camera`, on the host
+    pixels: Tensor  # [blocks, 16] int32: the view's part of `TrainingImages.pixels`, whose tiles are called blocks here
+    unmasked: Tensor  # [blocks] bool
+
+
+@dataclass(frozen=True)
+class TileGrid:
+    """The tiles over an image. They begin `shift_x` and `shift_y` pixels before it, which are multiples of 4."""
+
+    width: int
+    height: int
+    shift_x: int
+    shift_y: int
+    across: int
+    down: int
+
+
+class Rasteriser(ABC):
+    """A rasteriser belongs to one set of tables. Its buffers have a row for each of their Gaussians."""
+
+    tile_side: int
+    is_gpu: bool
+
+    def __init__(self, tables: SplatTables) -> None:
+        self.tables, packets = tables, len(tables.shapes)
+        self.splats = tables.shapes.new_empty(packets * LANES, LANES)
+        self.spans = tables.shapes.new_empty(packets, SPAN_COLUMNS, LANES)
+        # `backward` adds to the rows of `splat_grads`, and flags their packets. The update clears both.
+        self.splat_grads = tables.shapes.new_zeros(len(tables.moments) * LANES, LANES)
+        self.has_grads = tables.shapes.new_zeros(packets, dtype=torch.int32)
+
+    @abstractmethod
+    def render(self, camera: Tensor) -> RenderOutput:
+        """Render from a `splat_camera`. The depth is the expected camera z of the Gaussians' centres."""
+
+    @abstractmethod
+    def backward(self, view: TrainingView, shift: tuple[int, int], config: LossConfig) -> Tensor:
+        """Render a view, and add the loss's gradients to `splat_grads`. Returns samples [blocks, SAMPLE_COLUMNS]."""
+
+    def project(self, camera: Tensor, shift: tuple[int, int] = (0, 0)) -> TileGrid:
+        """Fill `splats` and `spans` for a camera."""
+        (width, height), side, is_gpu = map(int, camera[0, SIZE : SIZE + 2].tolist()), self.tile_side, self.is_gpu
+        shapes, colours, splats, spans = (
+            for_kernel(table, is_gpu) for table in (self.tables.shapes, self.tables.colours, self.splats, self.spans)
+        )
+        projection_kernel(is_gpu)(is_gpu, shapes, colours, camera.to(shapes.device), side, *shift, splats, spans)
+        return TileGrid(width, height, *shift, -(-(width + shift[0]) // side), -(-(height + shift[1]) // side))
