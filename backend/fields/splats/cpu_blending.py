@@ -23,8 +23,10 @@ TILE_SIDE, BLOCKS = 32, 64
 # The rows of a block in a thread's canvas. For the backward pass, RGB_GRAD is the loss's gradient, and BEHIND is that
 # times the colour which the splats still to come will add.
 TRANSMITTANCE, RGB, WEIGHTED_DEPTH, BEHIND, RGB_GRAD, PIXEL_X, PIXEL_Y, CANVAS_ROWS = 0, 1, 4, 4, 5, 8, 9, 11
-# After its blocks, a canvas has a tape of alphas for the backward pass. In training, a tile ends if that is full.
-TAPE, CANVAS_SIZE = BLOCKS * CANVAS_ROWS, 1 << 18
+# After its blocks, a canvas has room for the loss to work on a window, and then a tape of the alphas for the backward
+# pass. In training, a tile ends if its tape is full.
+WINDOW = BLOCKS * CANVAS_ROWS
+TAPE, CANVAS_SIZE = WINDOW + 48, 1 << 18
 MIN_TRANSMITTANCE = 0.003  # a block is opaque once its mean transmittance is below this
 BATCH = 64  # splats between two looks for opaque blocks
 RADIX_BITS = 9  # splats are sorted by two digits of their depth
@@ -116,8 +118,8 @@ def new_canvases(threads: int) -> Tensor:
     """Return the threads' canvases, with each pixel's place in the tile filled in."""
     canvases = torch.empty(threads, CANVAS_SIZE, LANES, device="cpu")
     block, lane = torch.arange(BLOCKS, device="cpu")[:, None], torch.arange(LANES, device="cpu")
-    canvases[:, PIXEL_X:TAPE:CANVAS_ROWS] = block % 8 * 4 + lane % 4 + 0.5
-    canvases[:, PIXEL_Y:TAPE:CANVAS_ROWS] = block // 8 * 4 + lane // 4 + 0.5
+    canvases[:, PIXEL_X:WINDOW:CANVAS_ROWS] = block % 8 * 4 + lane % 4 + 0.5
+    canvases[:, PIXEL_Y:WINDOW:CANVAS_ROWS] = block // 8 * 4 + lane // 4 + 0.5
     return canvases.flatten(0, 1)
 
 

@@ -23,6 +23,7 @@ from .cpu_blending import (
     TILE_SIDE,
     TRANSMITTANCE,
     WEIGHTED_DEPTH,
+    WINDOW,
     Masks,
     blend_tile,
     blend_tile_backward,
@@ -37,6 +38,7 @@ from .photometric_loss import (
     SAMPLE_USED,
     LossConfig,
     composite_target,
+    over_background,
     pixel_gradient,
     ssim_gradient,
     window_terms,
@@ -211,14 +213,16 @@ def _window_loss(
         used = flag(qd.min(columns_left, rows_left)) * float(is_inside and unmasked[index] != 0)
         error = 0.0
         for k in qd.static(range(3)):
-            rendered = canvas[rows + RGB + k] + canvas[rows + TRANSMITTANCE] * background[k]
+            colour, transmittance = canvas[rows + RGB + k], canvas[rows + TRANSMITTANCE]
+            rendered, by_colour, by_transmittance = over_background(colour, transmittance, background[k], config)
             target[k] = rendered + used * (target[k] - rendered)
-            canvas[rows + RGB + k], canvas[rows + RGB_GRAD + k] = rendered, target[k]
+            kept = base + WINDOW + 4 * (3 * n + k)
+            canvas[kept], canvas[kept + 1], canvas[kept + 2] = rendered, target[k], used * by_colour
+            canvas[kept + 3] = used * (by_colour * colour + by_transmittance * transmittance)
             terms = window_terms(rendered, target[k])
             for term in qd.static(range(4)):
                 sums[4 * k + term] = sums[4 * k + term] + terms[term]
             error = error + (rendered[SAMPLED_LANE] - target[k][SAMPLED_LANE]) ** 2 / 3
-        canvas[rows + BEHIND] = used
         if is_inside:
             for k, usual in qd.static(enumerate((config.red, config.green, config.blue))):
                 shown = target[k][SAMPLED_LANE] + (1 - rgba[3][SAMPLED_LANE]) * (usual - background[k][SAMPLED_LANE])
@@ -229,9 +233,9 @@ def _window_loss(
     ssim = [ssim_gradient([totals[4 * k + term] for term in qd.static(range(4))]) for k in qd.static(range(3))]
     for n in range(4):
         rows = base + (first_block + (n & 1) + 8 * (n >> 1)) * CANVAS_ROWS
-        used, behind = canvas[rows + BEHIND], qd.Vector.zero(qd.f32, LANES)
+        behind = qd.Vector.zero(qd.f32, LANES)
         for k in qd.static(range(3)):
-            rendered, target_k = canvas[rows + RGB + k], canvas[rows + RGB_GRAD + k]
-            grad = used * pixel_gradient(rendered, target_k, ssim[k], config)
-            canvas[rows + RGB_GRAD + k], behind = grad, behind + grad * rendered
+            kept = base + WINDOW + 4 * (3 * n + k)
+            grad = pixel_gradient(canvas[kept], canvas[kept + 1], ssim[k], config)
+            canvas[rows + RGB_GRAD + k], behind = grad * canvas[kept + 2], behind + grad * canvas[kept + 3]
         canvas[rows + BEHIND] = behind

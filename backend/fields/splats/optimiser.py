@@ -54,7 +54,9 @@ class SplatOptimiser:
         background = np.array(self.background)
         noisy = background + config.background_noise * (random.random(3) - background)
         keyed = self.views.images.key_colour is not None
-        loss = LossConfig(config.ssim_weight, config.huber_width, keyed, *self.background, *noisy.tolist())
+        loss = LossConfig(
+            config.ssim_weight, config.huber_width, keyed, self.views.linear_light, *self.background, *noisy.tolist()
+        )
         shift_x, shift_y = (4 * random.integers(2, size=2)).tolist()
         rasteriser, tables, is_gpu = self.rasteriser, self.rasteriser.tables, self.rasteriser.is_gpu
         samples = rasteriser.backward(view, (shift_x, shift_y), loss)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ...runtime.kernels import Static
+from .blending_space import to_srgb
 from .screen_space import flag, magnitude
 
 WINDOW_PIXELS = 64
@@ -25,6 +26,7 @@ class LossConfig:
     ssim_weight: float
     huber_width: float  # an error under this is squared, and a larger one counts linearly
     keyed: int  # whether alpha came from colour keying
+    linear_light: int  # whether the splats were blended in linear light
     # The scene's background, and the random one that takes its place in this step wherever alpha is known.
     red: float
     green: float
@@ -51,6 +53,18 @@ def composite_target(rgba: Static, config: LossConfig) -> tuple:
         rgba[k] + (1 - alpha) * (background[k] - keyed * usual[k] - (1 - keyed) * rgba[k]) for k in qd.static(range(3))
     ]
     return target, background
+
+
+@qd.func
+def over_background(colour: Static, transmittance: Static, background: Static, config: LossConfig) -> tuple:
+    """Return one channel of the picture in sRGB, and its derivatives by the blended colour and the transmittance."""
+    shown, by_colour, by_transmittance = colour + transmittance * background, 1 + 0 * colour, background + 0 * colour
+    if config.linear_light:
+        opacity = qd.max(1 - transmittance, 1e-4)
+        straight = colour / opacity
+        srgb, by_colour = to_srgb(straight)
+        shown, by_transmittance = srgb + transmittance * (background - srgb), background - srgb + by_colour * straight
+    return shown, by_colour, by_transmittance
 
 
 @qd.func

@@ -18,16 +18,18 @@ from ....datasets.distortion import COEFFICIENTS
 from ...core.projection import CENTRE, DISTORTION, FOCAL, ORTHOGRAPHIC, SIZE, camera_table, distort
 from ...runtime.kernels import Floats2, Static
 from ...runtime.simd import LANES, lane_sum, transpose
+from .blending_space import log, to_linear
 from .gaussians import MIN_ALPHA, PIXEL_VARIANCE, rotation_matrix
 from .harmonics import DC, NUM_COEFFICIENTS, sh_basis
 from .tables import COLOUR_COLUMNS, OPACITY, POSITION, ROTATION, SCALE, SHAPE_COLUMNS, cell, packets_type
 
 # A splat camera is a camera table of one row, with these further columns. TO_CAMERA and TO_CROP are matrices [3, 4].
 TO_CAMERA = DISTORTION + len(COEFFICIENTS)
-TO_CROP, NEAR, FAR, LINEAR_RADIUS = TO_CAMERA + 12, TO_CAMERA + 24, TO_CAMERA + 25, TO_CAMERA + 26
+TO_CROP = TO_CAMERA + 12
+NEAR, FAR, TANGENT_RADIUS, LINEAR_LIGHT = range(TO_CROP + 12, TO_CROP + 16)
 # Beyond this multiple of the image corners' distance from the axis, the projection is extended linearly. Its true
 # Jacobian would stretch a Gaussian beside the camera right across the image.
-LINEAR_MARGIN = 1.15
+TANGENT_MARGIN = 1.15
 NEAR_PLANE = 0.05  # in the field's units. A Gaussian whose centre is nearer to a camera is not drawn
 
 # A splat is a Gaussian on the screen, and has a row of 16 numbers. Its alpha at an offset (x, y) from its centre is
@@ -39,14 +41,26 @@ SPAN_X, SPAN_Y, SPAN_COLUMNS = range(3)
 SPAN_BASE = 4096
 
 
-def splat_camera(camera: Camera, near: float, far: float, crop: Array | None = None) -> Tensor:
-    """Return the table [1, columns] of a camera, on the host. `crop` maps the part to be shown onto the cube ±1."""
+def splat_camera(
+    camera: Camera, near: float, far: float, crop: Array | None = None, linear_light: bool = False
+) -> Tensor:
+    """Return the table [1, columns] of a camera, on the host. `crop` maps the part to be shown onto the cube ±1.
+
+    With `linear_light`, each splat's colour is converted from sRGB before it is blended.
+    """
     corners = camera.normalised_coordinates(
         np.array([[0.0, 0], [1, 0], [0, 1], [1, 1]]) * [camera.width, camera.height]
     )
-    radius = np.linalg.norm(corners, axis=1).max() * (1 if any(camera.distortion) else LINEAR_MARGIN)
+    radius = np.linalg.norm(corners, axis=1).max() * (1 if any(camera.distortion) else TANGENT_MARGIN)
     to_camera = np.linalg.inv(camera.camera_to_world @ OPENCV_TO_OPENGL)  # a viewport's camera may be sheared
-    extra = [*to_camera[:3].flat, *(np.zeros((3, 4)) if crop is None else crop[:3]).flat, near, far, radius]
+    extra = [
+        *to_camera[:3].flat,
+        *(np.zeros((3, 4)) if crop is None else crop[:3]).flat,
+        near,
+        far,
+        radius,
+        linear_light,
+    ]
     table = camera_table([camera], torch.device("cpu"))
     return torch.cat([table, table.new_tensor([extra])], 1)
 
@@ -95,7 +109,7 @@ def project_centre(camera: Floats2, position: Static) -> tuple:
     perspective = 1 - camera[0, ORTHOGRAPHIC]
     zoom = 1 / (perspective * qd.max(local[2], camera[0, NEAR]) + (1 - perspective))
     true_u, true_v = local[0] * zoom, local[1] * zoom
-    shrink = qd.min(camera[0, LINEAR_RADIUS] / qd.sqrt(true_u * true_u + true_v * true_v + 1e-20), 1.0)
+    shrink = qd.min(camera[0, TANGENT_RADIUS] / qd.sqrt(true_u * true_u + true_v * true_v + 1e-20), 1.0)
     u, v = true_u * shrink, true_v * shrink
     bent_u, bent_v, xx, xy, yy = distort(camera, 0, u, v)
     focal_x, focal_y = camera[0, FOCAL], camera[0, FOCAL + 1]
@@ -163,16 +177,11 @@ def _view_colour(camera: Floats2, position: Static, colours: Static, item: int, 
     for n in qd.static(range(NUM_COEFFICIENTS - 1)):
         for k in qd.static(range(3)):
             rgb[k] = rgb[k] + basis[n] * colours[cell(item, 3 + 3 * n + k, COLOUR_COLUMNS, is_gpu)]
-    return [qd.max(channel, 0.0) for channel in rgb]
-
-
-@qd.func
-def _log(value: Static) -> Any:
-    """Approximate the logarithm within 1e-5, from 1 to 255. That of Quadrants would take each lane in turn."""
-    root = qd.sqrt(qd.sqrt(qd.sqrt(value)))
-    ratio = (root - 1) / (root + 1)
-    square = ratio * ratio
-    return 16 * ratio * (1 + square * (1 / 3 + square * (1 / 5 + square * (1 / 7 + square / 8))))
+    for k in qd.static(range(3)):
+        rgb[k] = qd.max(rgb[k], 0.0)
+        if camera[0, LINEAR_LIGHT] > 0:
+            rgb[k] = to_linear(rgb[k])
+    return rgb
 
 
 @qd.func
@@ -209,7 +218,7 @@ def projection_kernel(on_gpu: bool) -> Callable[..., None]:
             axes_x, axes_y, _axes_z = project_axes(camera, rotation, zoom, lens, u, v)
             xx, xy, yy, determinant, filtered = screen_covariance(axes_x, axes_y, scales)
             opacity = shapes[cell(item, OPACITY, SHAPE_COLUMNS, is_gpu)] * qd.sqrt(determinant / filtered)
-            level = _log(qd.max(opacity * (1 / MIN_ALPHA), 1.0))
+            level = log(qd.max(opacity * (1 / MIN_ALPHA), 1.0))
             variances = [xx, yy, xx + yy + 2 * xy + PIXEL_VARIANCE, xx + yy - 2 * xy + PIXEL_VARIANCE]
             reach = [qd.sqrt(2 * level * qd.max(variance + PIXEL_VARIANCE, 0.0)) for variance in variances]
             left, across = _span(x, reach[0], camera[0, SIZE], shift_x, tile)

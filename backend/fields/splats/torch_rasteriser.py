@@ -15,8 +15,8 @@ from .gaussians import MAX_OPACITY, MIN_ALPHA, PIXEL_VARIANCE, Gaussians, rotati
 from .harmonics import DC, sh_basis
 
 
-def rasterise(gaussians: Gaussians, camera: Camera, near: float = 0.0) -> RenderOutput:
-    """Render the Gaussians whose centres are beyond the camera z `near`."""
+def rasterise(gaussians: Gaussians, camera: Camera, near: float = 0.0, linear_light: bool = False) -> RenderOutput:
+    """Render the Gaussians whose centres are beyond the camera z `near`. The colour is linear with `linear_light`."""
     to_camera = gaussians.positions.new_tensor(np.linalg.inv(camera.camera_to_world @ OPENCV_TO_OPENGL)[:3])
     depths = gaussians.positions @ to_camera[2, :3] + to_camera[2, 3]
     order = depths.argsort()[(depths <= near).sum() :]
@@ -32,7 +32,10 @@ def rasterise(gaussians: Gaussians, camera: Camera, near: float = 0.0) -> Render
     weights = alphas * (1 - alphas).cumprod(0) / (1 - alphas)
     weights = weights.T.unflatten(0, (camera.height, camera.width))
     opacity = weights.sum(2)
-    return RenderOutput(weights @ _colours(gaussians, camera), opacity, weights @ depths / opacity.clamp_min(1e-10))
+    colours = _colours(gaussians, camera)
+    if linear_light:
+        colours = torch.where(colours < 0.04045, colours / 12.92, ((colours + 0.055) / 1.055) ** 2.4)
+    return RenderOutput(weights @ colours, opacity, weights @ depths / opacity.clamp_min(1e-10))
 
 
 def _project(gaussians: Gaussians, camera: Camera, to_camera: Tensor) -> tuple[Tensor, Tensor]:

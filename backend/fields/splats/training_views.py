@@ -17,9 +17,10 @@ MIN_REDUCED_SIDE = 64  # in pixels
 
 
 class TrainingViews:
-    def __init__(self, images: TrainingImages) -> None:
+    def __init__(self, images: TrainingImages, linear_light: bool = False) -> None:
         """`images` have their cameras in the field's coordinates."""
         self.images, self.pixels_per_view = images, images.subject_pixels / len(images.cameras)
+        self.linear_light = linear_light
         self._cameras: dict[tuple[int, int], Tensor] = {}
         self._layout = images.tile_layout.tolist()
         self.drop_left_out()
@@ -39,7 +40,7 @@ class TrainingViews:
         width, height = camera.width // downscale, camera.height // downscale
         if (index, downscale) not in self._cameras:
             reduced = replace(camera, width=width * downscale, height=height * downscale).resized(width, height)
-            self._cameras[index, downscale] = splat_camera(reduced, NEAR_PLANE, NO_FAR_BOUND)
+            self._cameras[index, downscale] = splat_camera(reduced, NEAR_PLANE, NO_FAR_BOUND, None, self.linear_light)
         tiles = slice(first, first + rows * columns)
         pixels, unmasked = self.images.pixels[tiles], self.images.unmasked[tiles]
         if downscale > 1:

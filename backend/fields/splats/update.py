@@ -15,10 +15,12 @@ import quadrants as qd
 from ...core.projection import FOCAL, ORTHOGRAPHIC
 from ...runtime.kernels import Floats2, Ints, Static
 from ...runtime.simd import LANES, transpose
+from .blending_space import to_srgb
 from .gaussians import MAX_OPACITY, PIXEL_VARIANCE
 from .harmonics import DC, NUM_COEFFICIENTS
 from .screen_space import (
     COLOUR,
+    LINEAR_LIGHT,
     TO_CAMERA,
     any_set,
     flag,
@@ -269,6 +271,9 @@ def _step(
         qd.min(sums[BY_COLOUR + k], flag(splat[COLOUR + k]) * qd.max(sums[BY_COLOUR + k], 0.0))
         for k in qd.static(range(3))
     ]
+    if camera[0, LINEAR_LIGHT] > 0:
+        for k in qd.static(range(3)):
+            by_colour[k] = by_colour[k] / to_srgb(splat[COLOUR + k])[1]
     by_shape = [each * pixel_size for each in by_position] + by_scale + by_turn
     grads = by_shape + [sums[BY_LEVEL] * (1 - opacity)] + by_colour  # noqa: RUF005
     steps, colour_steps = _adam(moments, item, grads, active, config, is_gpu)
