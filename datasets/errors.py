@@ -10,7 +10,12 @@ from dataclasses import dataclass
 from typing import Self
 
 SETTING = re.compile(r"\{([^{}]+)\}")
-SPECIAL_OPTIONS = {"length": "--seconds or --steps", "inspect": "`nerfsmith inspect`"}
+SPECIAL_OPTIONS = {
+    "length": "--seconds or --steps",
+    "inspect": "`nerfsmith inspect`",
+    "viewer": "--for",
+    "viewer blender": "--for blender",
+}
 
 # Gives an interface's words for a setting, or None if that interface does not have the setting.
 Spelling = Callable[[str], str | None]

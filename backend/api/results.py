@@ -55,7 +55,7 @@ def export(
     quiet: bool = False,
     **changes: Any,
 ) -> Exported:
-    """Write a mesh, points or a volume, depending on the suffix of `out`. `changes` override ExportSettings."""
+    """Write a mesh, points, a volume or splats, as the suffix of `out` says. `changes` override ExportSettings."""
     request = Export(Path(run), Path(out), merge_settings(ExportSettings, settings, changes), overwrite)
     from ..jobs.export.job import export as job
 

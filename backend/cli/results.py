@@ -1,13 +1,21 @@
 """The commands that render, score or export a trained run."""
 
+from dataclasses import dataclass
 from json import dumps
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from tyro.conf import arg
 
 from ..api import results
-from ..config.results import EvalSettings, ExportSettings, RenderSettings
+from ..config.results import EvalSettings, ExportSettings, RenderSettings, Viewer
 from ..protocol.results import export_summary
 from .scores import format_scores
+
+
+@dataclass(frozen=True)
+class ExportOptions(ExportSettings):
+    viewer: Annotated[Viewer, arg(name="for")] = ExportSettings.viewer  # Python allows no field to be named `for`
 
 
 def render(run: Path, /, out: Path, settings: RenderSettings, overwrite: bool = False) -> None:
@@ -36,12 +44,13 @@ def evaluate(run: Path, /, settings: EvalSettings, overwrite: bool = False, json
     print(dumps(scores) if json else format_scores(scores))
 
 
-def export(run: Path, /, out: Path, settings: ExportSettings, overwrite: bool = False) -> None:
-    """Extract a coloured mesh, points or a volume from a run's density, in the scene's coordinates.
+def export(run: Path, /, out: Path, settings: ExportOptions, overwrite: bool = False) -> None:
+    """Write a run as a coloured mesh, points, a volume, Gaussian splats or a web page.
 
     Args:
         run: A folder that train wrote.
-        out: A .ply, .glb or .obj file for a mesh or points, or a .vdb file for a volume.
+        out: A .ply, .glb or .obj file for a mesh or points, or a .vdb file for a volume. Splats go in a .spz
+            file or an .html page, or with --splats in a .ply or .glb file.
         overwrite: Replace the file if it exists.
     """
     result = results.export(run, out, settings, overwrite=overwrite)

@@ -20,7 +20,8 @@ POINT_COUNT_RANGE = (1, 10_000_000)
 FPS_RANGE = (0.1, 1000)
 
 DEFAULT_FPS = 24  # for a video, if neither the settings nor the camera path give a frame rate
-EXPORT_SUFFIXES = (".ply", ".glb", ".obj", ".vdb")
+GEOMETRY_SUFFIXES, SPLAT_SUFFIXES = (".ply", ".glb", ".obj", ".vdb"), (".ply", ".glb", ".spz", ".html")
+EXPORT_SUFFIXES = tuple(dict.fromkeys(GEOMETRY_SUFFIXES + SPLAT_SUFFIXES))
 
 
 @dataclass(frozen=True)
@@ -128,9 +129,39 @@ class ExportSettings:
                 f"box is {self.box}.", Hint("Give {box} as the lowest x, y and z, and then the highest x, y and z.")
             )
 
+    def writes_splats(self, out: Path) -> bool:
+        return self.splats or out.suffix.lower() not in GEOMETRY_SUFFIXES
+
     def require_suitable_format(self, out: Path) -> None:
         """Require that the suffix of `out` names a format that can hold what these settings ask for."""
         if out.suffix.lower() not in EXPORT_SUFFIXES:
             raise UserError(f"{out} names no format.", f"End it in one of: {', '.join(EXPORT_SUFFIXES)}.")
         if out.suffix.lower() == ".vdb" and (self.faces or self.points):
             raise UserError(f"{out} is a volume, with no faces or points.", "Leave that option out, or end it in .ply.")
+        if self.writes_splats(out):
+            self._require_only_splat_settings(out)
+        elif self._changes_any("viewer", "max_splats", "seconds"):
+            raise UserError(
+                f"{out} would hold no splats, but a setting for splats was given.",
+                Hint(
+                    "Add {splats} for a .ply or .glb file of splats, or leave out {viewer}, {max_splats} and {seconds}."
+                ),
+            )
+
+    def _require_only_splat_settings(self, out: Path) -> None:
+        if out.suffix.lower() not in SPLAT_SUFFIXES:
+            raise UserError(f"{out} cannot hold splats.", f"End it in one of: {', '.join(SPLAT_SUFFIXES)}.")
+        if self._changes_any("resolution", "threshold", "faces", "points", "closed"):
+            raise UserError(
+                f"{out} would hold splats, but a setting for meshes was given.",
+                Hint("Leave out {resolution}, {threshold}, {faces}, {points} and {closed}."),
+                Hint("Use {max_splats} for a smaller file."),
+            )
+        if out.suffix.lower() == ".html" and self.viewer == "blender":
+            raise UserError(
+                f"{out} is a web page, where splats that are fitted for Blender would look wrong.",
+                Hint("Leave out {viewer blender}, or write a .ply file with {splats}."),
+            )
+
+    def _changes_any(self, *names: str) -> bool:
+        return any(getattr(self, name) != getattr(ExportSettings, name) for name in names)

@@ -60,10 +60,14 @@ class Exported(TypedDict):
     file: Path
     preset: Preset
     upright: Matrix  # as in RenderedViews
-    surface_density: float  # the density at which the surface was extracted, per scene unit
+    surface_density: NotRequired[float]  # at which the surface was extracted, per scene unit. Splats have none
     vertices: NotRequired[int]
     faces: NotRequired[int]
     voxels: NotRequired[int]
+    # Splats have these three. A point p of the upright scene is at (p - offset) * scale, before the format's own axes.
+    splats: NotRequired[int]
+    offset: NotRequired[list[float]]
+    scale: NotRequired[float]
 
 
 def require_success(rows: list[Row], name_key: str) -> None:
@@ -74,6 +78,7 @@ def require_success(rows: list[Row], name_key: str) -> None:
 
 def export_summary(exported: Mapping[str, Any]) -> str:
     """Describe the size of an export, such as "50,000 faces"."""
-    if "voxels" in exported:
-        return f"{exported['voxels']:,} voxels"
+    for kind in ("voxels", "splats"):
+        if kind in exported:
+            return f"{exported[kind]:,} {kind}"
     return f"{exported['faces']:,} faces" if exported["faces"] else f"{exported['vertices']:,} points"

@@ -1,0 +1,1 @@
+"""Exporting Gaussian splats. Start reading at `files.py`."""
