@@ -49,8 +49,7 @@ def export(run: Path, /, out: Path, settings: ExportOptions, overwrite: bool = F
 
     Args:
         run: A folder that train wrote.
-        out: A .ply, .glb or .obj file for a mesh or points, or a .vdb file for a volume. Splats go in a .spz
-            file or an .html page, or with --splats in a .ply or .glb file.
+        out: A .ply, .glb or .obj file for a mesh or points, .vdb for a volume, or .spz or .html for splats.
         overwrite: Replace the file if it exists.
     """
     result = results.export(run, out, settings, overwrite=overwrite)

@@ -65,6 +65,19 @@ def test_up_may_begin_with_a_minus_sign(command, up, monkeypatch):
     assert ended.value.code == up
 
 
+def test_export_spells_the_viewer_as_for(monkeypatch):
+    def stop(run, out, settings, overwrite):
+        raise SystemExit((settings.viewer, settings.splats, settings.max_splats))
+
+    monkeypatch.setattr("nerfsmith.backend.api.results.export", stop)
+    monkeypatch.setattr(commands, "prepare_cli_process", lambda: None)
+    arguments = ["export", "run", "--out", "a.ply", "--splats", "--for", "blender", "--max-splats", "500"]
+    monkeypatch.setattr(sys, "argv", ["nerfsmith", *arguments])
+    with pytest.raises(SystemExit) as ended:
+        commands.run_command_line(as_module=True)
+    assert ended.value.code == ("blender", True, 500)
+
+
 INTERRUPTED_IMPORT = """
 import runpy, signal, sys
 sys.addaudithook(lambda event, args: event == "import" and args[0] == "tyro" and signal.raise_signal(signal.SIGINT))

@@ -27,6 +27,7 @@ class OpeningView:
     camera: Camera  # a centred perspective camera with square pixels
     target: Array  # [3]: the point that the camera looks at, and orbits
     is_forward_facing: bool
+    training_cameras: list[Camera]
 
     @property
     def distance(self) -> float:
@@ -39,7 +40,8 @@ class OpeningView:
 
     def transformed(self, similarity: Array) -> Self:
         target = similarity[:3, :3] @ self.target + similarity[:3, 3]
-        return replace(self, camera=self.camera.transformed(similarity), target=target)
+        camera, *training = (each.transformed(similarity) for each in (self.camera, *self.training_cameras))
+        return replace(self, camera=camera, target=target, training_cameras=training)
 
 
 def opening_view(dataset: Dataset, centres: Array) -> OpeningView:
@@ -47,7 +49,7 @@ def opening_view(dataset: Dataset, centres: Array) -> OpeningView:
     cameras, up = without_strays([view.camera for view in dataset.splits["train"]]), dataset_up(dataset)
     forward_facing = faces_forward(viewing_directions(cameras)) and not cameras_form_ring(cameras, up)
     orbit = orbit_cameras(dataset, NUM_ORBIT_VIEWS)
-    camera = _typical_camera(cameras, orbit)
+    camera = _typical_camera(cameras, cameras if forward_facing else orbit)
     target = focus_point(cameras)
     if forward_facing or not cameras_converge(cameras):
         target = _point_ahead(camera, centres)
@@ -57,13 +59,15 @@ def opening_view(dataset: Dataset, centres: Array) -> OpeningView:
     focal = lens.focal_x * (float(np.linalg.norm(target - camera.position)) if lens.orthographic else 1)
     pose = look_at(camera.position, target, up)
     camera = Camera(pose, lens.width, lens.height, focal, focal, lens.width / 2, lens.height / 2)
-    return OpeningView(camera, target, forward_facing)
+    return OpeningView(camera, target, forward_facing, cameras)
 
 
-def _typical_camera(cameras: list[Camera], orbit: list[Camera]) -> Camera:
-    """Return the camera nearest to the orbit, on the side from which the scene was seen most."""
+def _typical_camera(cameras: list[Camera], good_views: list[Camera]) -> Camera:
+    """Return the camera nearest to the one of `good_views` that is most in the middle of the cameras."""
     size = float(np.ptp([camera.position for camera in cameras], axis=0).max()) or 1.0
-    own, ideal = (np.array([[*each.position / size, *each.forward] for each in group]) for group in (cameras, orbit))
+    own, ideal = (
+        np.array([[*each.position / size, *each.forward] for each in group]) for group in (cameras, good_views)
+    )
     distances = np.linalg.norm(ideal[:, None] - own, axis=2)
     return cameras[distances[distances.mean(1).argmin()].argmin()]
 

@@ -13,11 +13,12 @@ PROPERTIES = (
     *(f"scale_{axis}" for axis in range(3)),
     *(f"rot_{number}" for number in range(4)),
 )
+ANTIALIASED = "comment SplatRenderMode: mip"  # Brush's mark for antialiased splats, which other programs read too
 SMALLEST = 1e-30  # this stands for a scale or an opacity of zero, whose logarithm is not finite
 
 
 def encode_ply(gaussians: Gaussians) -> bytes:
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(gaussians)}"]
+    header = ["ply", "format binary_little_endian 1.0", ANTIALIASED, f"element vertex {len(gaussians)}"]
     header += [f"property float {name}" for name in PROPERTIES]
     columns = [
         gaussians.positions,
