@@ -1,4 +1,4 @@
-"""The `export` job: write a field's geometry to one file, as a coloured mesh, a point cloud or a volume."""
+"""The `export` job: write a field to one file, as a coloured mesh, a point cloud, a volume or splats."""
 
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
@@ -6,12 +6,14 @@ from tempfile import TemporaryFile
 
 from ....datasets.errors import Hint, UserError
 from ....datasets.files import atomic_write, explain_write_errors, remove_temp_files
+from ...fields.base import Field
 from ...fields.ray_field import RayField
 from ...protocol.requests import Export
 from ...protocol.results import Exported
 from ...render.renderer import Renderer
 from ...runs.run import Run
 from ...runtime.devices import select_hardware
+from ...runtime.errors import system_error_context
 from ...runtime.events import Job, Notice, Progress
 
 
@@ -33,13 +35,27 @@ def export(request: Export, renderer: Renderer | None = None) -> Job[Exported]:
             pool.submit(import_module, ".extraction", __package__)
             renderer = Renderer.from_run(run, hardware)
         yield Notice(f"Exporting {run.config.settings.preset} on {hardware.description}")
-    from .extraction import extract_geometry
-
-    if not isinstance(renderer.field, RayField):
-        raise UserError(f"The field of {run.folder} has no density to extract geometry from.", "Export another run.")
-    content, result = yield from extract_geometry(request, run, renderer.field)
+    make = _splats if request.settings.writes_splats(out) else _geometry
+    content, result = yield from make(request, run, renderer.field)
     remove_temp_files(out.parent, of={out.name})
     with atomic_write(out) as temp_file:
         temp_file.write_bytes(content)
     yield Progress("Writing", 1.0)
     return result
+
+
+def _geometry(request: Export, run: Run, field: Field) -> Job[tuple[bytes, Exported]]:
+    from .extraction import extract_geometry
+
+    if not isinstance(field, RayField):
+        raise UserError(f"The field of {run.folder} has no density to extract geometry from.", "Export another run.")
+    return (yield from extract_geometry(request, run, field))
+
+
+def _splats(request: Export, run: Run, field: Field) -> Job[tuple[bytes, Exported]]:
+    from .splats.files import encode_splats
+    from .splats.fitting import splats_of
+
+    with system_error_context(Hint("Or use a lower {max_splats}.")):
+        gaussians = yield from splats_of(run, field, request.settings)
+        return (yield from encode_splats(request, run, gaussians))

@@ -122,3 +122,16 @@ def test_the_view_turns_to_the_splats_that_a_box_has_kept(scene):
     view = opening_view(dataset, np.random.default_rng(0).normal([0.5, 1, 1], 0.05, (500, 3)))
     assert not view.is_forward_facing and view.target == pytest.approx([0.5, 1, 1], abs=0.02)
     assert view.camera.project(view.target) == pytest.approx([32, 24])
+
+
+@pytest.mark.parametrize("layout", ["one camera", "panorama", "orthographic"])
+def test_unusual_cameras_still_give_a_view_of_the_splats(scene, layout):
+    cameras = {
+        "one camera": scene.cameras[:1],
+        "panorama": [replace(each, camera_to_world=look_at(np.zeros(3), each.forward)) for each in scene.cameras],
+        "orthographic": [replace(each, focal_x=16, focal_y=16, orthographic=True) for each in scene.cameras],
+    }[layout]
+    centres = scene.gaussians.positions.numpy()
+    view = opening_view(Dataset({"train": [View(camera, Path()) for camera in cameras]}), centres)
+    assert 0.3 < view.distance < 6 and view.camera.sees(centres).sum() > 5
+    assert view.camera.project(view.target) == pytest.approx([32, 24])
