@@ -113,7 +113,7 @@ def _gzip(content: bytes) -> bytes:
 
 
 def _within_reach(gaussians: Gaussians, centre: Array, reach: float) -> Gaussians:
-    """Draw distant splats, such as a sky's, to within `reach` of `centre`. From there they look the same as before.
+    """Bring distant splats, such as a sky's, within `reach` of `centre`. From there they look the same as before.
 
     Those in the nearer half stay where they are, and the rest keep their order of distance.
     """
@@ -133,9 +133,8 @@ def _with_least_rotation(gaussians: Gaussians) -> tuple[Array, Array]:
     turns, rotations = Rotation.create_group("O"), Rotation.from_quat(gaussians.rotations.roll(-1, 1).numpy())
     nearest = np.abs(rotations.as_quat() @ turns.as_quat().T).argmax(1)
     axes = np.abs(turns.as_matrix()).argmax(2)[nearest]
-    return np.take_along_axis(gaussians.scales.numpy(), axes, 1), (rotations * turns[nearest].inv()).as_quat(
-        canonical=True
-    )
+    quaternions = (rotations * turns[nearest].inv()).as_quat(canonical=True)
+    return np.take_along_axis(gaussians.scales.numpy(), axes, 1), quaternions
 
 
 def _to_bytes(values: np.ndarray, multiple: int = 1) -> Bytes:

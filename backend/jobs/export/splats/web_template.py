@@ -21,7 +21,8 @@ PAGE = Template("""<!doctype html>
 <script type="importmap">$import_map</script>
 </head>
 <body>
-<canvas role="img" aria-label="$title"></canvas>
+<canvas role="img" aria-label="$title" title="Drag to orbit, scroll to zoom, and right-drag to pan.
+Double-click to go back."></canvas>
 <p role="status">Loading…<noscript> This page needs JavaScript.</noscript></p>
 <script type="module">
 const settings = $settings;
@@ -47,7 +48,6 @@ function orbitControls(OrbitControls, camera) {
     Object.assign(controls, { minAzimuthAngle: azimuth - MAX_TURN, maxAzimuthAngle: azimuth + MAX_TURN });
     Object.assign(controls, { minPolarAngle: polar - MAX_TURN, maxPolarAngle: polar + MAX_TURN, rotateSpeed: 0.2 });
   }
-  controls.addEventListener("start", () => say(""));
   canvas.addEventListener("dblclick", () => controls.reset());
   return controls;
 }
@@ -78,17 +78,14 @@ async function show() {
   const camera = new THREE.PerspectiveCamera(50, 1, 0.02, 1e5);
   camera.position.fromArray(settings.position);
 
-  let waiting = false, shown = false;
+  let waiting = false;
   function redraw() {
     if (waiting) return;
     waiting = true;
     requestAnimationFrame(() => {
       waiting = false;
       renderer.render(scene, camera);
-      if (!shown && spark.activeSplats) {
-        shown = true;
-        say("Drag to orbit. Scroll or pinch to zoom. Right-drag or use two fingers to pan. Double-click to go back.");
-      }
+      if (spark.activeSplats && !context.isContextLost()) say("");
     });
   }
   // These options draw the splats as they were trained: sorted by camera z, and without Spark's coarser storage.

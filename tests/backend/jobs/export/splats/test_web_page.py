@@ -65,7 +65,7 @@ def wait_until_it_shows(page, scene, camera):
     """Spark sorts in the background, so the first frames after a change may be in the wrong order."""
     expected, scores = scene.picture(camera), []
     while len(scores) < 50 and max(scores, default=0) < 38:
-        shot = Image.open(io.BytesIO(page.screenshot(style="p { display: none }"))).convert("RGB")
+        shot = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
         scores.append(scene.psnr(expected, np.array(shot) / 255))
     assert scores[-1] >= 38
 
@@ -76,7 +76,7 @@ def test_the_page_shows_our_picture_from_a_training_camera_and_orbits_the_subjec
     loaded = []
     page.on("request", lambda request: loaded.append(request.url))
     serve_libraries(page)
-    assert message_on_opening(page, scene.export(f"{name}.html")["file"]).startswith("Drag to orbit")
+    assert message_on_opening(page, scene.export(f"{name}.html")["file"]) == ""
     assert page.title() == name
     hashes = json.loads(page.locator("script[type=importmap]").text_content())["integrity"]
     assert {url for url in loaded if url.startswith("http")} == hashes.keys()
