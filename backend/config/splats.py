@@ -1,6 +1,7 @@
 """The hyperparameters of Gaussian splats. Standard library only. `progress` is the fraction of their training done."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class SplatConfig:
     half_size_until: float = 0.3
     quarter_size_until: float = 0.0
 
+    linear_light: bool = False
     ssim_weight: float = 0.2
     huber_width: float = 0.025
     background_noise: float = 1.0
@@ -61,3 +63,21 @@ class SplatConfig:
 
     def max_count_on(self, arch: str) -> int:
         return self.max_count_cuda if arch == "cuda" else self.max_count_cpu
+
+
+# These are for exports, which fit Gaussians to a field's renders: from new, or from a run's own.
+FITTING = SplatConfig()
+REFITTING = SplatConfig(
+    half_size_until=0.0,
+    harmonics_start=0.0,
+    densify_end=0.0,
+    position_lr=0.1,
+    scale_lr=0.01,
+    rotation_lr=0.005,
+    opacity_lr=0.03,
+    colour_lr=0.003,
+    harmonics_lr=0.002,
+    opacity_decay=0.0,
+    decay_start=0.2,
+)
+FOR_BLENDER: dict[str, Any] = {"linear_light": True}

@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...datasets.cameras import Array, Camera, focus_point
-from ...datasets.dataset import View
+from ...datasets.dataset import PointCloud, View
 from ...datasets.errors import UserError
 from ..core.projection import camera_table
 from ..core.scene_space import SceneSpace, Vector
-from ..io.images import on_background, read_mask, read_view
+from ..io.images import Pixels, on_background, read_mask, read_view
 from ..runtime.events import Job, ProgressCounter
 from ..runtime.kernels import Bytes, Floats, Ints, Ints2
 from .image_evidence import KEY_TOLERANCE, MIN_WIDE_VIEWS, edge_pixels, is_blank
@@ -45,6 +45,9 @@ class TrainingImages:
     left_out: Tensor
     has_alpha: bool  # alpha tells the subject from the background, whether it came from the files or from keying
     key_colour: Vector | None = None  # the flat background colour that was keyed out
+    points: PointCloud | None = (
+        None  # on the scene's surfaces, in the dataset's coordinates. Gaussians start from these
+    )
 
     def in_field_coordinates(self, space: SceneSpace) -> Self:
         return replace(self, cameras=[space.to_field(camera) for camera in self.cameras])
@@ -139,11 +142,8 @@ def load_training_images(
             flat = np.round(255 * on_background(image, scene.key_colour)).astype(np.uint8)
             image = np.dstack([flat, np.full_like(image[..., 3], 255)])
         first, rows, columns = layout[index]
-        tiles, words = slice(first, first + rows * columns), np.ascontiguousarray(image).view(np.uint32)[..., 0]
-        # The four words in a row of a tile are copied as one 16-byte number, which is several times as fast.
-        by_tile = _padded(words).view(np.complex128).reshape(rows, TILE, columns).swapaxes(1, 2)
-        pixels[tiles].numpy().view(np.complex128).reshape(rows, columns, TILE)[:] = by_tile
-        foreground[tiles] = _any_in_tile(words >= 1 << 24)  # alpha is the top byte
+        tiles = slice(first, first + rows * columns)
+        words = _store_tiles(image, pixels[tiles], foreground[tiles])
         if mask is not None:
             masked[tiles] = _any_in_tile(~mask)
         if not has_alpha:  # a transparent pixel among opaque images is a hole, which shows nothing of the scene
@@ -179,6 +179,31 @@ def load_training_images(
         has_alpha=has_alpha or scene.key_colour is not None,
         key_colour=scene.key_colour,
     )
+
+
+def images_from_renders(cameras: list[Camera], renders: list[Pixels], device: torch.device) -> TrainingImages:
+    """Pack a field's renders as training images. The list is emptied on the way, so that only one copy is held."""
+    layout = _tile_layout(cameras)
+    pixels = torch.empty(int(layout[:, 1:].prod(1).sum()), TILE**2, dtype=torch.int32, device="cpu")
+    foreground = np.zeros(len(pixels), bool)
+    for first, rows, columns in layout:
+        tiles = slice(first, first + rows * columns)
+        _store_tiles(renders.pop(0), pixels[tiles], foreground[tiles])
+    flags = torch.from_numpy(foreground).to(device)
+    names = [str(number) for number in range(len(cameras))]
+    return TrainingImages(
+        cameras, names, pixels.to(device), flags, torch.ones_like(flags), flags.new_zeros(len(cameras)), True
+    )
+
+
+def _store_tiles(image: Pixels, pixels: Tensor, foreground: NDArray[np.bool_]) -> NDArray[np.uint32]:
+    """Fill in one image's part of the tables, and return the image as one word for each pixel."""
+    words = np.ascontiguousarray(image).view(np.uint32)[..., 0]
+    # The four words in a row of a tile are copied as one 16-byte number, which is several times as fast.
+    by_tile = _padded(words).view(np.complex128).reshape(-(-len(words) // TILE), TILE, -1).swapaxes(1, 2)
+    pixels.numpy().view(np.complex128).reshape(by_tile.shape)[:] = by_tile
+    foreground[:] = _any_in_tile(words >= 1 << 24)  # alpha is the top byte
+    return words
 
 
 def _tile_layout(cameras: list[Camera]) -> NDArray[np.int64]:

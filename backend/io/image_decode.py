@@ -45,7 +45,7 @@ def image_size(path: Path) -> tuple[int, int]:
             return exr_size(path)
     if shape := _float_tiff_shape(path):
         return shape[:2]
-    with _open_image(path) as image:
+    with open_image(path) as image:
         return image.size
 
 
@@ -53,7 +53,7 @@ def image_format_and_mode(path: Path) -> tuple[str, str]:
     """Return the file's format and its Pillow mode, such as ("PNG", "RGBA")."""
     if is_float_image(path):
         return "EXR" if _is_exr(path) else "TIFF", "F"
-    with _open_image(path) as image:
+    with open_image(path) as image:
         return "JPEG" if image.format == "MPO" else str(image.format), image.mode
 
 
@@ -61,7 +61,7 @@ def exif_turns(path: Path) -> int:
     """Return the number of clockwise quarter turns with which the image's EXIF says to show it."""
     if is_float_image(path):
         return 0
-    with _open_image(path) as image:
+    with open_image(path) as image:
         has_exif = image.format != "PNG" or "exif" in image.info  # Pillow would decode a whole PNG to look for it
         return {6: 1, 3: 2, 8: 3}.get(image.getexif().get(ExifTags.Base.Orientation, 1), 0) if has_exif else 0
 
@@ -70,7 +70,7 @@ def exif_quarter_turn(path: Path) -> Image.Transpose | None:
     """Return the transpose that makes a photo upright, if its EXIF says that it is stored on its side."""
     if is_float_image(path):
         return None
-    with _open_image(path) as image:
+    with open_image(path) as image:
         return EXIF_QUARTER_TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
 
 
@@ -111,7 +111,7 @@ def decode(path: Path, downscale: int = 1, exposure: int = 0) -> np.ndarray:
             return to_srgb_bytes(linear, exposure)
         # A single channel is a mask or a measurement, so it gets no transfer function.
         return ((linear[..., :3] * 2.0**exposure).clip(0, 1) * 255).round().astype(np.uint8)
-    with _open_image(path) as image:
+    with open_image(path) as image:
         profile = image.info.get("icc_profile")
         if image.format == "PNG" and image.mode in ("RGB", "RGBA"):
             return converted_to_srgb(_read_png(path), profile)
@@ -155,7 +155,7 @@ def _has_all_strips(path: Path) -> bool:
 
 
 @contextmanager
-def _open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(path: Path) -> Iterator[Image.Image]:
     with explain_read_errors(path), Image.open(path, formats=PILLOW_FORMATS) as image:
         check_image_size(*image.size)
         yield image

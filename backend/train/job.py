@@ -18,6 +18,7 @@ from ..config.nerf_method import ABLATIONS
 from ..config.train import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
 from ..core.state import State, section
 from ..data.scene_description import SceneDescription, describe_scene
+from ..data.surface_points import known_surface_points
 from ..data.training_images import TrainingImages, load_training_images
 from ..fields.nerf.parallel import distribute_steps, serve_steps
 from ..fields.presets import create_field, useful_downscales
@@ -183,6 +184,8 @@ def load_images(
         images = yield from load_training_images(views, (factors * downscales).tolist(), scene, hardware.device)
     if any(blank := images.left_out.tolist()):
         yield Notice(f"Leaving out blank images: {summarise_names(list(compress(images.names, blank)))}.")
+    if settings.preset == "splats":
+        return replace(images, points=(yield from known_surface_points(dataset, views)))
     return images
 
 

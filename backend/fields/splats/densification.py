@@ -18,6 +18,8 @@ def densify(tables: SplatTables, count: int, has_seen_all: bool, config: SplatCo
     scores = gradients / (views + 3) ** config.view_power
     if config.recycle:
         kept &= scores > scores[kept][::7].quantile(config.recycle)
+    if int(kept.sum()) > count:
+        kept = torch.zeros_like(kept).index_fill_(0, (weights * kept).topk(count, sorted=False).indices, True)
     if not (alive := int(kept.sum())):
         return tables
     split = (scores * kept).topk(max(min(count - alive, alive // 3), 0), sorted=False).indices

@@ -21,12 +21,11 @@ from ...runtime.devices import Hardware
 from ..base import Field, StepResult
 from ..grid.field import GridField
 from .cpu_rasteriser import CpuRasteriser
-from .gaussians import Gaussians
 from .optimiser import SplatOptimiser, SplatSchedule, count_per_view
 from .photometric_loss import SAMPLE_COLOUR, SAMPLE_ERROR, SAMPLE_USED
 from .rasteriser import Rasteriser
 from .screen_space import NEAR_PLANE, splat_camera
-from .seeding import MIN_SEEDS, sample_surfaces, seed_gaussians
+from .seeding import MIN_SEEDS, SurfacePoints, sample_surfaces, seed_gaussians, with_pixel_sizes
 from .tables import SplatTables
 from .training_views import TrainingViews
 
@@ -82,9 +81,6 @@ class SplatField(Field):
         gaussians = prefixed("gaussians", self._tables.state(resumable))
         return state | gaussians | state_from_numbers({"seeded_at": self.seeded_at})
 
-    def gaussians(self) -> Gaussians | None:
-        return None if self.grid else self._tables.gaussians()
-
     @property
     def renders_whole_images(self) -> bool:
         return self.grid is None
@@ -106,7 +102,10 @@ class SplatField(Field):
         return render_pixels(cameras, views, columns, rows)
 
     def start_training(self, images: TrainingImages) -> None:
-        self._images, self._views = images, TrainingViews(images.in_field_coordinates(self.space))
+        self._images, self._views = (
+            images,
+            TrainingViews(images.in_field_coordinates(self.space), self.config.linear_light),
+        )
         if self.grid:
             self.grid.start_training(images)
 
@@ -170,6 +169,8 @@ class SplatField(Field):
         wanted = self.config.seed_fraction * count_per_view(self.config, self._views.pixels_per_view, total_pixels)
         count = int(min(max(wanted, MIN_SEEDS), self.schedule.max_count))
         points = sample_surfaces(self.grid, self._images, int(self.config.samples_per_seed * count), generator)
+        if self._images.points:
+            points = SurfacePoints.joined([points, with_pixel_sizes(self._images.points, self.space, self._images)])
         if len(points.positions):
             self.rasteriser = create_rasteriser(seed_gaussians(points, count, self.config, generator), self.hardware)
             self.grid, self.seeded_at, self.schedule.first_count = None, progress, self._tables.count

@@ -28,6 +28,9 @@ class Gaussians:
     def __getitem__(self, index: slice | Tensor) -> Self:
         return type(self)(*(values[index] for values in vars(self).values()))
 
+    def to_host(self) -> Self:
+        return type(self)(*(values.cpu() for values in vars(self).values()))
+
 
 def rotation_matrix(w: Any, x: Any, y: Any, z: Any) -> list[list[Any]]:
     """Return the rows of a unit quaternion's matrix. This is only arithmetic, so kernels can call it too."""

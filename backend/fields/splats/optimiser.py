@@ -88,6 +88,7 @@ class SplatOptimiser:
             schedule.first_count + (final - schedule.first_count) * min(progress / config.growth_end, 1),
             schedule.max_count,
         )
+        count = max(count, min(tables.count, schedule.max_count))  # only the cap lowers the number
         self.rasteriser = type(self.rasteriser)(densify(tables, int(count), has_seen_all, config))
         schedule.steps_at_densify, schedule.progress_at_densify = schedule.steps, progress
 

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ....datasets.dataset import PointCloud
 from ...config.splats import SplatConfig
 from ...core.morton import morton_order
 from ...core.projection import FOCAL, ORTHOGRAPHIC
-from ...core.rays import pixel_rays
+from ...core.rays import RenderOutput, pixel_rays
+from ...core.scene_space import SceneSpace
 from ...data.training_images import TILE, TrainingImages
 from ..base import Field
 from .gaussians import Gaussians
@@ -20,6 +22,7 @@ from .tables import MOMENT_COLUMNS, SplatTables
 MIN_OPACITY = 0.5  # of a ray that counts as having hit a surface
 MIN_SEEDS = 1000
 MAX_DEPTH = 1000.0  # of the sky, in the field's units
+MAX_CAMERAS = 32  # that say how large a pixel is at a point of the dataset
 CHUNK = 1 << 18  # rays
 
 
@@ -30,6 +33,17 @@ class SurfacePoints:
     positions: Tensor  # [n, 3]
     colours: Tensor  # [n, 3]
     pixel_sizes: Tensor  # [n]: the width there of the pixel that showed each
+
+    @classmethod
+    def from_pixels(
+        cls, rendered: RenderOutput, space: SceneSpace, cameras: Tensor, views: Tensor, columns: Tensor, rows: Tensor
+    ) -> Self:
+        """Unproject the rendered pixels that hit something. `cameras` is a camera table in the field's coordinates."""
+        depths = (rendered.depth * space.scale).clamp(max=MAX_DEPTH)
+        positions = pixel_rays(cameras, views, columns, rows, 0.0, 0.0).at(depths[:, None])[:, 0]
+        pixel_sizes = depths.where(cameras[views, ORTHOGRAPHIC] == 0, 1.0) / cameras[views, FOCAL]
+        hit = (rendered.opacity > MIN_OPACITY) & (depths > 0)
+        return cls(positions[hit], (rendered.colour / rendered.opacity[:, None])[hit], pixel_sizes[hit])
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -47,13 +61,18 @@ def sample_surfaces(field: Field, images: TrainingImages, count: int, generator:
     for chosen in (spread * (len(tiles) / count)).long().clamp(max=len(tiles) - 1).split(CHUNK):
         views, columns, rows = images.random_pixels(tiles[chosen], generator)
         rendered = field.render_pixels(images.cameras, views, columns, rows)
-        depths = (rendered.depth * field.space.scale).clamp(max=MAX_DEPTH)
-        positions = pixel_rays(table, views, columns, rows, 0.0, 0.0).at(depths[:, None])[:, 0]
-        pixel_sizes = depths.where(table[views, ORTHOGRAPHIC] == 0, 1.0) / table[views, FOCAL]
-        hit = (rendered.opacity > MIN_OPACITY) & (depths > 0)
-        colours = rendered.colour / rendered.opacity[:, None]
-        parts.append(SurfacePoints(positions[hit], colours[hit], pixel_sizes[hit]))
+        parts.append(SurfacePoints.from_pixels(rendered, field.space, table, views, columns, rows))
     return SurfacePoints.joined(parts)
+
+
+def with_pixel_sizes(points: PointCloud, space: SceneSpace, images: TrainingImages) -> SurfacePoints:
+    """Move the dataset's points into the field's coordinates, and size them for the nearer of the cameras."""
+    device, matrix = images.pixels.device, space.dataset_to_field
+    positions = torch.tensor(points.positions @ matrix[:3, :3].T + matrix[:3, 3], dtype=torch.float32, device=device)
+    cameras = images.in_field_coordinates(space).camera_table[:: -(-len(images.cameras) // MAX_CAMERAS)]
+    sizes = torch.cdist(positions, cameras[:, 3:12:4]).where(cameras[:, ORTHOGRAPHIC] == 0, 1.0) / cameras[:, FOCAL]
+    colours, usable = torch.tensor(points.colours, device=device) / 255, positions.norm(dim=1) < MAX_DEPTH
+    return SurfacePoints(positions[usable], colours[usable], sizes.kthvalue(len(cameras) // 4 + 1, 1).values[usable])
 
 
 def seed_gaussians(points: SurfacePoints, count: int, config: SplatConfig, generator: torch.Generator) -> SplatTables:
