@@ -22,6 +22,7 @@ from .field_transform import FieldTransform
 from .renderer import MAX_BAND_PIXELS, Renderer
 
 MIN_RAYS = 256  # frames and bands are not shrunk below about this many pixels
+MIN_RASTERISED_PIXELS = 1 << 18  # a smaller frame of splats is hardly quicker, as it has as many of them
 BAND_SECONDS = 0.02  # a frame is rendered in bands that take about this long, so a newer request waits no longer
 MAX_PREVIEW_SIDE = 256  # pixels
 MAX_PREVIEW_SECONDS = 0.3
@@ -70,17 +71,19 @@ class ViewportRenderer:
     def render(self, camera: Camera, seconds: float | None, crop: Array | None = None) -> Job[Frame]:
         """Render from a camera in the dataset's coordinates. The frame shrinks to take about `seconds`, if given."""
         renderer = self.renderer.with_depth_range_for(camera, self._training_cameras)
+        is_rasterised = renderer.field.renders_whole_images
+        min_rays = MIN_RASTERISED_PIXELS if is_rasterised else MIN_RAYS
         if not self.rays_per_second:
-            probe = _downscaled_to_rays(camera, MIN_RAYS)
+            probe = _downscaled_to_rays(camera, min_rays)
             for _ in range(2):  # the first call compiles the kernels, so only the second one's time is kept
                 started = time.perf_counter()
                 renderer.frame(probe)
                 self.rays_per_second = probe.width * probe.height / (time.perf_counter() - started)
         if seconds:
-            camera = _downscaled_to_rays(camera, max(MIN_RAYS, seconds * self.rays_per_second))
+            camera = _downscaled_to_rays(camera, max(min_rays, seconds * self.rays_per_second))
         bands, rows, spent, started = [], 0, 0.0, time.perf_counter()
         band_pixels = min(max(MIN_RAYS, int(BAND_SECONDS * self.rays_per_second)), MAX_BAND_PIXELS)
-        for band in renderer.bands(camera, crop, band_pixels):
+        for band in renderer.bands(camera, crop, MAX_BAND_PIXELS if is_rasterised else band_pixels):
             bands.append(band)
             rows += len(band.depth)
             spent += time.perf_counter() - started
