@@ -25,7 +25,7 @@ class SplatConfig:
     max_densify_interval: float = 0.15
     min_opacity: float = 0.03
     min_weight: float = 0.15
-    recycle: float = 0.0
+    recycle: float = 0.05
     view_power: float = 0.8
     split_offset: float = 0.75
     split_scale: float = 0.6
@@ -36,26 +36,26 @@ class SplatConfig:
     quarter_size_until: float = 0.0
 
     linear_light: bool = False
-    ssim_weight: float = 0.2
+    ssim_weight: float = 0.1
     huber_width: float = 0.025
-    background_noise: float = 1.0
+    background_noise: float = 0.25
 
-    position_lr: float = 0.5
+    position_lr: float = 0.4
     final_position_lr_scale: float = 0.05
     size_lr_share: float = 0.0
-    position_damping: float = 0.02
-    scale_lr: float = 0.03
-    rotation_lr: float = 0.02
-    opacity_lr: float = 0.08
+    position_damping: float = 0.01
+    scale_lr: float = 0.06
+    rotation_lr: float = 0.05
+    opacity_lr: float = 0.2
     colour_lr: float = 0.008
-    harmonics_lr: float = 0.008
+    harmonics_lr: float = 0.005
     harmonics_start: float = 0.1
     harmonics_decay: float = 0.0
-    opacity_decay: float = 2e-3
+    opacity_decay: float = 5e-4
     scale_decay: float = 0.0
     decay_start: float = 0.6
     final_lr_scale: float = 0.15
-    beta1: float = 0.85
+    beta1: float = 0.7
     beta2: float = 0.995
     epsilon: float = 1e-6
     min_scale: float = 0.1
