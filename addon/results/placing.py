@@ -116,7 +116,7 @@ def dependencies(block: bpy.types.ID) -> list[Any]:
         case bpy.types.Camera():
             images = [background.image for background in block.background_images]
             return [block.animation_data and block.animation_data.action, *images]
-        case bpy.types.Mesh() | bpy.types.Volume():
+        case bpy.types.Mesh() | bpy.types.Volume() | bpy.types.PointCloud():
             return list(block.materials)
         case bpy.types.Material() if block.node_tree:
             return [node.image for node in block.node_tree.nodes if node.type == "TEX_IMAGE"]

@@ -4,6 +4,9 @@ Blender's own importer blocks the interface for three times as long, and changes
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 import bpy
@@ -16,22 +19,30 @@ COLOUR_ATTRIBUTE = "Col"
 TRIANGLE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
 
 
+@contextmanager
+def opened_ply(path: Path) -> Iterator[tuple[bytes, dict[bytes, int], bytes]]:
+    """Give a file's header, each element's count and its body. A failure to parse them becomes a `UserError`."""
+    try:
+        with path.open("rb") as file:
+            header = b"".join(takewhile(lambda line: line != b"end_header\n", file))
+            body = file.read(path.stat().st_size)  # with no size, Python would copy it once more
+        yield header, {name: int(count) for name, count in re.findall(rb"element (\w+) (\d+)", header)}, body
+    except (KeyError, OSError, ValueError) as error:
+        raise UserError(f"{path} cannot be read: {error}.", "Export it again.") from error
+
+
 def read_mesh(path: Path) -> tuple[bpy.types.Mesh, list[float]]:
     """Return the mesh, and the location for its object.
 
     A file has doubles only if it lies far from the origin. Blender's vertices are float32, so such a mesh is centred.
     """
-    try:
-        header, body = path.read_bytes().split(b"end_header\n", 1)
-        counts = {name: int(count) for name, count in re.findall(rb"element (\w+) (\d+)", header)}
+    with opened_ply(path) as (header, counts, body):
         is_far = b"property double x" in header
         layout = np.dtype([("position", "<f8" if is_far else "<f4", 3), ("colour", "u1", 4)])
         vertices = np.frombuffer(body, layout, counts[b"vertex"])
         corners = np.frombuffer(body, TRIANGLE, counts.get(b"face", 0), vertices.nbytes)["corners"].ravel()
         if corners.size and not 0 <= corners.min() <= corners.max() < len(vertices):
             raise ValueError("its faces do not match its vertices")
-    except (KeyError, OSError, ValueError) as error:
-        raise UserError(f"{path} cannot be read: {error}.", "Export it again.") from error
     mesh = bpy.data.meshes.new(path.stem)
     mesh.vertices.add(len(vertices))
     mesh.loops.add(len(corners))

@@ -98,7 +98,7 @@ def _set_unrendered(item: bpy.types.Object, unrendered: bool) -> None:
 def _renders_in_cycles(item: bpy.types.Object) -> bool:
     """Return whether a result has something to render. Fields and a dataset's cameras are meshes of bare edges."""
     has_surface = item.type == "MESH" and bool(item.data.polygons or item.modifiers)
-    return (has_surface or item.type == "VOLUME") and not item.hide_render
+    return (has_surface or item.type in ("VOLUME", "POINTCLOUD")) and not item.hide_render
 
 
 def _visibility(scenes: list[bpy.types.Scene]) -> tuple[set[bpy.types.Object], set[bpy.types.Object]]:

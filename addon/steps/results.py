@@ -14,6 +14,7 @@ from ..activity import activity
 from ..field.objects import field_of_run, settings_of_field
 from ..results.geometry import MESH, POINTS, VOLUME, import_mesh, import_points, import_volume
 from ..results.scene_cameras import animated_cameras, scene_camera, write_cameras_file
+from ..results.splats import SPLATS, import_splats
 from ..results.subjects import results_group
 from ..results.views import import_views
 from ..tasks import NextStep, scratch_folder
@@ -52,6 +53,10 @@ def add_mesh(scene: bpy.types.Scene, next_step: NextStep = None) -> None:
     _add_geometry(scene, MESH, ".ply", import_mesh, next_step)
 
 
+def add_splats(scene: bpy.types.Scene) -> None:
+    _add_geometry(scene, SPLATS, ".ply", import_splats)
+
+
 def add_volume(scene: bpy.types.Scene) -> None:
     _add_geometry(scene, VOLUME, ".vdb", import_volume)
 
@@ -72,7 +77,8 @@ def _add_geometry(
     out = next_numbered_path(run, kind, suffix)
 
     def on_result(scene: bpy.types.Scene, result: dict[str, Any]) -> str:
-        added = import_file(scene, out, results_group(scene, run, result["preset"]), result["upright"])
+        placement = [result["upright"], result["offset"]] if kind == SPLATS else [result["upright"]]
+        added = import_file(scene, out, results_group(scene, run, result["preset"]), *placement)
         settings_of(scene).reveal_results()
         advice = "" if kind == MESH else " Material Preview shows its colours."
         return f"Added {added.name}, with {export_summary(result)}.{advice}"

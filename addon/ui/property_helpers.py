@@ -30,5 +30,5 @@ def int_property(name: str, description: str, default: float, low: int = 1, high
     return IntProperty(name=name, description=description, default=int(default), min=low, max=high, options=set())
 
 
-def enum_property(name: str, description: str, items: list[tuple[str, str, str]], default: str) -> Any:
+def enum_property(name: str, description: str, items: list[Any], default: str) -> Any:
     return EnumProperty(name=name, description=description, items=items, default=default, options=set())

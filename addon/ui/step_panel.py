@@ -80,3 +80,12 @@ def _draw_preview_and_loss(layout: Any, context: Any, task: TrainingTask) -> Non
         legend.alignment, legend.scale_y = "RIGHT", 0.6
         legend.label(text="Training", icon="COLLECTION_COLOR_05")
         legend.label(text="Held-out", icon="COLLECTION_COLOR_02")
+
+
+def draw_optional(layout: Any, settings: Any, heading: str, switch: str, value: str) -> None:
+    """Draw a checkbox, and beside it the value that it turns on."""
+    row = layout.row(heading=heading)
+    row.prop(settings, switch, text="")
+    field = row.row()
+    field.active = getattr(settings, switch)
+    field.prop(settings, value, text="")

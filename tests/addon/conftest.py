@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 SCRIPTS = Path(__file__).parent / "scripts"
+PYTHON = os.environ.get("NERFSMITH_TEST_BPY", sys.executable)  # another release of bpy may need another Python
 RUNNER = """
 import json, os, pathlib, runpy, sys, traceback
 script, function, arguments, answer = sys.argv[1:]
@@ -28,13 +29,13 @@ os._exit(0)
 def in_blender(tmp_path_factory):
     """Call a function of a file in scripts/ in real bpy, with a fresh user profile, and return its JSON result."""
     bpy = find_spec("bpy")
-    if bpy is None or bpy.origin is None:  # the stubs alone are a namespace package
+    if sys.executable == PYTHON and (bpy is None or bpy.origin is None):  # the stubs alone are a namespace package
         pytest.skip("needs the bpy module")
 
     def call(script, function, *arguments):
         home = tmp_path_factory.mktemp("blender")
         answer = home / "answer.json"
-        command = [sys.executable, "-P", "-c", RUNNER, SCRIPTS / script, function, json.dumps(arguments, default=str)]
+        command = [PYTHON, "-P", "-c", RUNNER, SCRIPTS / script, function, json.dumps(arguments, default=str)]
         env = os.environ | {"BLENDER_USER_RESOURCES": str(home), "TMPDIR": str(home)}
         ended = subprocess.run([*command, answer], env=env, cwd=home, stderr=subprocess.PIPE, text=True, timeout=600)
         if ended.returncode:

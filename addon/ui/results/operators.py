@@ -6,6 +6,7 @@ import bpy
 
 from ...field.projection import viewport_camera
 from ...results.display import has_standard_colours, use_standard_colours
+from ...results.splats import HAS_SPLATS, NEEDS_NEWER_BLENDER
 from ...results.views import imported_views
 from ...steps import results
 from ..base_operators import BackendOperator, InstantOperator
@@ -41,6 +42,19 @@ class AddMesh(BackendOperator):
         results.add_mesh(context.scene)
 
 
+class AddSplats(BackendOperator):
+    """Add Gaussian splats that Blender renders by itself, replacing this subject's earlier ones"""
+
+    bl_idname, bl_label = "nerfsmith.add_splats", "Add Splats"
+
+    @classmethod
+    def disabled_reason(cls, context: Any) -> str:
+        return super().disabled_reason(context) if HAS_SPLATS else NEEDS_NEWER_BLENDER
+
+    def perform(self, context: Any) -> None:
+        results.add_splats(context.scene)
+
+
 class AddVolume(BackendOperator):
     """Add the field's density and colour as an OpenVDB volume with a material, replacing this subject's earlier one"""
 
@@ -60,7 +74,7 @@ class AddPoints(BackendOperator):
 
 
 class UseStandardColours(InstantOperator):
-    """Set the view transform to Standard, under which meshes, volumes and renders have the dataset's colours"""
+    """Set the view transform to Standard, under which splats, meshes, volumes and renders have the dataset's colours"""
 
     bl_idname, bl_label = "nerfsmith.use_standard_colours", "Use Standard View Transform"
     bl_options = {"REGISTER", "UNDO"}  # noqa: RUF012
@@ -94,4 +108,4 @@ class ShowView(InstantOperator):
         space.region_3d.view_perspective = "CAMERA"
 
 
-CLASSES = (AddViews, AddMesh, AddVolume, AddPoints, UseStandardColours, ShowView)
+CLASSES = (AddViews, AddMesh, AddSplats, AddVolume, AddPoints, UseStandardColours, ShowView)

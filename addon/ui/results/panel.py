@@ -4,8 +4,10 @@ from typing import Any
 
 from ...results.display import has_standard_colours
 from ...results.placing import results_collections
+from ...results.splats import HAS_SPLATS, NEEDS_NEWER_BLENDER
 from ...results.views import has_ground_truth
-from ..step_panel import StepPanel
+from ..step_panel import StepPanel, draw_optional
+from ..text import draw_paragraph
 
 
 class ResultsPanel(StepPanel):
@@ -46,6 +48,19 @@ class ViewsPanel(StepPanel):
             comparison.prop(settings, "picture", expand=True)
 
 
+class SplatsPanel(StepPanel):
+    bl_idname, bl_label, bl_parent_id = "NERFSMITH_PT_splats", "Splats", ResultsPanel.bl_idname
+
+    def draw(self, context: Any) -> None:
+        layout, settings = self.layout_and_settings(context)
+        if not HAS_SPLATS:
+            draw_paragraph(layout, context, f"{NEEDS_NEWER_BLENDER}.", "INFO")
+            return
+        draw_optional(layout, settings, "Max Splats", "limit_added_splats", "added_splats")
+        draw_optional(layout, settings, "Fitting Time", "set_fitting_time", "fitting_seconds")
+        layout.operator("nerfsmith.add_splats", icon="OUTLINER_OB_POINTCLOUD")
+
+
 class GeometryPanel(StepPanel):
     bl_idname, bl_label, bl_parent_id = "NERFSMITH_PT_geometry", "Mesh, Volume and Points", ResultsPanel.bl_idname
 
@@ -55,15 +70,11 @@ class GeometryPanel(StepPanel):
         column.prop(settings, "mesh_resolution")
         column.prop(settings, "mesh_threshold")
         layout.prop(settings, "mesh_closed")
-        budget = layout.row(heading="Face Budget")
-        budget.prop(settings, "limit_faces", text="")
-        faces = budget.row()
-        faces.active = settings.limit_faces
-        faces.prop(settings, "mesh_faces", text="")
+        draw_optional(layout, settings, "Face Budget", "limit_faces", "mesh_faces")
         layout.prop(settings, "point_count")
         column = layout.column(align=True)
         for kind, icon in (("mesh", "MESH"), ("volume", "VOLUME"), ("points", "POINTCLOUD")):
             column.operator(f"nerfsmith.add_{kind}", icon=f"OUTLINER_OB_{icon}")
 
 
-CLASSES = (ResultsPanel, ViewsPanel, GeometryPanel)
+CLASSES = (ResultsPanel, ViewsPanel, SplatsPanel, GeometryPanel)

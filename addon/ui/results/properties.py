@@ -14,6 +14,7 @@ from ....backend.config.results import (
     ExportSettings,
     RenderSettings,
 )
+from ....backend.config.train import SPLAT_COUNT_RANGE
 from ....datasets.errors import UserError
 from ...capture.contents import estimate_scene_contents
 from ...capture.subject import exclude_floors, subject_objects
@@ -118,6 +119,11 @@ class ResultsProperties:
     mesh_faces: int_property("Faces", "The most triangles that the mesh may have", 50_000, *FACE_COUNT_RANGE)
     point_count: int_property("Points", "How many points the point cloud has", 200_000, *POINT_COUNT_RANGE)
 
+    limit_added_splats: bool_property("Max Splats", "Limit the number of splats that are added")
+    added_splats: int_property("Splats", "The most splats to add", 200_000, *SPLAT_COUNT_RANGE)
+    set_fitting_time: bool_property("Fitting Time", "Choose how long to fit the splats. The default is under a minute")
+    fitting_seconds: int_property("Seconds", "How many seconds to spend on fitting the splats for Blender", 120)
+
     def to_render_settings(self, cameras: Path | None) -> RenderSettings:
         """Build the settings for rendering views. `cameras` is a file of the scene's cameras, if those are chosen."""
         render, is_test_split = self.id_data.render, self.view_path == "test"
@@ -132,6 +138,14 @@ class ResultsProperties:
         )
 
     def to_export_settings(self, kind: str) -> ExportSettings:
+        if kind == "splats":
+            return ExportSettings(
+                splats=True,
+                viewer="blender",
+                max_splats=self.added_splats if self.limit_added_splats else None,
+                seconds=self.fitting_seconds if self.set_fitting_time else None,
+                device=self.device,
+            )
         return ExportSettings(
             resolution=self.mesh_resolution,
             threshold=self.mesh_threshold,

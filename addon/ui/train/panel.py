@@ -4,13 +4,23 @@ from typing import Any
 
 from ....backend.config.train import DEFAULT_SECONDS, PAPER_STEPS
 from ...setup.status import wants_gpu
-from ..step_panel import StepPanel
+from ..step_panel import StepPanel, draw_optional
 from ..text import draw_paragraph, format_duration
+
+RESEARCH = "For research on the NeRF paper's networks."
+PURPOSES = {
+    "fast": "For a quick look, and for meshes.",
+    "splats": "For the best quality, for photos, and to share or render.",
+    "nerf": RESEARCH,
+    "paper": RESEARCH,
+}
 
 # What to expect from training, keyed by the preset and by whether it runs on a GPU.
 SPEED_NOTES = {
     ("fast", False): "On the CPU: recognisable in seconds, sharp in 2 minutes.",
     ("fast", True): "On the GPU: sharp in 10 seconds, finer with more time.",
+    ("splats", False): "On the CPU: sharp in 3 minutes, finer with more time.",
+    ("splats", True): "On the GPU: sharp sooner, finer with more time.",
     ("nerf", False): "On the CPU: soft after 2 minutes, good after 20, and slow to view.",
     ("nerf", True): "On the GPU: good in a few minutes, and slower to view than the grid.",
     ("paper", False): "On the CPU: a week or more, and minutes for one picture.",
@@ -24,6 +34,7 @@ class TrainPanel(StepPanel):
     def draw(self, context: Any) -> None:
         layout, settings = self.layout_and_settings(context)
         layout.prop(settings, "preset")
+        draw_paragraph(layout, context, PURPOSES[settings.preset], "INFO")
         on_gpu = settings.device == "cuda" or (settings.device == "auto" and wants_gpu())
         draw_paragraph(layout, context, SPEED_NOTES[settings.preset, on_gpu], "TIME")
         row = layout.row(align=True)
@@ -37,6 +48,8 @@ class TrainPanel(StepPanel):
             note.label(text=format_duration(seconds) if seconds else f"Up to {max(PAPER_STEPS.values()):,} steps")
         else:
             layout.prop(settings, settings.length)
+        if settings.preset == "splats":
+            draw_optional(layout, settings, "Max Splats", "limit_splats", "max_splats")
         for name in ("downscale", "device"):
             layout.prop(settings, name)
         row = layout.row(align=True)

@@ -2,16 +2,17 @@
 
 from bpy.props import FloatVectorProperty
 
-from ....backend.config.train import DEFAULT_SECONDS, PAPER_STEPS, TrainSettings
+from ....backend.config.train import DEFAULT_SECONDS, PAPER_STEPS, SPLAT_COUNT_RANGE, TrainSettings
 from ..property_helpers import bool_property, enum_property, folder_property, int_property
 
 DEFAULTS = TrainSettings()
 
-
+# A .blend file stores a choice by the number at the end of its row.
 PRESETS = [
-    ("fast", "Fast Grid", "fast: a sparse grid with a small shading network. The best picture for the time"),
-    ("nerf", "Full NeRF", "nerf: the paper's coarse and fine networks, with empty space skipped"),
-    ("paper", "Paper Recipe", "paper: the same networks, trained exactly as released. Needs a GPU or great patience"),
+    ("fast", "Fast Grid", "fast: a sparse grid with a small shading network. For a quick look, and for meshes", 0),
+    ("splats", "Gaussian Splats", "splats: 3D Gaussians. For the best quality, for photos, and to share or render", 3),
+    ("nerf", "Full NeRF", "nerf: the paper's coarse and fine networks, with empty space skipped", 1),
+    ("paper", "Paper Recipe", "paper: the same networks, trained as released. Needs a GPU or great patience", 2),
 ]
 
 
@@ -33,7 +34,11 @@ SPACES = [
     ("auto", "Auto", "Decide from the cameras and the images"),
     ("bounded", "Bounded", "A lone object"),
     ("forward-facing", "Forward-Facing", "A scene that all the cameras face from one side"),
-    ("unbounded", "Unbounded", "A subject with its surroundings, out to any distance. Needs Fast Grid"),
+    (
+        "unbounded",
+        "Unbounded",
+        "A subject with its surroundings, out to any distance. Needs Fast Grid or Gaussian Splats",
+    ),
 ]
 
 
@@ -59,6 +64,8 @@ class TrainProperties:
     length: enum_property("Length", "How long to train", LENGTHS, "default")
     seconds: int_property("Seconds", "How long to train, loading and saving included", DEFAULT_SECONDS[DEFAULTS.preset])
     steps: int_property("Steps", "How many steps to train for", PAPER_STEPS["synthetic"])
+    limit_splats: bool_property("Max Splats", "Cap the number of splats, which otherwise follows the time and memory")
+    max_splats: int_property("Splats", "The most splats that the run may have", 200_000, *SPLAT_COUNT_RANGE)
     downscale: int_property("Downscale", "Divide the images' width and height by this", DEFAULTS.downscale)
     device: enum_property("Device", "Auto takes CUDA where it works, else the CPU", DEVICES, DEFAULTS.device)
     space: enum_property("Space", "The kind of scene that the dataset shows", SPACES, DEFAULTS.space)
@@ -81,5 +88,6 @@ class TrainProperties:
             background=colour if self.dataset_background == "colour" else self.dataset_background,
             up=",".join(map(str, self.up_direction)) if self.up == "direction" else self.up,
             keep_bad_views=self.keep_bad_views,
+            max_splats=self.max_splats if self.preset == "splats" and self.limit_splats else None,
             **length,
         )
