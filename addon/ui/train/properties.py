@@ -34,11 +34,7 @@ SPACES = [
     ("auto", "Auto", "Decide from the cameras and the images"),
     ("bounded", "Bounded", "A lone object"),
     ("forward-facing", "Forward-Facing", "A scene that all the cameras face from one side"),
-    (
-        "unbounded",
-        "Unbounded",
-        "A subject with its surroundings, out to any distance. Needs Fast Grid or Gaussian Splats",
-    ),
+    ("unbounded", "Unbounded", "A subject with its surroundings, at any distance. Needs Fast Grid or Gaussian Splats"),
 ]
 
 
