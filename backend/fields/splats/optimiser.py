@@ -54,7 +54,9 @@ class SplatOptimiser:
         background = np.array(self.background)
         noisy = background + config.background_noise * (random.random(3) - background)
         keyed = self.views.images.key_colour is not None
-        loss = LossConfig(config.ssim_weight, config.huber_width, keyed, *self.background, *noisy.tolist())
+        loss = LossConfig(
+            config.ssim_weight, config.huber_width, keyed, self.views.linear_light, *self.background, *noisy.tolist()
+        )
         shift_x, shift_y = (4 * random.integers(2, size=2)).tolist()
         rasteriser, tables, is_gpu = self.rasteriser, self.rasteriser.tables, self.rasteriser.is_gpu
         samples = rasteriser.backward(view, (shift_x, shift_y), loss)
@@ -86,6 +88,7 @@ class SplatOptimiser:
             schedule.first_count + (final - schedule.first_count) * min(progress / config.growth_end, 1),
             schedule.max_count,
         )
+        count = max(count, min(tables.count, schedule.max_count))  # only the cap lowers the number
         self.rasteriser = type(self.rasteriser)(densify(tables, int(count), has_seen_all, config))
         schedule.steps_at_densify, schedule.progress_at_densify = schedule.steps, progress
 
