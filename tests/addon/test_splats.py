@@ -2,12 +2,16 @@
 
 import json
 import sys
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
 import pytest
 
 from nerfsmith.backend.config.train import Preset
+from nerfsmith.backend.io.images import read_rgba
+from nerfsmith.backend.runs.run import FIELD, Run
+from nerfsmith.datasets.cameras import look_at
 
 # The file is upright, so the scene's +y is its +z. Its origin is at OFFSET.
 UPRIGHT = [[1, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]]
@@ -119,3 +123,15 @@ def test_every_method_says_what_it_suits_and_only_splats_has_a_cap(in_blender, a
     for preset, (controls, text, cap) in methods.items():
         assert purposes[preset] in text
         assert ("max_splats" in controls, cap) == ((True, 5000) if preset == "splats" else (False, None))
+
+
+def test_a_run_of_splats_shows_in_the_viewport_and_in_f12(in_blender, archive, balls, balls_dataset, tmp_path):
+    pose = look_at(np.array([1.0, -3.5, 1.6]), np.zeros(3))
+    in_scene = np.column_stack([pose[:, :3], [*(2 * pose[:3, 3] + [10, 0, 0]), 1]])
+    run, viewport = in_blender("splats.py", "training", archive, sys.prefix, balls_dataset, tmp_path, in_scene.tolist())
+    opened, (truth, _) = Run.open(Path(run)), balls.trace(pose, 64, 48)
+    assert (opened.config.settings.preset, opened.config.settings.max_splats) == ("splats", 2000)
+    assert any(name.startswith("gaussians") for name in opened.read_state(FIELD))  # so the first grid has been replaced
+    for rgba in (np.array(viewport) / 255, read_rgba(tmp_path / "f12.png") / 255):
+        assert np.abs(rgba[..., 3] - truth[..., 3]).mean() < 0.03
+        assert np.abs(rgba - truth)[truth[..., 3] > 0.5, :3].mean() < 0.06

@@ -5,7 +5,18 @@ from pathlib import Path
 import bpy
 import numpy as np
 from driving import EXTENSION, refusal
-from field_user import activity, extension_module, ops, press, set_up, settings, wait_until
+from field_user import (
+    activity,
+    extension_module,
+    full_resolution_frame,
+    ops,
+    press,
+    render_still,
+    set_up,
+    settings,
+    use_engine,
+    wait_until,
+)
 from mathutils import Matrix
 from scene_panel import choose, drawn
 
@@ -83,3 +94,15 @@ def methods(archive):
         choose(preset=preset)
         seen[preset] = *drawn(bpy.types.NERFSMITH_PT_train), settings().to_train_settings().max_splats
     return seen
+
+
+def training(archive, environment, dataset, folder, pose):
+    """Train splats and render them as F12 does. Return the run, and the viewport's pixels."""
+    set_up(archive, environment, dataset, folder)
+    choose(preset="splats", steps=600, limit_splats=True, max_splats=2000)
+    press(ops.train)
+    viewport = full_resolution_frame(pose).rgba.tolist()
+    use_engine(pose)
+    render_still(folder, "f12")
+    activity().close()
+    return settings().run, viewport
