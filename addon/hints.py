@@ -18,6 +18,7 @@ CONTROLS = {
     "preset fast": "Method: Fast Grid",
     "preset splats": "Method: Gaussian Splats",
     "run_scripts": "Auto Run Python Scripts (in the preferences)",
+    "seconds": "Fitting Time",
     "show_surroundings": "Show Other Objects (under Rendering)",
     "space": "Space",
     "space unbounded": "Space: Unbounded",
