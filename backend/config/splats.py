@@ -36,6 +36,7 @@ class SplatConfig:
     quarter_size_until: float = 0.0
 
     linear_light: bool = False
+    ray_order_fraction: float = 0.0
     ssim_weight: float = 0.1
     huber_width: float = 0.025
     background_noise: float = 0.25
@@ -80,4 +81,4 @@ REFITTING = SplatConfig(
     opacity_decay=0.0,
     decay_start=0.2,
 )
-FOR_BLENDER: dict[str, Any] = {"linear_light": True}
+FOR_BLENDER: dict[str, Any] = {"linear_light": True, "ray_order_fraction": 0.75}

@@ -15,7 +15,7 @@ from torch import Tensor
 from ...runtime.kernels import Floats, Ints, Static
 from ...runtime.simd import LANES, Vec8, Vec16, Vec16s, lane_sum, lane_sums
 from .gaussians import MIN_ALPHA
-from .screen_space import COLOUR, DEPTH, DIAGONALS, LEVEL, REACH, WHITEN_XX, WHITEN_XY, WHITEN_YY, X, Y, magnitude
+from .screen_space import COLOUR, DEPTH, LEVEL, REACH, WHITEN_XX, WHITEN_XY, WHITEN_YY, X, Y, magnitude
 
 Masks: Any = qd.types.NDArray[qd.u64, 1]
 
@@ -23,10 +23,11 @@ TILE_SIDE, BLOCKS = 32, 64
 # The rows of a block in a thread's canvas. For the backward pass, RGB_GRAD is the loss's gradient, and BEHIND is that
 # times the colour which the splats still to come will add.
 TRANSMITTANCE, RGB, WEIGHTED_DEPTH, BEHIND, RGB_GRAD, PIXEL_X, PIXEL_Y, CANVAS_ROWS = 0, 1, 4, 4, 5, 8, 9, 11
-# After its blocks, a canvas has room for the loss to work on a window, and then a tape of the alphas for the backward
-# pass. In training, a tile ends if its tape is full.
-WINDOW = BLOCKS * CANVAS_ROWS
-TAPE, CANVAS_SIZE = WINDOW + 48, 1 << 18
+# After its blocks, a canvas has room for the loss or `cpu_ray_order.py` to work in, and then a tape of the alphas for
+# the backward pass. In training, a tile ends if its tape is full.
+RAY_GROUP = 128
+WORK = BLOCKS * CANVAS_ROWS
+TAPE, CANVAS_SIZE = WORK + 2 * RAY_GROUP, 1 << 18
 MIN_TRANSMITTANCE = 0.003  # a block is opaque once its mean transmittance is below this
 BATCH = 64  # splats between two looks for opaque blocks
 RADIX_BITS = 9  # splats are sorted by two digits of their depth
@@ -79,7 +80,7 @@ def sort_by_depth(splat_bits: Ints, entries: Ints, first: int, count: int, scrat
 
 @qd.func
 def _covered_blocks(splat: Vec16, corner: Vec8, octagons: Masks) -> qd.u64:
-    centres = qd.Vector([splat[column] for column in qd.static((X, Y, DIAGONALS, DIAGONALS + 1) * 2)])
+    centres = splat[X] * Vec8(1, 0, 1, 1, 1, 0, 1, 1) + splat[Y] * Vec8(0, 1, 1, -1, 0, 1, 1, -1)
     reaches = qd.Vector([splat[REACH + side % 4] for side in qd.static(range(8))])
     places = (centres + reaches * Vec8(-1, -1, -1, -1, 1, 1, 1, 1) - corner) * 0.25
     places = qd.min(qd.max(places, 0.0), MASK_STEPS - 1.0)
@@ -118,8 +119,8 @@ def new_canvases(threads: int) -> Tensor:
     """Return the threads' canvases, with each pixel's place in the tile filled in."""
     canvases = torch.empty(threads, CANVAS_SIZE, LANES, device="cpu")
     block, lane = torch.arange(BLOCKS, device="cpu")[:, None], torch.arange(LANES, device="cpu")
-    canvases[:, PIXEL_X:WINDOW:CANVAS_ROWS] = block % 8 * 4 + lane % 4 + 0.5
-    canvases[:, PIXEL_Y:WINDOW:CANVAS_ROWS] = block // 8 * 4 + lane // 4 + 0.5
+    canvases[:, PIXEL_X:WORK:CANVAS_ROWS] = block % 8 * 4 + lane % 4 + 0.5
+    canvases[:, PIXEL_Y:WORK:CANVAS_ROWS] = block // 8 * 4 + lane // 4 + 0.5
     return canvases.flatten(0, 1)
 
 
@@ -198,6 +199,8 @@ def blend_tile_backward(
     mask_base: int,
     splat_grads: Vec16s,
     has_grads: Ints,  # [packets]
+    ray_tape: Vec16s,
+    in_ray_order: Static,  # whether `reorder_tile` has filled in `ray_tape`
 ) -> None:
     """Go from front to back again, and add to each drawn splat's row of sums. `update.py` lists its columns.
 
@@ -215,11 +218,15 @@ def blend_tile_backward(
             block = _lowest_bit(mask)
             mask, rows = mask & (mask - qd.u64(1)), base + block * CANVAS_ROWS
             x, y, transmittance = canvas[rows + PIXEL_X], canvas[rows + PIXEL_Y], canvas[rows + TRANSMITTANCE]
-            u, v, alpha, tape = u0 + xy * y + xx * x, v0 + yy * y, canvas[tape], tape + 1
+            u, v, alpha = u0 + xy * y + xx * x, v0 + yy * y, canvas[tape]
             weight, grad = transmittance * alpha, [canvas[rows + RGB_GRAD + k] for k in qd.static(range(3))]
+            if qd.static(in_ray_order):
+                weight = ray_tape[2 * tape]
             own = weight * (grad[0] * rgb[0] + grad[1] * rgb[1] + grad[2] * rgb[2])
             behind = canvas[rows + BEHIND] - own
-            canvas[rows + TRANSMITTANCE], canvas[rows + BEHIND] = transmittance - weight, behind
+            if qd.static(in_ray_order):
+                behind = ray_tape[2 * tape + 1]
+            canvas[rows + TRANSMITTANCE], canvas[rows + BEHIND], tape = transmittance - weight, behind, tape + 1
             by_level = own - behind * (alpha / (1 - alpha))
             by_u, by_v = by_level * u, by_level * v
             moments = [by_level, by_u, by_v, by_u * u, by_u * v, by_v * v]

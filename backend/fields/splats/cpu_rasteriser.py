@@ -23,7 +23,7 @@ from .cpu_blending import (
     TILE_SIDE,
     TRANSMITTANCE,
     WEIGHTED_DEPTH,
-    WINDOW,
+    WORK,
     Masks,
     blend_tile,
     blend_tile_backward,
@@ -31,6 +31,7 @@ from .cpu_blending import (
     octagon_masks,
     sort_by_depth,
 )
+from .cpu_ray_order import reorder_tile
 from .photometric_loss import (
     SAMPLE_COLOUR,
     SAMPLE_COLUMNS,
@@ -49,6 +50,11 @@ from .screen_space import flag
 Blocks: Any = vectors(LANES, qd.i32)
 SAMPLED_LANE = 5
 _canvases = functools.lru_cache(1)(new_canvases)
+
+
+@functools.lru_cache(1)
+def _ray_tape(threads: int) -> Tensor:
+    return torch.empty(2 * threads * CANVAS_SIZE, LANES, device="cpu")
 
 
 @dataclass(frozen=True)
@@ -94,9 +100,10 @@ class CpuRasteriser(Rasteriser):
     def backward(self, view: TrainingView, shift: tuple[int, int], config: LossConfig) -> Tensor:
         grid = self.project(view.camera, shift)
         samples = self.splats.new_empty(len(view.pixels), SAMPLE_COLUMNS)
+        ray_tape = _ray_tape(torch.get_num_threads()) if view.in_ray_order else self.splats
         _train_tiles(
             *(TileQueue.of(self.splats, self.spans, grid), grid, view.pixels, view.unmasked.view(torch.uint8), config),
-            *(samples.view(-1), self.splat_grads, self.has_grads),
+            *(samples.view(-1), self.splat_grads, self.has_grads, ray_tape, view.in_ray_order),
         )
         return samples
 
@@ -157,6 +164,8 @@ def _train_tiles(
     samples: Floats,
     splat_grads: Vec16s,
     has_grads: Ints,
+    ray_tape: Vec16s,
+    in_ray_order: Static,
 ) -> None:
     qd.loop_config(block_dim=1)
     for thread in range(queue.threads):
@@ -164,9 +173,13 @@ def _train_tiles(
         while turn < queue.order.shape[0]:
             tile = queue.order[turn]
             left, top, drawn = _draw_tile(queue, grid, thread, tile, False)
+            if qd.static(in_ray_order):
+                _reorder(queue, thread, tile, drawn, left, top, ray_tape, False)
             for window in range(BLOCKS // 4):
                 block = (window >> 2 << 4) + 2 * (window & 3)
                 _window_loss(queue.canvas, base, block, left, top, grid, pixels, unmasked, config, samples)
+            if qd.static(in_ray_order):
+                _reorder(queue, thread, tile, drawn, left, top, ray_tape, True)
             blend_tile_backward(
                 queue.splats,
                 queue.entries,
@@ -180,8 +193,32 @@ def _train_tiles(
                 thread * (queue.masks.shape[0] // queue.threads),
                 splat_grads,
                 has_grads,
+                ray_tape,
+                in_ray_order,
             )
             turn = qd.atomic_add(queue.next_tile[0], 1)
+
+
+@qd.func
+def _reorder(
+    queue: TileQueue, thread: int, tile: int, drawn: int, left: int, top: int, ray_tape: Vec16s, is_backward: Static
+) -> None:
+    reorder_tile(
+        queue.splats,
+        queue.entries,
+        queue.starts[tile],
+        drawn,
+        float(left),
+        float(top),
+        queue.canvas,
+        thread * CANVAS_SIZE,
+        queue.masks,
+        thread * (queue.masks.shape[0] // queue.threads),
+        queue.scratch,
+        thread * (queue.scratch.shape[0] // queue.threads),
+        ray_tape,
+        is_backward,
+    )
 
 
 @qd.func
@@ -216,7 +253,7 @@ def _window_loss(
             colour, transmittance = canvas[rows + RGB + k], canvas[rows + TRANSMITTANCE]
             rendered, by_colour, by_transmittance = over_background(colour, transmittance, background[k], config)
             target[k] = rendered + used * (target[k] - rendered)
-            kept = base + WINDOW + 4 * (3 * n + k)
+            kept = base + WORK + 4 * (3 * n + k)
             canvas[kept], canvas[kept + 1], canvas[kept + 2] = rendered, target[k], used * by_colour
             canvas[kept + 3] = used * (by_colour * colour + by_transmittance * transmittance)
             terms = window_terms(rendered, target[k])
@@ -235,7 +272,7 @@ def _window_loss(
         rows = base + (first_block + (n & 1) + 8 * (n >> 1)) * CANVAS_ROWS
         behind = qd.Vector.zero(qd.f32, LANES)
         for k in qd.static(range(3)):
-            kept = base + WINDOW + 4 * (3 * n + k)
+            kept = base + WORK + 4 * (3 * n + k)
             grad = pixel_gradient(canvas[kept], canvas[kept + 1], ssim[k], config)
             canvas[rows + RGB_GRAD + k], behind = grad * canvas[kept + 2], behind + grad * canvas[kept + 3]
         canvas[rows + BEHIND] = behind

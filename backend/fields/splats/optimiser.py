@@ -1,7 +1,7 @@
 """Training Gaussians on images: the schedules, the number of Gaussians, and one step from a view to the update."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
@@ -59,6 +59,7 @@ class SplatOptimiser:
         )
         shift_x, shift_y = (4 * random.integers(2, size=2)).tolist()
         rasteriser, tables, is_gpu = self.rasteriser, self.rasteriser.tables, self.rasteriser.is_gpu
+        view = replace(view, in_ray_order=bool(random.random() < config.ray_order_fraction))
         samples = rasteriser.backward(view, (shift_x, shift_y), loss)
         arrays = tables.shapes, tables.colours, tables.moments, rasteriser.splats, rasteriser.splat_grads
         update_kernel(is_gpu)(

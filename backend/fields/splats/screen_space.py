@@ -34,8 +34,9 @@ NEAR_PLANE = 0.05  # in the field's units. A Gaussian whose centre is nearer to 
 
 # A splat is a Gaussian on the screen, and has a row of 16 numbers. Its alpha at an offset (x, y) from its centre is
 # MIN_ALPHA × exp(LEVEL - (WHITEN_XX × x + WHITEN_XY × y)² - (WHITEN_YY × y)²), as far as that exponent is positive.
-# REACH is how far that goes along x, y, x + y and x - y. DIAGONALS are the centre's x + y and x - y.
-X, Y, WHITEN_XX, WHITEN_XY, WHITEN_YY, LEVEL, COLOUR, DEPTH, DIAGONALS, REACH = 0, 1, 2, 3, 4, 5, 6, 9, 10, 12
+# REACH is how far that goes along x, y, x + y and x - y. DEPTH_SLOPE is how the camera z at which a ray meets
+# the Gaussian's peak changes with x and with y.
+X, Y, WHITEN_XX, WHITEN_XY, WHITEN_YY, LEVEL, COLOUR, DEPTH, DEPTH_SLOPE, REACH = 0, 1, 2, 3, 4, 5, 6, 9, 10, 12
 # The columns of a table of the tiles that each splat may touch. Each holds the first tile + SPAN_BASE × the number.
 SPAN_X, SPAN_Y, SPAN_COLUMNS = range(3)
 SPAN_BASE = 4096
@@ -157,6 +158,16 @@ def whitening(xy: Static, yy: Static, filtered_determinant: Static) -> tuple:
 
 
 @qd.func
+def _depth_slopes(
+    axes_x: Static, axes_y: Static, axes_z: Static, scales: Static, xx: Static, xy: Static, yy: Static, filtered: Static
+) -> Any:
+    """Regress the camera z on the screen's x and y, over the Gaussian."""
+    spread = [axes_z[k] * scales[k] * scales[k] for k in qd.static(range(3))]
+    zx, zy = [axes[0] * spread[0] + axes[1] * spread[1] + axes[2] * spread[2] for axes in (axes_x, axes_y)]
+    return [(zx * (yy + PIXEL_VARIANCE) - zy * xy) / filtered, (zy * (xx + PIXEL_VARIANCE) - zx * xy) / filtered]
+
+
+@qd.func
 def view_basis(camera: Floats2, position: Static) -> Any:
     """Return the 15 harmonics of degrees 1 to 3 for the direction in which the camera sees a Gaussian."""
     orthographic = camera[0, ORTHOGRAPHIC]
@@ -215,7 +226,7 @@ def projection_kernel(on_gpu: bool) -> Callable[..., None]:
             scales = load_columns(shapes, item, SCALE, 3, SHAPE_COLUMNS, is_gpu)
             rotation = load_columns(shapes, item, ROTATION, 4, SHAPE_COLUMNS, is_gpu)
             x, y, depth, zoom, lens, u, v = project_centre(camera, position)
-            axes_x, axes_y, _axes_z = project_axes(camera, rotation, zoom, lens, u, v)
+            axes_x, axes_y, axes_z = project_axes(camera, rotation, zoom, lens, u, v)
             xx, xy, yy, determinant, filtered = screen_covariance(axes_x, axes_y, scales)
             opacity = shapes[cell(item, OPACITY, SHAPE_COLUMNS, is_gpu)] * qd.sqrt(determinant / filtered)
             level = log(qd.max(opacity * (1 / MIN_ALPHA), 1.0))
@@ -232,7 +243,8 @@ def projection_kernel(on_gpu: bool) -> Callable[..., None]:
             if any_set(shown, is_gpu):
                 whiten_xx, whiten_xy, whiten_yy = whitening(xy, yy, filtered)
                 red, green, blue = _view_colour(camera, position, colours, item, is_gpu)
-                row = [x, y, whiten_xx, whiten_xy, whiten_yy, level, red, green, blue, depth, x + y, x - y] + reach  # noqa: RUF005
+                slopes = _depth_slopes(axes_x, axes_y, axes_z, scales, xx, xy, yy, filtered)
+                row = [x, y, whiten_xx, whiten_xy, whiten_yy, level, red, green, blue, depth] + slopes + reach  # noqa: RUF005
                 _store_rows(splats, item, row, is_gpu)
 
     return project_gaussians

@@ -15,13 +15,19 @@ from .gaussians import MAX_OPACITY, MIN_ALPHA, PIXEL_VARIANCE, Gaussians, rotati
 from .harmonics import DC, sh_basis
 
 
-def rasterise(gaussians: Gaussians, camera: Camera, near: float = 0.0, linear_light: bool = False) -> RenderOutput:
-    """Render the Gaussians whose centres are beyond the camera z `near`. The colour is linear with `linear_light`."""
+def rasterise(
+    gaussians: Gaussians, camera: Camera, near: float = 0.0, linear_light: bool = False, in_ray_order: bool = False
+) -> RenderOutput:
+    """Render the Gaussians whose centres are beyond the camera z `near`. The colour is linear with `linear_light`.
+
+    With `in_ray_order`, each pixel blends them in the order of their peaks along its ray, and not of their centres.
+    """
     to_camera = gaussians.positions.new_tensor(np.linalg.inv(camera.camera_to_world @ OPENCV_TO_OPENGL)[:3])
     depths = gaussians.positions @ to_camera[2, :3] + to_camera[2, 3]
     order = depths.argsort()[(depths <= near).sum() :]
     gaussians, depths = gaussians[order], depths[order]
-    centres, covariances = _project(gaussians, camera, to_camera)
+    centres, joint = _project(gaussians, camera, to_camera)
+    covariances = joint[:, :2, :2]
     blurred = covariances + PIXEL_VARIANCE * torch.eye(2).to(covariances)
     opacities = gaussians.opacities.clamp(max=MAX_OPACITY) * (covariances.det() / blurred.det()).sqrt()
 
@@ -29,7 +35,9 @@ def rasterise(gaussians: Gaussians, camera: Camera, near: float = 0.0, linear_li
     offsets = pixels - centres[:, None]  # [Gaussians, pixels, 2]
     alphas = opacities[:, None] * (-0.5 * ((offsets @ blurred.inverse()) * offsets).sum(2)).exp()
     alphas = alphas * (alphas >= MIN_ALPHA)
-    weights = alphas * (1 - alphas).cumprod(0) / (1 - alphas)
+    peaks = depths[:, None] + in_ray_order * (offsets @ blurred.inverse() @ joint[:, :2, 2:])[..., 0]
+    ranks = peaks.argsort(dim=0, stable=True)
+    weights = alphas * (1 - alphas.gather(0, ranks)).cumprod(0).gather(0, ranks.argsort(0)) / (1 - alphas)
     weights = weights.T.unflatten(0, (camera.height, camera.width))
     opacity = weights.sum(2)
     colours = _colours(gaussians, camera)
@@ -39,7 +47,7 @@ def rasterise(gaussians: Gaussians, camera: Camera, near: float = 0.0, linear_li
 
 
 def _project(gaussians: Gaussians, camera: Camera, to_camera: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the centres [n, 2] and the covariances [n, 2, 2] in pixels, by EWA splatting's linear approximation."""
+    """Return the centres [n, 2] in pixels, and the covariances [n, 3, 3] of pixel x, y and camera z, by EWA."""
     lens = named_coefficients(camera.distortion)
 
     def to_pixel(point: Tensor) -> Tensor:
@@ -50,11 +58,11 @@ def _project(gaussians: Gaussians, camera: Camera, to_camera: Tensor) -> tuple[T
         radial = radial / (1 + lens["k4"] * r2 + lens["k5"] * r2**2 + lens["k6"] * r2**3)
         u = x * radial + 2 * lens["p1"] * x * y + lens["p2"] * (r2 + 2 * x * x)
         v = y * radial + 2 * lens["p2"] * x * y + lens["p1"] * (r2 + 2 * y * y)
-        return torch.stack([u * camera.focal_x + camera.centre_x, v * camera.focal_y + camera.centre_y])
+        return torch.stack([u * camera.focal_x + camera.centre_x, v * camera.focal_y + camera.centre_y, local[2]])
 
     rotations = torch.stack([torch.stack(row, 1) for row in rotation_matrix(*gaussians.rotations.T)], 1)
     axes = torch.vmap(torch.func.jacrev(to_pixel))(gaussians.positions) @ rotations * gaussians.scales[:, None]
-    return torch.vmap(to_pixel)(gaussians.positions), axes @ axes.mT
+    return torch.vmap(to_pixel)(gaussians.positions)[:, :2], axes @ axes.mT
 
 
 def _colours(gaussians: Gaussians, camera: Camera) -> Tensor:

@@ -61,7 +61,7 @@ from .tables import (
 # whitened offsets, the first six are h, hu, hv, huu, huv and hvv. Then come the colour's gradient, its weight and |h|.
 BY_LEVEL, BY_U, BY_V, BY_UU, BY_UV, BY_VV, BY_COLOUR, WEIGHT, UNSIGNED = 0, 1, 2, 3, 4, 5, 6, 9, 10
 MIN_WEIGHT = 0.01  # a view that gives a Gaussian less blending weight than this, in pixels, does not step it
-MIN_OPACITY = 1e-3
+MAX_HARMONIC = 1.0  # SPZ files and Blender hold no larger coefficient
 
 
 @dataclass(frozen=True)
@@ -307,7 +307,7 @@ def _step(
         for n in qd.static(range(NUM_COEFFICIENTS - 1)):
             for k in qd.static(range(3)):
                 at = cell(item, 3 + 3 * n + k, COLOUR_COLUMNS, is_gpu)
-                colours[at] = colours[at] * kept - rates[k] * basis[n]
+                colours[at] = qd.min(qd.max(colours[at] * kept - rates[k] * basis[n], -MAX_HARMONIC), MAX_HARMONIC)
     for column, amount in qd.static(((VIEW_COUNT, active), (WEIGHT_SUM, sums[WEIGHT]), (GRADIENT_SUM, sums[UNSIGNED]))):
         _add(moments, cell(item, column, MOMENT_COLUMNS, is_gpu), amount)
 
