@@ -5,19 +5,20 @@ Positions and lengths are in the field's coordinates: after the scene space's si
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ....datasets.cameras import Array, Camera, scale_of, similarity_from
+from ....datasets.cameras import Array, Camera, similarity_from
 from ...core.rays import Rays, image_rays
 from ...core.scene_space import Ndc
 from ...fields.ray_field import RayField
 from ...runtime.events import Job, Progress, ProgressCounter
 from .sample_counts import samples_whole_rays, with_samples
-from .subject_box import Box
+from .subject_box import Box, OrientedBox
 
 # The number and mean side of the small renders that locate the surfaces. The slow sizes are for `paper`.
 PROBE_SIZE, SLOW_PROBE_SIZE = (12, 40), (8, 20)
@@ -32,6 +33,19 @@ class DensityGrid:
     density: NDArray[np.float32]  # [x, y, z]
     low: Array  # [3]: the position of the first sample
     spacing: float  # the distance between neighbouring samples
+
+    @classmethod
+    def empty(cls, box: Box, resolution: int) -> Self:
+        """Return a grid of zeros that covers `box`, with `resolution` voxels along its longest side."""
+        spacing = float((box.high - box.low).max()) / resolution
+        counts = np.ceil((box.high - box.low) / spacing - 1e-6).astype(int) + 1
+        return cls(np.zeros(counts + 2 * PADDING, np.float32), box.low - PADDING * spacing, spacing)
+
+    @property
+    def inner(self) -> Self:
+        """The same samples without the padding. It shares their memory."""
+        inside = slice(PADDING, -PADDING)
+        return type(self)(self.density[inside, inside, inside], self.low + PADDING * self.spacing, self.spacing)
 
     @property
     def index_to_field(self) -> Array:
@@ -63,8 +77,7 @@ def probe_surfaces(field: RayField, cameras: list[Camera]) -> Job[SurfaceProbe]:
     quick_field, counter = with_samples(field, PROBE_SAMPLES), ProgressCounter("Finding the subject", len(chosen))
     yield Progress(counter.stage, 0.0)
     for camera in chosen:
-        scale = side / math.sqrt(camera.width * camera.height)
-        small = camera.resized(math.ceil(camera.width * scale), math.ceil(camera.height * scale))
+        small = with_mean_side(camera, side)
         image, rays = quick_field.render(small), image_rays(space.to_field(small), 0.0, 0.0, field.hardware.device)
         hits.append(rays.at(image.depth.reshape(-1, 1) * space.scale)[image.opacity.flatten() > 0.5, 0])
         yield counter.advance()
@@ -73,21 +86,14 @@ def probe_surfaces(field: RayField, cameras: list[Camera]) -> Job[SurfaceProbe]:
     return SurfaceProbe(points.cpu().double().numpy()[densities > 0], densities[densities > 0])
 
 
-def sample_density_grid(field: RayField, box: Box, box_to_field: Array, resolution: int) -> Job[DensityGrid]:
-    """Sample the density in `box`, with `resolution` voxels along the longest side. It is zero outside the box.
-
-    The similarity `box_to_field` [4, 4] may turn the box, and the grid then covers its bounding box.
-    """
-    bounds, field_to_box, device = box.transformed(box_to_field), np.linalg.inv(box_to_field), field.hardware.device
-    is_turned = np.prod(bounds.high - bounds.low) > 1.001 * np.prod((box.high - box.low) * scale_of(box_to_field))
-    spacing = float((bounds.high - bounds.low).max()) / resolution
-    counts = np.ceil((bounds.high - bounds.low) / spacing - 1e-6).astype(int) + 1
+def sample_density_grid(field: RayField, box: OrientedBox, resolution: int) -> Job[DensityGrid]:
+    """Sample the density in `box`, with `resolution` voxels along the longest side. It is zero outside the box."""
+    grid = DensityGrid.empty(box.bounds, resolution)
+    inner = grid.inner.density
     x, y, z = (
-        float(start) + spacing * torch.arange(int(count), device=device)
-        for start, count in zip(bounds.low, counts, strict=True)
+        float(start) + grid.spacing * torch.arange(count, device=field.hardware.device)
+        for start, count in zip(box.bounds.low, inner.shape, strict=True)
     )
-    padded = np.zeros(counts + 2 * PADDING, np.float32)
-    inner = padded[PADDING:-PADDING, PADDING:-PADDING, PADDING:-PADDING]
     slab_size = max(1, (SLOW_POINTS_PER_CHUNK if samples_whole_rays(field) else POINTS_PER_CHUNK) // (len(y) * len(z)))
     points = torch.cartesian_prod(x[:slab_size], y, z).view(-1, len(y) * len(z), 3)
     counter = ProgressCounter("Sampling density", math.ceil(len(x) / slab_size))
@@ -95,11 +101,17 @@ def sample_density_grid(field: RayField, box: Box, box_to_field: Array, resoluti
         slab = points[: len(x) - first]
         slab[..., 0] = x[first : first + slab_size, None]
         density = _unwarped_density(field, slab.view(-1, 3)).cpu().numpy()
-        if is_turned:
-            density *= box.contains(slab.view(-1, 3).cpu().numpy() @ field_to_box[:3, :3].T + field_to_box[:3, 3])
+        if box.is_turned:
+            density *= box.contains(slab.view(-1, 3).cpu().numpy())
         inner[first : first + slab_size] = density.reshape(-1, len(y), len(z))
         yield counter.advance()
-    return DensityGrid(padded, bounds.low - PADDING * spacing, spacing)
+    return grid
+
+
+def with_mean_side(camera: Camera, side: int) -> Camera:
+    """Return a camera with the same framing in about `side`² pixels."""
+    scale = side / math.sqrt(camera.width * camera.height)
+    return camera.resized(math.ceil(camera.width * scale), math.ceil(camera.height * scale))
 
 
 def spread_out_cameras(cameras: list[Camera], count: int) -> list[Camera]:

@@ -1,18 +1,24 @@
 """Turn a field into the bytes of a mesh, a point cloud or a volume, in the scene's coordinates.
 
-The density is sampled on a grid around the subject, and marching cubes extracts an isosurface from it. Floaters and the
-parts that no training camera sees are removed, and the rest is coloured by the field. Point clouds and volumes need
-this mesh too.
+A grid around the subject is filled with density, and marching cubes extracts an isosurface from it. Floaters and the
+parts that no training camera sees are removed, and the rest is coloured. Point clouds and volumes need this mesh too.
+
+A ray field is asked for its density, and for the colours of short rays. Any other field only renders views, so their
+depth is fused into the grid, and their colours are projected onto the mesh.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ....datasets.cameras import Camera, scale_of
+from ....datasets.cameras import Array, Camera, scale_of
 from ....datasets.errors import Hint, Message, UserError
 from ....datasets.orientation import upright_in_scene
-from ...core.scene_space import Contraction
+from ...core.scene_space import Contraction, SceneSpace
+from ...fields.base import Field
 from ...fields.ray_field import RayField
 from ...protocol.requests import Export
 from ...protocol.results import Exported
@@ -20,36 +26,40 @@ from ...runs.run import Run
 from ...runtime.events import Job, Notice, Progress
 from .coloured_mesh import ColouredMesh
 from .density_grid import DensityGrid, probe_surfaces, sample_density_grid
-from .mesh import Mesh, vertices_to_keep
+from .depth_maps import probe_depths, render_depth_maps
+from .mesh import Bools, Floats, Mesh, vertices_to_keep
 from .mesh_files import encode_mesh
-from .subject_box import Box, is_bounded, subject_box
+from .projected_colours import projected_colours
+from .subject_box import Box, OrientedBox, is_bounded, subject_box
+from .tsdf import fuse_depth_maps
 from .vdb import encode_vdb
 from .visibility import vertex_colours, vertex_visibility
 from .volume import volume_grids
 
+# This takes vertices, the directions to view them in and the grid's spacing, and returns their sRGB colours.
+Colouring = Callable[[Floats, Floats, float], Job[NDArray[np.uint8]]]
 
-def extract_geometry(request: Export, run: Run, field: RayField) -> Job[tuple[bytes, Exported]]:
+
+def extract_geometry(request: Export, run: Run, field: Field) -> Job[tuple[bytes, Exported]]:
     """Return the content of the requested file, and the job's result."""
     out, suffix, settings = request.out, request.out.suffix.lower(), request.settings
     dataset, preset = run.read_cameras(), run.config.settings.preset
     cameras = [view.camera for view in dataset.splits["train"]]
     field_cameras = [field.space.to_field(camera) for camera in cameras]
     field_to_scene = dataset.dataset_to_scene @ np.linalg.inv(field.space.dataset_to_field)
-    probe = yield from probe_surfaces(field, cameras)
-    if settings.box:
-        box, box_to_field = Box(*np.reshape(settings.box, (2, 3)).astype(float)), np.linalg.inv(field_to_scene)
+    choose_box = partial(_choose_box, request, run, field.space, field_cameras, field_to_scene)
+    colouring: Colouring
+    if isinstance(field, RayField):
+        probe = yield from probe_surfaces(field, cameras)
+        box = yield from choose_box(probe.points, probe.is_solid())
+        grid = yield from sample_density_grid(field, box, settings.resolution)
+        iso_level, colouring = probe.iso_level(box.bounds) * settings.threshold, partial(vertex_colours, field)
     else:
-        # A cube that was given to training is known to hold the subject, so it is not grown.
-        is_given = run.config.settings.radius is not None and isinstance(field.space.warp, Contraction)
-        box = (
-            Box.of(field.space) if is_given else subject_box(field.space, field_cameras, probe.points, probe.is_solid())
-        )
-        box_to_field = np.eye(4)
-        if not is_bounded(field.space):
-            yield _box_notice(box.transformed(field_to_scene))
-    grid = yield from sample_density_grid(field, box, box_to_field, settings.resolution)
-    iso_level = probe.iso_level(box.transformed(box_to_field)) * settings.threshold
-    coloured = yield from _visible_mesh(request, field, field_cameras, grid, iso_level)
+        box = yield from choose_box(*(yield from probe_depths(field, cameras)))
+        maps = yield from render_depth_maps(field, cameras, box, settings.resolution, settings.threshold)
+        grid, iso_level = yield from fuse_depth_maps(maps, box, settings.resolution, settings.threshold)
+        colouring = partial(projected_colours, maps)
+    coloured = yield from _visible_mesh(request, field, field_cameras, grid, iso_level, colouring)
     upright = upright_in_scene(dataset).tolist()
     result = Exported(file=out, preset=preset, upright=upright, surface_density=iso_level / scale_of(field_to_scene))
     yield Progress("Writing", 0.0)
@@ -69,6 +79,26 @@ def extract_geometry(request: Export, run: Run, field: RayField) -> Job[tuple[by
     return content, result
 
 
+def _choose_box(
+    request: Export,
+    run: Run,
+    space: SceneSpace,
+    cameras: list[Camera],
+    field_to_scene: Array,
+    surface_points: Array,
+    is_solid: Bools,
+) -> Job[OrientedBox]:
+    """Return the box that was asked for, or else the subject's. Cameras and points are in the field's coordinates."""
+    if request.settings.box:
+        return OrientedBox(Box(*np.reshape(request.settings.box, (2, 3)).astype(float)), np.linalg.inv(field_to_scene))
+    # A cube that was given to training is known to hold the subject, so it is not grown.
+    is_given = run.config.settings.radius is not None and isinstance(space.warp, Contraction)
+    box = Box.of(space) if is_given else subject_box(space, cameras, surface_points, is_solid)
+    if not is_bounded(space):
+        yield _box_notice(box.transformed(field_to_scene))
+    return OrientedBox(box, np.eye(4))
+
+
 def _box_notice(box: Box) -> Notice:
     decimals = max(0, 2 - math.floor(math.log10((box.high - box.low).max())))
     numbers = " ".join(f"{value:.{decimals}f}" for value in (*box.low, *box.high))
@@ -76,7 +106,7 @@ def _box_notice(box: Box) -> Notice:
 
 
 def _visible_mesh(
-    request: Export, field: RayField, cameras: list[Camera], grid: DensityGrid, iso_level: float
+    request: Export, field: Field, cameras: list[Camera], grid: DensityGrid, iso_level: float, colouring: Colouring
 ) -> Job[ColouredMesh]:
     """Extract the isosurface, keep the parts that `cameras` see, and colour them. All are in field coordinates."""
     yield Progress("Finding the surface", 0.0)
@@ -103,5 +133,5 @@ def _visible_mesh(
     # The field's colour is unreliable at grazing angles, so such vertices take theirs from nearby ones if they can.
     reliable = visibility.non_grazing[kept] if visibility.non_grazing[kept].any() else visibility.visible[kept]
     viewdirs = visibility.viewdirs[kept][reliable]
-    colours = yield from vertex_colours(field, mesh.vertices[reliable], viewdirs, grid.spacing)
+    colours = yield from colouring(mesh.vertices[reliable], viewdirs, grid.spacing)
     return ColouredMesh.from_partial_colours(mesh, reliable, colours)

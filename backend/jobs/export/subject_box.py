@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....datasets.camera_layout import cameras_converge
-from ....datasets.cameras import Array, Camera, focus_point
+from ....datasets.cameras import Array, Camera, focus_point, scale_of
 from ...core.scene_space import NO_FAR_BOUND, Ndc, SceneSpace
 
 MAX_CAMERAS = 64  # that are asked whether they have a point in frame
@@ -47,10 +47,34 @@ class Box:
     def union(self, other: "Box") -> Self:
         return type(self)(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
+    def corners(self, matrix: Array) -> Array:
+        """Return the corners [8, 3], moved by `matrix` [4, 4]."""
+        return np.array(list(product(*zip(self.low, self.high, strict=True)))) @ matrix[:3, :3].T + matrix[:3, 3]
+
     def transformed(self, matrix: Array) -> Self:
         """Return the bounding box of this one after it is moved by `matrix` [4, 4]."""
-        corners = np.array(list(product(*zip(self.low, self.high, strict=True))))
-        return self.around(corners @ matrix[:3, :3].T + matrix[:3, 3])
+        return self.around(self.corners(matrix))
+
+
+@dataclass(frozen=True)
+class OrientedBox:
+    """A box that may be turned against the field's axes, as one that is given in the scene's coordinates is."""
+
+    box: Box
+    to_field: Array  # [4, 4], a similarity
+
+    @property
+    def bounds(self) -> Box:
+        return self.box.transformed(self.to_field)
+
+    @property
+    def is_turned(self) -> bool:
+        sides = (self.box.high - self.box.low) * scale_of(self.to_field)
+        return bool(np.prod(self.bounds.high - self.bounds.low) > 1.001 * np.prod(sides))
+
+    def contains(self, points: Array) -> NDArray[np.bool_]:
+        to_box = np.linalg.inv(self.to_field)
+        return self.box.contains(points @ to_box[:3, :3].T + to_box[:3, 3])
 
 
 def is_bounded(space: SceneSpace) -> bool:
