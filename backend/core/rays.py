@@ -71,7 +71,7 @@ class RenderOutput:
 
     colour: Tensor  # [..., 3], premultiplied by opacity
     opacity: Tensor  # [...]
-    depth: Tensor  # [...]: the expected t at which the ray ends, or 0 where it hit nothing
+    depth: Tensor  # [...]: the expected t at which the ray ends (for splats, the median), or 0 where it hit nothing
 
     def over(self, background: tuple[float, float, float]) -> Tensor:
         """Return the colour composited over a background."""

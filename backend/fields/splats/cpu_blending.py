@@ -15,14 +15,14 @@ from torch import Tensor
 from ...runtime.kernels import Floats, Ints, Static
 from ...runtime.simd import LANES, Vec8, Vec16, Vec16s, lane_sum, lane_sums
 from .gaussians import MIN_ALPHA
-from .screen_space import COLOUR, DEPTH, LEVEL, REACH, WHITEN_XX, WHITEN_XY, WHITEN_YY, X, Y, magnitude
+from .screen_space import COLOUR, DEPTH, LEVEL, REACH, WHITEN_XX, WHITEN_XY, WHITEN_YY, X, Y, magnitude, peak_depth
 
 Masks: Any = qd.types.NDArray[qd.u64, 1]
 
 TILE_SIDE, BLOCKS = 32, 64
 # The rows of a block in a thread's canvas. For the backward pass, RGB_GRAD is the loss's gradient, and BEHIND is that
 # times the colour which the splats still to come will add.
-TRANSMITTANCE, RGB, WEIGHTED_DEPTH, BEHIND, RGB_GRAD, PIXEL_X, PIXEL_Y, CANVAS_ROWS = 0, 1, 4, 4, 5, 8, 9, 11
+TRANSMITTANCE, RGB, MEDIAN_DEPTH, BEHIND, RGB_GRAD, PIXEL_X, PIXEL_Y, CANVAS_ROWS = 0, 1, 4, 4, 5, 8, 9, 11
 # After its blocks, a canvas has room for the loss or `cpu_ray_order.py` to work in, and then a tape of the alphas for
 # the backward pass. In training, a tile ends if its tape is full.
 RAY_GROUP = 128
@@ -146,7 +146,7 @@ def blend_tile(
     """
     for block in range(BLOCKS):
         canvas[base + block * CANVAS_ROWS + TRANSMITTANCE] = qd.Vector.one(qd.f32, LANES)
-        for row in qd.static(range(RGB, WEIGHTED_DEPTH + 1)):
+        for row in qd.static(range(RGB, MEDIAN_DEPTH + 1)):
             canvas[base + block * CANVAS_ROWS + row] = qd.Vector.zero(qd.f32, LANES)
     # A side's place is the first block whose pixels' centres reach it, or one past the last.
     corner = Vec8(left, top, left + top, left - top, left, top, left + top, left - top)
@@ -163,7 +163,7 @@ def blend_tile(
         for n in range(batch_start, drawn):
             at, mask = entries[first + n] * LANES, masks[mask_base + n]
             u0, v0, xx, xy, yy = _whitening(splats, at, left, top)
-            level, values = splats[at + LEVEL], [splats[at + COLOUR + k] for k in qd.static(range(3 + with_depth))]
+            level, rgb = splats[at + LEVEL], [splats[at + COLOUR + k] for k in qd.static(range(3))]
             while mask != qd.u64(0):
                 block = _lowest_bit(mask)
                 mask, rows = mask & (mask - qd.u64(1)), base + block * CANVAS_ROWS
@@ -171,12 +171,16 @@ def blend_tile(
                 u, v = u0 + xy * y + xx * x, v0 + yy * y
                 alpha = _alpha(level - v * v - u * u)
                 weight = transmittance * alpha
-                if qd.static(not with_depth):
+                if qd.static(with_depth):
+                    depth = peak_depth(splats, at, left + x, top + y)
+                    is_last = qd.min(transmittance - 0.5, alpha) > 0
+                    canvas[rows + MEDIAN_DEPTH] = qd.select(is_last, depth, canvas[rows + MEDIAN_DEPTH])
+                else:
                     canvas[tape] = alpha
                     tape = tape + 1
                 canvas[rows + TRANSMITTANCE] = transmittance - weight
-                for k in qd.static(range(3 + with_depth)):
-                    canvas[rows + RGB + k] = canvas[rows + RGB + k] + weight * values[k]
+                for k in qd.static(range(3)):
+                    canvas[rows + RGB + k] = canvas[rows + RGB + k] + weight * rgb[k]
         while touched != qd.u64(0):
             block = _lowest_bit(touched)
             transmittance = canvas[base + block * CANVAS_ROWS + TRANSMITTANCE]

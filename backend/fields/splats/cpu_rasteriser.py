@@ -18,11 +18,11 @@ from .cpu_blending import (
     CANVAS_ROWS,
     CANVAS_SIZE,
     HISTOGRAM_SIZE,
+    MEDIAN_DEPTH,
     RGB,
     RGB_GRAD,
     TILE_SIDE,
     TRANSMITTANCE,
-    WEIGHTED_DEPTH,
     WORK,
     Masks,
     blend_tile,
@@ -144,7 +144,7 @@ def _render_tiles(queue: TileQueue, grid: TileGrid, image: Floats) -> None:
             for block in range(BLOCKS):
                 rows, x, y = thread * CANVAS_SIZE + block * CANVAS_ROWS, left + 4 * (block & 7), top + 4 * (block >> 3)
                 opacity = 1 - queue.canvas[rows + TRANSMITTANCE]
-                depth = queue.canvas[rows + WEIGHTED_DEPTH] / qd.max(opacity, 1e-10)
+                depth = queue.canvas[rows + MEDIAN_DEPTH]
                 red, green, blue = [queue.canvas[rows + RGB + k] for k in qd.static(range(3))]
                 for lane in qd.static(range(LANES)):
                     if x + lane % 4 < grid.width and y + lane // 4 < grid.height:

@@ -23,7 +23,7 @@ from .cpu_blending import (
     WORK,
     Masks,
 )
-from .screen_space import COLOUR, DEPTH, DEPTH_SLOPE, X, Y
+from .screen_space import COLOUR, peak_depth
 
 UNROLL = 4  # this many splats are compared with the others together, to hide the latency
 
@@ -86,8 +86,7 @@ def _reorder_group(
     before, after = canvas[state], canvas[state]
     for i in range(size):
         tape, splat = scratch[at + 2 * i], scratch[at + 2 * i + 1]
-        x, y = canvas[rows + PIXEL_X] + (left - splats[splat + X]), canvas[rows + PIXEL_Y] + (top - splats[splat + Y])
-        depth = splats[splat + DEPTH] + splats[splat + DEPTH_SLOPE] * x + splats[splat + DEPTH_SLOPE + 1] * y
+        depth = peak_depth(splats, splat, left + canvas[rows + PIXEL_X], top + canvas[rows + PIXEL_Y])
         term = 1 - canvas[tape]
         if qd.static(is_backward):
             parts = [canvas[rows + RGB_GRAD + k] * splats[splat + COLOUR + k] for k in qd.static(range(3))]

@@ -16,7 +16,7 @@ from torch import Tensor
 from ....datasets.cameras import OPENCV_TO_OPENGL, Array, Camera
 from ....datasets.distortion import COEFFICIENTS
 from ...core.projection import CENTRE, DISTORTION, FOCAL, ORTHOGRAPHIC, SIZE, camera_table, distort
-from ...runtime.kernels import Floats2, Static
+from ...runtime.kernels import Floats, Floats2, Static
 from ...runtime.simd import LANES, lane_sum, transpose
 from .blending_space import log, to_linear
 from .gaussians import MIN_ALPHA, PIXEL_VARIANCE, rotation_matrix
@@ -165,6 +165,13 @@ def _depth_slopes(
     spread = [axes_z[k] * scales[k] * scales[k] for k in qd.static(range(3))]
     zx, zy = [axes[0] * spread[0] + axes[1] * spread[1] + axes[2] * spread[2] for axes in (axes_x, axes_y)]
     return [(zx * (yy + PIXEL_VARIANCE) - zy * xy) / filtered, (zy * (xx + PIXEL_VARIANCE) - zx * xy) / filtered]
+
+
+@qd.func
+def peak_depth(splats: Floats, at: int, x: Static, y: Static) -> Any:
+    """Return the camera z at which the ray of a pixel meets the peak of the splat whose row begins `at`."""
+    slope_x, slope_y = splats[at + DEPTH_SLOPE], splats[at + DEPTH_SLOPE + 1]
+    return qd.max(splats[at + DEPTH] + slope_x * (x - splats[at + X]) + slope_y * (y - splats[at + Y]), NEAR_PLANE)
 
 
 @qd.func

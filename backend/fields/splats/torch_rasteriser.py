@@ -35,15 +35,17 @@ def rasterise(
     offsets = pixels - centres[:, None]  # [Gaussians, pixels, 2]
     alphas = opacities[:, None] * (-0.5 * ((offsets @ blurred.inverse()) * offsets).sum(2)).exp()
     alphas = alphas * (alphas >= MIN_ALPHA)
-    peaks = depths[:, None] + in_ray_order * (offsets @ blurred.inverse() @ joint[:, :2, 2:])[..., 0]
-    ranks = peaks.argsort(dim=0, stable=True)
-    weights = alphas * (1 - alphas.gather(0, ranks)).cumprod(0).gather(0, ranks.argsort(0)) / (1 - alphas)
-    weights = weights.T.unflatten(0, (camera.height, camera.width))
-    opacity = weights.sum(2)
+    peaks = depths[:, None] + (offsets @ blurred.inverse() @ joint[:, :2, 2:])[..., 0]
+    ranks = (peaks if in_ray_order else depths[:, None].expand_as(peaks)).argsort(dim=0, stable=True)
+    transmittances = (1 - alphas.gather(0, ranks)).cumprod(0).gather(0, ranks.argsort(0)) / (1 - alphas)
+    weights = (alphas * transmittances).T.unflatten(0, (camera.height, camera.width))
+    # The median depth is that of the last Gaussian which a ray meets while it is under half opaque.
+    last = transmittances.where((transmittances > 0.5) & (alphas > 0), 2).argmin(0, keepdim=True)
+    depth, opacity = peaks.gather(0, last).view(weights.shape[:2]), weights.sum(2)
     colours = _colours(gaussians, camera)
     if linear_light:
         colours = torch.where(colours < 0.04045, colours / 12.92, ((colours + 0.055) / 1.055) ** 2.4)
-    return RenderOutput(weights @ colours, opacity, weights @ depths / opacity.clamp_min(1e-10))
+    return RenderOutput(weights @ colours, opacity, depth * (opacity > 0))
 
 
 def _project(gaussians: Gaussians, camera: Camera, to_camera: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,6 @@ from tempfile import TemporaryFile
 from ....datasets.errors import Hint, UserError
 from ....datasets.files import atomic_write, explain_write_errors, remove_temp_files
 from ...fields.base import Field
-from ...fields.ray_field import RayField
 from ...protocol.requests import Export
 from ...protocol.results import Exported
 from ...render.renderer import Renderer
@@ -47,8 +46,6 @@ def export(request: Export, renderer: Renderer | None = None) -> Job[Exported]:
 def _geometry(request: Export, run: Run, field: Field) -> Job[tuple[bytes, Exported]]:
     from .extraction import extract_geometry
 
-    if not isinstance(field, RayField):
-        raise UserError(f"The field of {run.folder} has no density to extract geometry from.", "Export another run.")
     return (yield from extract_geometry(request, run, field))
 
 
