@@ -15,7 +15,7 @@ class SplatConfig:
     max_count_cuda: int = 4_000_000
     seed_fraction: float = 1.0
     seed_scale: float = 0.3
-    seed_opacity: float = 0.27
+    seed_opacity: float = 0.5
     samples_per_seed: float = 8
 
     growth_end: float = 0.55
@@ -26,14 +26,14 @@ class SplatConfig:
     min_opacity: float = 0.03
     min_weight: float = 0.15
     recycle: float = 0.05
-    view_power: float = 0.8
-    split_offset: float = 0.75
-    split_scale: float = 0.6
-    split_other: float = 0.9
-    split_opacity: float = 0.8
+    view_power: float = 0.6
+    split_offset: float = 0.8
+    split_scale: float = 0.52
+    split_other: float = 0.85
+    split_opacity: float = 0.9
 
-    half_size_until: float = 0.3
-    quarter_size_until: float = 0.0
+    pixels_per_gaussian: float = 2.0
+    downscales: tuple[tuple[float, float], ...] = ((0.0, 2.0), (0.3, 1.0), (0.85, 0.6))
 
     linear_light: bool = False
     ray_order_fraction: float = 0.0
@@ -41,23 +41,23 @@ class SplatConfig:
     huber_width: float = 0.025
     background_noise: float = 0.25
 
-    position_lr: float = 0.4
+    position_lr: float = 0.5
     final_position_lr_scale: float = 0.05
     size_lr_share: float = 0.0
     position_damping: float = 0.01
     scale_lr: float = 0.06
     rotation_lr: float = 0.05
-    opacity_lr: float = 0.2
-    colour_lr: float = 0.008
-    harmonics_lr: float = 0.005
+    opacity_lr: float = 0.3
+    colour_lr: float = 0.006
+    harmonics_lr: float = 0.004
     harmonics_start: float = 0.1
     harmonics_decay: float = 0.0
     opacity_decay: float = 5e-4
     scale_decay: float = 0.0
     decay_start: float = 0.6
-    final_lr_scale: float = 0.15
+    final_lr_scale: float = 0.1
     beta1: float = 0.7
-    beta2: float = 0.995
+    beta2: float = 0.99
     epsilon: float = 1e-6
     min_scale: float = 0.1
     max_elongation: float = 12.0
@@ -69,7 +69,7 @@ class SplatConfig:
 # These are for exports, which fit Gaussians to a field's renders: from new, or from a run's own.
 FITTING = SplatConfig()
 REFITTING = SplatConfig(
-    half_size_until=0.0,
+    downscales=((0.0, 0.0),),
     harmonics_start=0.0,
     densify_end=0.0,
     position_lr=0.1,

@@ -53,7 +53,7 @@ class SplatField(Field):
     @classmethod
     def create(cls, grid: GridField, config: SplatConfig, max_splats: int | None) -> Self:
         max_count = max_splats or config.max_count_on(grid.hardware.arch)
-        return cls(grid.space, grid.hardware, config, SplatSchedule(max_count, first_count=0), grid)
+        return cls(grid.space, grid.hardware, config, SplatSchedule(max_count, first_count=0, count_per_view=0), grid)
 
     @classmethod
     def restore(
@@ -173,4 +173,5 @@ class SplatField(Field):
             points = SurfacePoints.joined([points, with_pixel_sizes(self._images.points, self.space, self._images)])
         if len(points.positions):
             self.rasteriser = create_rasteriser(seed_gaussians(points, count, self.config, generator), self.hardware)
-            self.grid, self.seeded_at, self.schedule.first_count = None, progress, self._tables.count
+            self.grid, self.seeded_at = None, progress
+            self.schedule.first_count, self.schedule.count_per_view = self._tables.count, count

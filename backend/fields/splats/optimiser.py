@@ -22,6 +22,7 @@ class SplatSchedule:
 
     max_count: float
     first_count: float
+    count_per_view: float  # how many Gaussians a view is expected to show in the end
     steps: float = 0
     steps_at_densify: float = 0
     progress_at_densify: float = 0
@@ -48,8 +49,7 @@ class SplatOptimiser:
         """Train on the next view. Returns the samples of `Rasteriser.backward`, and the view's number of pixels."""
         self._densify_if_due(progress)
         config, random = self.config, np.random.default_rng(seed)
-        downscale = 4 if progress < config.quarter_size_until else 2 if progress < config.half_size_until else 1
-        view, downscale = self.views.view(self.views.in_turn(int(self.schedule.steps)), downscale)
+        view, downscale = self.views.view(self.views.in_turn(int(self.schedule.steps)), self._downscale(progress))
         # Against a background that keeps changing, only the right opacity gives the right colour.
         background = np.array(self.background)
         noisy = background + config.background_noise * (random.random(3) - background)
@@ -71,6 +71,12 @@ class SplatOptimiser:
         self.schedule.steps += 1
         return samples, view.pixels.numel()
 
+    def _downscale(self, progress: float) -> int:
+        """Images are reduced early in training, and also while they have far more pixels than there are Gaussians."""
+        surplus = self.views.pixels_per_view / (self.config.pixels_per_gaussian * self.schedule.count_per_view)
+        factor = min(factor for start, factor in self.config.downscales if start <= progress)
+        return max(round(factor * math.sqrt(max(surplus, 1))), 1)
+
     def _densify_if_due(self, progress: float) -> None:
         config, schedule, tables, num_views = self.config, self.schedule, self.rasteriser.tables, len(self.views.in_use)
         if progress < schedule.progress_at_densify:  # the run was resumed with a larger budget
@@ -83,8 +89,10 @@ class SplatOptimiser:
         total_steps = schedule.steps + steps / gained * (1 - progress)
         pixels = self.views.pixels_per_view
         shown = float(tables.column(tables.moments, VIEW_COUNT).sum()) / steps
-        final = count_per_view(config, pixels, total_steps * pixels) * tables.count / max(shown, 1)
-        final = min(config.count or final, schedule.max_count)
+        seen_fraction = max(shown, 1) / tables.count
+        final = min(
+            config.count or count_per_view(config, pixels, total_steps * pixels) / seen_fraction, schedule.max_count
+        )
         count = min(
             schedule.first_count + (final - schedule.first_count) * min(progress / config.growth_end, 1),
             schedule.max_count,
@@ -92,6 +100,7 @@ class SplatOptimiser:
         count = max(count, min(tables.count, schedule.max_count))  # only the cap lowers the number
         self.rasteriser = type(self.rasteriser)(densify(tables, int(count), has_seen_all, config))
         schedule.steps_at_densify, schedule.progress_at_densify = schedule.steps, progress
+        schedule.count_per_view = max(final, count) * seen_fraction
 
     def _update_config(self, progress: float, downscale: int) -> UpdateConfig:
         config = self.config

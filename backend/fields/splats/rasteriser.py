@@ -53,7 +53,7 @@ class Rasteriser(ABC):
 
     @abstractmethod
     def render(self, camera: Tensor) -> RenderOutput:
-        """Render from a `splat_camera`. The depth is the median: that of the Gaussian which takes a ray past half opacity."""
+        """Render from a `splat_camera`. The depth is the median, at which a ray passes half opacity."""
 
     @abstractmethod
     def backward(self, view: TrainingView, shift: tuple[int, int], config: LossConfig) -> Tensor:

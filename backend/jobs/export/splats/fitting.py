@@ -71,7 +71,7 @@ def splats_of(run: Run, field: Field, settings: ExportSettings) -> Job[Gaussians
         tables = seed_gaussians(points, count, config, generator)
     else:
         raise UserError(f"{run.folder} holds nothing solid to export.", "Train it for longer.")
-    schedule = SplatSchedule(max_count, tables.count)
+    schedule = SplatSchedule(max_count, tables.count, tables.count)
     student = SplatField(field.space, hardware, config, schedule, rasteriser=create_rasteriser(tables, hardware))
     return (yield from _train(student, images, started + seconds, generator)).gaussians().to_host()
 
