@@ -11,7 +11,7 @@ class SplatConfig:
     count: int = 0
     count_factor: float = 4.0
     max_count_per_pixel: float = 2.0
-    max_count_cpu: int = 1_500_000
+    max_count_cpu: int = 1_200_000
     max_count_cuda: int = 4_000_000
     seed_fraction: float = 1.0
     seed_scale: float = 0.3
@@ -49,7 +49,7 @@ class SplatConfig:
     rotation_lr: float = 0.05
     opacity_lr: float = 0.3
     colour_lr: float = 0.006
-    harmonics_lr: float = 0.004
+    harmonics_lr: float = 0.006
     harmonics_start: float = 0.1
     harmonics_decay: float = 0.0
     opacity_decay: float = 5e-4
