@@ -210,7 +210,7 @@ def projection_kernel(on_gpu: bool) -> Callable[..., None]:
         spans: Packets,
     ) -> None:
         qd.loop_config(block_dim=256)
-        for item in range(shapes.shape[0] // SHAPE_COLUMNS):
+        for item in range(qd.raw_div(shapes.shape[0], SHAPE_COLUMNS)):  # on Vulkan, // fails in a loop's bounds
             position = load_columns(shapes, item, POSITION, 3, SHAPE_COLUMNS, is_gpu)
             scales = load_columns(shapes, item, SCALE, 3, SHAPE_COLUMNS, is_gpu)
             rotation = load_columns(shapes, item, ROTATION, 4, SHAPE_COLUMNS, is_gpu)

@@ -235,7 +235,7 @@ def update_kernel(on_gpu: bool) -> Callable[..., None]:
         config: UpdateConfig,
     ) -> None:
         qd.loop_config(block_dim=256)
-        for item in range(shapes.shape[0] // SHAPE_COLUMNS):
+        for item in range(qd.raw_div(shapes.shape[0], SHAPE_COLUMNS)):  # on Vulkan, // fails in a loop's bounds
             if has_grads[item >> 4 * is_gpu]:
                 sums = _load_rows(splat_grads, item, is_gpu)
                 for n in qd.static(range(LANES)):
