@@ -14,8 +14,9 @@ from torch import Tensor
 
 from ...runtime.kernels import Floats, Ints, Static
 from ...runtime.simd import LANES, Vec8, Vec16, Vec16s, lane_sum, lane_sums
+from .blending_gradients import NUM_SUMS, blend_backward
 from .gaussians import MIN_ALPHA
-from .screen_space import COLOUR, DEPTH, DIAGONALS, LEVEL, REACH, WHITEN_XX, WHITEN_XY, WHITEN_YY, X, Y, magnitude
+from .screen_space import COLOUR, DEPTH, DIAGONALS, LEVEL, REACH, WHITEN_XX, WHITEN_XY, WHITEN_YY, X, Y
 
 Masks: Any = qd.types.NDArray[qd.u64, 1]
 
@@ -199,7 +200,7 @@ def blend_tile_backward(
     splat_grads: Vec16s,
     has_grads: Ints,  # [packets]
 ) -> None:
-    """Go from front to back again, and add to each drawn splat's row of sums. `update.py` lists its columns.
+    """Go from front to back again, and add to each drawn splat's row of sums.
 
     Two threads may add to one splat at the same instant, and lose one tile's part. That is too rare to matter.
     """
@@ -210,22 +211,15 @@ def blend_tile_backward(
         at, mask = entries[first + n] * LANES, masks[mask_base + n]
         u0, v0, xx, xy, yy = _whitening(splats, at, left, top)
         rgb = [splats[at + COLOUR + k] for k in qd.static(range(3))]
-        sums = [qd.Vector.zero(qd.f32, LANES) for _ in qd.static(range(11))]
+        sums = [qd.Vector.zero(qd.f32, LANES) for _ in qd.static(range(NUM_SUMS))]
         while mask != qd.u64(0):
             block = _lowest_bit(mask)
             mask, rows = mask & (mask - qd.u64(1)), base + block * CANVAS_ROWS
             x, y, transmittance = canvas[rows + PIXEL_X], canvas[rows + PIXEL_Y], canvas[rows + TRANSMITTANCE]
             u, v, alpha, tape = u0 + xy * y + xx * x, v0 + yy * y, canvas[tape], tape + 1
-            weight, grad = transmittance * alpha, [canvas[rows + RGB_GRAD + k] for k in qd.static(range(3))]
-            own = weight * (grad[0] * rgb[0] + grad[1] * rgb[1] + grad[2] * rgb[2])
-            behind = canvas[rows + BEHIND] - own
-            canvas[rows + TRANSMITTANCE], canvas[rows + BEHIND] = transmittance - weight, behind
-            by_level = own - behind * (alpha / (1 - alpha))
-            by_u, by_v = by_level * u, by_level * v
-            moments = [by_level, by_u, by_v, by_u * u, by_u * v, by_v * v]
-            terms = moments + [weight * grad[0], weight * grad[1], weight * grad[2], weight, magnitude(by_level)]  # noqa: RUF005
-            for k in qd.static(range(11)):
-                sums[k] = sums[k] + terms[k]
+            grad, behind = [canvas[rows + RGB_GRAD + k] for k in qd.static(range(3))], canvas[rows + BEHIND]
+            transmittance, behind = blend_backward(u, v, alpha, rgb, transmittance, behind, grad, sums)
+            canvas[rows + TRANSMITTANCE], canvas[rows + BEHIND] = transmittance, behind
         canvas[base + TAPE + n] = lane_sums(sums)  # this part of the tape has been read
     for n in range(drawn):  # in a loop of their own, the rows' cache misses overlap
         splat = entries[first + n]

@@ -36,6 +36,7 @@ from .photometric_loss import (
     SAMPLE_COLUMNS,
     SAMPLE_ERROR,
     SAMPLE_USED,
+    SAMPLED_LANE,
     LossConfig,
     composite_target,
     over_background,
@@ -47,7 +48,6 @@ from .rasteriser import Rasteriser, TileGrid, TrainingView
 from .screen_space import flag
 
 Blocks: Any = vectors(LANES, qd.i32)
-SAMPLED_LANE = 5
 _canvases = functools.lru_cache(1)(new_canvases)
 
 

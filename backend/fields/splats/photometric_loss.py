@@ -19,6 +19,7 @@ WINDOW_PIXELS = 64
 SSIM_C1, SSIM_C2 = 0.01**2, 0.03**2
 # The columns of a table with one pixel of each block: its true colour, its squared error, and whether it counts.
 SAMPLE_COLOUR, SAMPLE_ERROR, SAMPLE_USED, SAMPLE_COLUMNS = 0, 3, 4, 5
+SAMPLED_LANE = 5  # which of its block's pixels that is
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import quadrants as qd
 from ...core.projection import FOCAL, ORTHOGRAPHIC
 from ...runtime.kernels import Floats2, Ints, Static
 from ...runtime.simd import LANES, transpose
+from .blending_gradients import BY_COLOUR, BY_LEVEL, BY_U, BY_UU, BY_UV, BY_V, BY_VV, UNSIGNED, WEIGHT
 from .blending_space import to_srgb
 from .gaussians import MAX_OPACITY, PIXEL_VARIANCE
 from .harmonics import DC, NUM_COEFFICIENTS
@@ -57,9 +58,6 @@ from .tables import (
     packets_type,
 )
 
-# The columns of a splat's row of sums over its pixels. With h the gradient of its LEVEL at a pixel, and u and v the
-# whitened offsets, the first six are h, hu, hv, huu, huv and hvv. Then come the colour's gradient, its weight and |h|.
-BY_LEVEL, BY_U, BY_V, BY_UU, BY_UV, BY_VV, BY_COLOUR, WEIGHT, UNSIGNED = 0, 1, 2, 3, 4, 5, 6, 9, 10
 MIN_WEIGHT = 0.01  # a view that gives a Gaussian less blending weight than this, in pixels, does not step it
 MIN_OPACITY = 1e-3
 
