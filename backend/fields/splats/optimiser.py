@@ -64,7 +64,9 @@ class SplatOptimiser:
         update_kernel(is_gpu)(
             is_gpu,
             *(for_kernel(table, is_gpu) for table in arrays),
-            *(rasteriser.has_grads, view.camera.to(samples.device), self._update_config(progress, downscale)),
+            rasteriser.has_grads,
+            view.camera.to(samples.device, non_blocking=True),
+            self._update_config(progress, downscale),
         )
         rasteriser.has_grads.zero_()
         self.schedule.steps += 1

@@ -64,5 +64,6 @@ class Rasteriser(ABC):
         shapes, colours, splats, spans = (
             for_kernel(table, is_gpu) for table in (self.tables.shapes, self.tables.colours, self.splats, self.spans)
         )
-        projection_kernel(is_gpu)(is_gpu, shapes, colours, camera.to(shapes.device), side, *shift, splats, spans)
+        on_device = camera.to(shapes.device, non_blocking=True)  # a blocking copy would wait for the device
+        projection_kernel(is_gpu)(is_gpu, shapes, colours, on_device, side, *shift, splats, spans)
         return TileGrid(width, height, *shift, -(-(width + shift[0]) // side), -(-(height + shift[1]) // side))
