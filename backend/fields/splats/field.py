@@ -21,6 +21,7 @@ from ...runtime.devices import Hardware
 from ..base import Field, StepResult
 from ..grid.field import GridField
 from .cpu_rasteriser import CpuRasteriser
+from .gpu_rasteriser import GpuRasteriser
 from .optimiser import SplatOptimiser, SplatSchedule, count_per_view
 from .photometric_loss import SAMPLE_COLOUR, SAMPLE_ERROR, SAMPLE_USED
 from .rasteriser import Rasteriser
@@ -35,7 +36,7 @@ MIN_MAX_COUNT = 10_000  # `reduce_memory` goes no lower
 
 
 def create_rasteriser(tables: SplatTables, hardware: Hardware) -> Rasteriser:
-    return CpuRasteriser(tables)
+    return GpuRasteriser(tables) if hardware.is_gpu else CpuRasteriser(tables)
 
 
 @dataclass
