@@ -22,12 +22,17 @@ def arch(request):
 
 
 @pytest.fixture(scope="module")
-def hardware(arch):
+def checks_bounds():
+    return True
+
+
+@pytest.fixture(scope="module")
+def hardware(arch, checks_bounds):
     """The kernels started on each architecture in turn, with bounds checks where it has them."""
     from nerfsmith.backend.runtime.devices import start_kernels
 
     try:
-        yield start_kernels(arch, check_out_of_bound=arch != "vulkan")
+        yield start_kernels(arch, check_out_of_bound=checks_bounds and arch != "vulkan")
     except RuntimeError:
         if arch != "vulkan" or os.environ.get("CI"):
             raise
