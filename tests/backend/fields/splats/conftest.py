@@ -17,14 +17,6 @@ USUAL_SETTINGS = {
 }
 
 
-@pytest.fixture(scope="module", params=["unchecked", pytest.param("checked", marks=pytest.mark.slow)])
-def checks_bounds(request, arch):
-    """With bounds checks, the CPU's rasteriser takes many times as long to compile."""
-    if request.param == "checked" and arch == "vulkan":
-        pytest.skip("Vulkan has no bounds checks")
-    return request.param == "checked"
-
-
 @pytest.fixture(scope="session")
 def settings():
     """A function that makes a LossConfig or an UpdateConfig. A setting that is named nowhere is zero."""

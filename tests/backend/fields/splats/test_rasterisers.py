@@ -50,6 +50,14 @@ SCENES = {
 }
 
 
+@pytest.fixture(scope="module", params=["unchecked", pytest.param("checked", marks=pytest.mark.slow)])
+def checks_bounds(request, arch):
+    """With bounds checks, the CPU's rasteriser takes many times as long to compile."""
+    if request.param == "checked" and arch == "vulkan":
+        pytest.skip("Vulkan has no bounds checks")
+    return request.param == "checked"
+
+
 def converted(gaussians, *to):
     return Gaussians(*(values.to(*to) for values in vars(gaussians).values()))
 
