@@ -2,6 +2,9 @@
 
 Torch tensors pass as these array types without a copy. A kernel function that returns several values is annotated with
 a bare `tuple`, because Quadrants fails on a subscripted one.
+
+Every kernel must take at least one tensor directly. If all its tensors are in frozen dataclasses, Quadrants remembers
+the launch by the arguments' ids, and gives the old pointers to a later dataclass that happens to have the same id.
 """
 
 from typing import Any

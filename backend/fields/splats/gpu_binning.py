@@ -41,7 +41,7 @@ class TileLists:
         bucket_tiles = torch.searchsorted(first_buckets[1:-1], buckets[:-1], right=True, out_int32=True)
         masks = starts.new_empty(len(bucket_tiles) * WORDS * BLOCKS)
         lists = cls(splats.view(-1), entries, starts, first_buckets, bucket_tiles, masks)
-        _mask_blocks(lists, grid)
+        _mask_blocks(lists, grid, masks)
         return lists
 
 
@@ -96,9 +96,10 @@ def first_entry(lists: TileLists, tile: int, bucket: int) -> int:
 
 
 @qd.kernel(fastcache=True)
-def _mask_blocks(lists: TileLists, grid: TileGrid) -> None:
+def _mask_blocks(lists: TileLists, grid: TileGrid, masks: Ints) -> None:
+    """`masks` is `lists.masks`. A kernel needs a tensor among its own arguments: see `runtime/kernels.py`."""
     qd.loop_config(block_dim=256)
-    for thread in range(lists.masks.shape[0]):
+    for thread in range(masks.shape[0]):
         bucket, word = thread // (WORDS * BLOCKS), thread // BLOCKS % WORDS
         tile = lists.bucket_tiles[bucket]
         left, top = block_corner(grid, tile, thread % BLOCKS)
@@ -110,4 +111,4 @@ def _mask_blocks(lists: TileLists, grid: TileGrid) -> None:
                 reach = lists.splats[at + REACH + side] + margins[side]
                 gap = qd.max(gap, abs(lists.splats[at + column] - centres[side]) - reach)
             mask = mask | qd.select(gap < 0, 1, 0) << n
-        lists.masks[thread] = mask
+        masks[thread] = mask

@@ -9,12 +9,25 @@ from pathlib import Path
 from nerfsmith.backend.runtime.kernel_cache import PACKAGE, kernel_sources
 
 SOURCES = {path: path.read_text("utf-8") for path in (PACKAGE / "backend").rglob("*.py")}
+ARRAY_TYPE = re.compile(r"(Floats|Ints|Bytes)\d?|I?Vec\d+s|Fours|Packets")
 
 
 def test_no_kernel_asks_for_more_threads_a_block_than_cuda_can_give():
     """This reads the source, because a software Vulkan device accepts block sizes that CUDA refuses."""
     sizes = [int(size) for source in SOURCES.values() for size in re.findall(r"block_dim=(\w+)", source)]
     assert len(sizes) > 10 and max(sizes) <= 512  # CUDA allows 1024, but that leaves a thread only 64 registers
+
+
+def test_every_kernel_takes_a_tensor_directly():
+    """Quadrants may launch any other with the pointers of an earlier call, as `runtime/kernels.py` explains."""
+    checked = 0
+    for path, source in SOURCES.items():
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.FunctionDef) and "qd.kernel" in "".join(map(ast.unparse, node.decorator_list)):
+                kinds = [ast.unparse(argument.annotation) for argument in node.args.args]
+                assert any(ARRAY_TYPE.fullmatch(kind) for kind in kinds), f"{node.name} in {path.name}"
+                checked += 1
+    assert checked > 10
 
 
 def test_the_cache_is_named_after_every_file_whose_constants_a_kernel_reads():
