@@ -11,24 +11,20 @@ BY_LEVEL, BY_U, BY_V, BY_UU, BY_UV, BY_VV, BY_COLOUR, WEIGHT, UNSIGNED, NUM_SUMS
 
 
 @qd.func
-def blend_backward(
+def add_pixel(
+    sums: Static,
     u: Static,
     v: Static,
     alpha: Static,
-    rgb: Static,
-    transmittance: Static,
-    behind: Static,  # `grad` times the colour that this splat and those after it add to the pixel
+    weight: Static,
     grad: Static,  # of the loss by the pixel's colour
-    sums: Static,
-) -> tuple:
-    """Add a pixel's terms to a splat's `sums`, and return `transmittance` and `behind` for the next splat."""
-    weight = transmittance * alpha
-    own = weight * (grad[0] * rgb[0] + grad[1] * rgb[1] + grad[2] * rgb[2])
-    further = behind - own
-    by_level = own - further * (alpha / (1 - alpha))
+    own: Static,  # `grad` times the colour that the splat adds to the pixel
+    behind: Static,  # the same for all that lies behind the splat
+) -> None:
+    """Add a pixel's terms to a splat's `sums`."""
+    by_level = own - behind * (alpha / (1 - alpha))
     by_u, by_v = by_level * u, by_level * v
     moments = [by_level, by_u, by_v, by_u * u, by_u * v, by_v * v]
     terms = moments + [weight * grad[0], weight * grad[1], weight * grad[2], weight, magnitude(by_level)]  # noqa: RUF005
     for k in qd.static(range(NUM_SUMS)):
         sums[k] = sums[k] + terms[k]
-    return transmittance - weight, further

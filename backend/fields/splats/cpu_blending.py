@@ -14,20 +14,21 @@ from torch import Tensor
 
 from ...runtime.kernels import Floats, Ints, Static
 from ...runtime.simd import LANES, Vec8, Vec16, Vec16s, lane_sum, lane_sums
-from .blending_gradients import NUM_SUMS, blend_backward
+from .blending_gradients import NUM_SUMS, add_pixel
 from .gaussians import MIN_ALPHA
-from .screen_space import COLOUR, DEPTH, DIAGONALS, LEVEL, REACH, WHITEN_XX, WHITEN_XY, WHITEN_YY, X, Y
+from .screen_space import COLOUR, DEPTH, LEVEL, REACH, WHITEN_XX, WHITEN_XY, WHITEN_YY, X, Y, peak_depth
 
 Masks: Any = qd.types.NDArray[qd.u64, 1]
 
 TILE_SIDE, BLOCKS = 32, 64
 # The rows of a block in a thread's canvas. For the backward pass, RGB_GRAD is the loss's gradient, and BEHIND is that
 # times the colour which the splats still to come will add.
-TRANSMITTANCE, RGB, WEIGHTED_DEPTH, BEHIND, RGB_GRAD, PIXEL_X, PIXEL_Y, CANVAS_ROWS = 0, 1, 4, 4, 5, 8, 9, 11
-# After its blocks, a canvas has room for the loss to work on a window, and then a tape of the alphas for the backward
-# pass. In training, a tile ends if its tape is full.
-WINDOW = BLOCKS * CANVAS_ROWS
-TAPE, CANVAS_SIZE = WINDOW + 48, 1 << 18
+TRANSMITTANCE, RGB, MEDIAN_DEPTH, BEHIND, RGB_GRAD, PIXEL_X, PIXEL_Y, CANVAS_ROWS = 0, 1, 4, 4, 5, 8, 9, 11
+# After its blocks, a canvas has room for the loss or `cpu_ray_order.py` to work in, and then a tape of the alphas for
+# the backward pass. In training, a tile ends if its tape is full.
+RAY_GROUP = 128
+WORK = BLOCKS * CANVAS_ROWS
+TAPE, CANVAS_SIZE = WORK + 2 * RAY_GROUP, 1 << 18
 MIN_TRANSMITTANCE = 0.003  # a block is opaque once its mean transmittance is below this
 BATCH = 64  # splats between two looks for opaque blocks
 RADIX_BITS = 9  # splats are sorted by two digits of their depth
@@ -80,7 +81,7 @@ def sort_by_depth(splat_bits: Ints, entries: Ints, first: int, count: int, scrat
 
 @qd.func
 def _covered_blocks(splat: Vec16, corner: Vec8, octagons: Masks) -> qd.u64:
-    centres = qd.Vector([splat[column] for column in qd.static((X, Y, DIAGONALS, DIAGONALS + 1) * 2)])
+    centres = splat[X] * Vec8(1, 0, 1, 1, 1, 0, 1, 1) + splat[Y] * Vec8(0, 1, 1, -1, 0, 1, 1, -1)
     reaches = qd.Vector([splat[REACH + side % 4] for side in qd.static(range(8))])
     places = (centres + reaches * Vec8(-1, -1, -1, -1, 1, 1, 1, 1) - corner) * 0.25
     places = qd.min(qd.max(places, 0.0), MASK_STEPS - 1.0)
@@ -119,8 +120,8 @@ def new_canvases(threads: int) -> Tensor:
     """Return the threads' canvases, with each pixel's place in the tile filled in."""
     canvases = torch.empty(threads, CANVAS_SIZE, LANES, device="cpu")
     block, lane = torch.arange(BLOCKS, device="cpu")[:, None], torch.arange(LANES, device="cpu")
-    canvases[:, PIXEL_X:WINDOW:CANVAS_ROWS] = block % 8 * 4 + lane % 4 + 0.5
-    canvases[:, PIXEL_Y:WINDOW:CANVAS_ROWS] = block // 8 * 4 + lane // 4 + 0.5
+    canvases[:, PIXEL_X:WORK:CANVAS_ROWS] = block % 8 * 4 + lane % 4 + 0.5
+    canvases[:, PIXEL_Y:WORK:CANVAS_ROWS] = block // 8 * 4 + lane // 4 + 0.5
     return canvases.flatten(0, 1)
 
 
@@ -146,7 +147,7 @@ def blend_tile(
     """
     for block in range(BLOCKS):
         canvas[base + block * CANVAS_ROWS + TRANSMITTANCE] = qd.Vector.one(qd.f32, LANES)
-        for row in qd.static(range(RGB, WEIGHTED_DEPTH + 1)):
+        for row in qd.static(range(RGB, MEDIAN_DEPTH + 1)):
             canvas[base + block * CANVAS_ROWS + row] = qd.Vector.zero(qd.f32, LANES)
     # A side's place is the first block whose pixels' centres reach it, or one past the last.
     corner = Vec8(left, top, left + top, left - top, left, top, left + top, left - top)
@@ -163,7 +164,7 @@ def blend_tile(
         for n in range(batch_start, drawn):
             at, mask = entries[first + n] * LANES, masks[mask_base + n]
             u0, v0, xx, xy, yy = _whitening(splats, at, left, top)
-            level, values = splats[at + LEVEL], [splats[at + COLOUR + k] for k in qd.static(range(3 + with_depth))]
+            level, rgb = splats[at + LEVEL], [splats[at + COLOUR + k] for k in qd.static(range(3))]
             while mask != qd.u64(0):
                 block = _lowest_bit(mask)
                 mask, rows = mask & (mask - qd.u64(1)), base + block * CANVAS_ROWS
@@ -171,12 +172,16 @@ def blend_tile(
                 u, v = u0 + xy * y + xx * x, v0 + yy * y
                 alpha = _alpha(level - v * v - u * u)
                 weight = transmittance * alpha
-                if qd.static(not with_depth):
+                if qd.static(with_depth):
+                    depth = peak_depth(splats, at, left + x, top + y)
+                    is_last = qd.min(transmittance - 0.5, alpha) > 0
+                    canvas[rows + MEDIAN_DEPTH] = qd.select(is_last, depth, canvas[rows + MEDIAN_DEPTH])
+                else:
                     canvas[tape] = alpha
                     tape = tape + 1
                 canvas[rows + TRANSMITTANCE] = transmittance - weight
-                for k in qd.static(range(3 + with_depth)):
-                    canvas[rows + RGB + k] = canvas[rows + RGB + k] + weight * values[k]
+                for k in qd.static(range(3)):
+                    canvas[rows + RGB + k] = canvas[rows + RGB + k] + weight * rgb[k]
         while touched != qd.u64(0):
             block = _lowest_bit(touched)
             transmittance = canvas[base + block * CANVAS_ROWS + TRANSMITTANCE]
@@ -199,6 +204,8 @@ def blend_tile_backward(
     mask_base: int,
     splat_grads: Vec16s,
     has_grads: Ints,  # [packets]
+    ray_tape: Vec16s,
+    in_ray_order: Static,  # whether `reorder_tile` has filled in `ray_tape`
 ) -> None:
     """Go from front to back again, and add to each drawn splat's row of sums.
 
@@ -216,10 +223,16 @@ def blend_tile_backward(
             block = _lowest_bit(mask)
             mask, rows = mask & (mask - qd.u64(1)), base + block * CANVAS_ROWS
             x, y, transmittance = canvas[rows + PIXEL_X], canvas[rows + PIXEL_Y], canvas[rows + TRANSMITTANCE]
-            u, v, alpha, tape = u0 + xy * y + xx * x, v0 + yy * y, canvas[tape], tape + 1
-            grad, behind = [canvas[rows + RGB_GRAD + k] for k in qd.static(range(3))], canvas[rows + BEHIND]
-            transmittance, behind = blend_backward(u, v, alpha, rgb, transmittance, behind, grad, sums)
-            canvas[rows + TRANSMITTANCE], canvas[rows + BEHIND] = transmittance, behind
+            u, v, alpha = u0 + xy * y + xx * x, v0 + yy * y, canvas[tape]
+            weight, grad = transmittance * alpha, [canvas[rows + RGB_GRAD + k] for k in qd.static(range(3))]
+            if qd.static(in_ray_order):
+                weight = ray_tape[2 * tape]
+            own = weight * (grad[0] * rgb[0] + grad[1] * rgb[1] + grad[2] * rgb[2])
+            behind = canvas[rows + BEHIND] - own
+            if qd.static(in_ray_order):
+                behind = ray_tape[2 * tape + 1]
+            canvas[rows + TRANSMITTANCE], canvas[rows + BEHIND], tape = transmittance - weight, behind, tape + 1
+            add_pixel(sums, u, v, alpha, weight, grad, own, behind)
         canvas[base + TAPE + n] = lane_sums(sums)  # this part of the tape has been read
     for n in range(drawn):  # in a loop of their own, the rows' cache misses overlap
         splat = entries[first + n]

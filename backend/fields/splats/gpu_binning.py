@@ -15,7 +15,7 @@ from ...runtime.kernels import Floats, Ints, Ints2
 from ...runtime.simd import LANES
 from .binning import tile_span
 from .rasteriser import TileGrid
-from .screen_space import DEPTH, DIAGONALS, REACH, X, Y
+from .screen_space import DEPTH, REACH, X, Y
 
 TILE_SIDE, BLOCKS = 16, 16
 WORD_BITS, WORDS = 32, 4  # a bucket's mask has this many words
@@ -106,9 +106,10 @@ def _mask_blocks(lists: TileLists, grid: TileGrid, masks: Ints) -> None:
         first, x, y, mask = first_entry(lists, tile, bucket) + word * WORD_BITS, left + 2.0, top + 2.0, 0
         for n in range(qd.min(lists.starts[tile + 1] - first, WORD_BITS)):
             at, gap = lists.entries[first + n] * LANES, -1.0
-            centres, margins = [x, y, x + y, x - y], qd.static((1.5, 1.5, 3.0, 3.0))
-            for side, column in qd.static(enumerate((X, Y, DIAGONALS, DIAGONALS + 1))):
-                reach = lists.splats[at + REACH + side] + margins[side]
-                gap = qd.max(gap, abs(lists.splats[at + column] - centres[side]) - reach)
+            right, down = lists.splats[at + X] - x, lists.splats[at + Y] - y
+            # These are the distances to the nearest of the block's pixels, along each direction of REACH.
+            distances = [abs(right) - 1.5, abs(down) - 1.5, abs(right + down) - 3, abs(right - down) - 3]
+            for side in qd.static(range(4)):
+                gap = qd.max(gap, distances[side] - lists.splats[at + REACH + side])
             mask = mask | qd.select(gap < 0, 1, 0) << n
         masks[thread] = mask

@@ -11,11 +11,11 @@ import quadrants as qd
 
 from ...runtime.kernels import Floats, Fours, Ints, Static
 from ...runtime.simd import LANES
-from .blending_gradients import NUM_SUMS, WEIGHT, blend_backward
+from .blending_gradients import NUM_SUMS, WEIGHT, add_pixel
 from .gaussians import MIN_ALPHA
 from .gpu_binning import BLOCKS, WORD_BITS, WORDS, TileLists, block_corner, first_entry
 from .rasteriser import TileGrid
-from .screen_space import COLOUR, DEPTH, LEVEL, WHITEN_XX, WHITEN_XY, WHITEN_YY, X, Y
+from .screen_space import COLOUR, LEVEL, WHITEN_XX, WHITEN_XY, WHITEN_YY, X, Y
 
 TILE_PIXELS = BLOCKS * LANES
 MIN_TRANSMITTANCE = 1e-4  # a pixel takes no more splats once it is below this
@@ -51,10 +51,10 @@ def _evaluate(shape: Static, x: int, y: int) -> tuple:
 
 @qd.func
 def blend_pixel(lists: TileLists, grid: TileGrid, pixel: int, states: Static, keeps_states: Static) -> tuple:
-    """Return a pixel's state, which is its colour and transmittance, and its weighted depth."""
+    """Return a pixel's state, which is its colour and transmittance, and the splat at its median depth, or -1."""
     x, y, _is_inside = pixel_place(grid, pixel)
     tile, block = pixel // TILE_PIXELS, pixel // LANES % BLOCKS
-    state, depth = qd.Vector([0.0, 0.0, 0.0, 1.0]), 0.0
+    state, median = qd.Vector([0.0, 0.0, 0.0, 1.0]), -1
     for bucket in range(lists.first_buckets[tile], lists.first_buckets[tile + 1]):
         if qd.static(keeps_states):
             states[bucket * TILE_PIXELS + pixel % TILE_PIXELS] = state
@@ -69,8 +69,8 @@ def blend_pixel(lists: TileLists, grid: TileGrid, pixel: int, states: Static, ke
                     weight = state[3] * alpha
                     for k in qd.static(range(3)):
                         state[k] = state[k] + weight * lists.splats[splat * LANES + COLOUR + k]
-                    state[3], depth = state[3] - weight, depth + weight * lists.splats[splat * LANES + DEPTH]
-    return state, depth
+                    state[3], median = state[3] - weight, qd.select(state[3] > 0.5 and alpha > 0, splat, median)
+    return state, median
 
 
 @qd.kernel(fastcache=True)
@@ -100,14 +100,15 @@ def blend_buckets_backward(
                 while mask != 0:
                     splat, mask = lists.entries[first + word * WORD_BITS + _lowest_bit(mask)], mask & (mask - 1)
                     shape = _load_shape(lists.splats, splat)
-                    rgb = [lists.splats[splat * LANES + COLOUR + k] for k in qd.static(range(3))]
+                    rgb = qd.Vector([lists.splats[splat * LANES + COLOUR + k] for k in qd.static(range(3))])
                     sums = [0.0 for _ in qd.static(range(NUM_SUMS))]
                     for n in qd.static(range(LANES)):
                         u, v, alpha = _evaluate(shape, left + n % 4, top + n // 4)
                         alpha = qd.select(transmittances[n] >= MIN_TRANSMITTANCE, alpha, 0.0)
-                        transmittances[n], behinds[n] = blend_backward(
-                            u, v, alpha, rgb, transmittances[n], behinds[n], grads[n], sums
-                        )
+                        weight = transmittances[n] * alpha
+                        own = weight * grads[n][:3].dot(rgb)
+                        transmittances[n], behinds[n] = transmittances[n] - weight, behinds[n] - own
+                        add_pixel(sums, u, v, alpha, weight, grads[n], own, behinds[n])
                     if sums[WEIGHT] > 0:
                         for k in qd.static(range(NUM_SUMS)):
                             qd.atomic_add(splat_grads[splat * LANES + k], sums[k])

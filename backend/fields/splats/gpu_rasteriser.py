@@ -24,6 +24,7 @@ from .photometric_loss import (
     window_terms,
 )
 from .rasteriser import Rasteriser, TileGrid, TrainingView
+from .screen_space import peak_depth
 
 
 class GpuRasteriser(Rasteriser):
@@ -56,11 +57,11 @@ def _render_pixels(lists: TileLists, grid: TileGrid, image: Floats) -> None:
     for pixel in range(grid.across * grid.down * TILE_PIXELS):
         x, y, is_inside = pixel_place(grid, pixel)
         if is_inside:
-            state, depth = blend_pixel(lists, grid, pixel, None, False)
-            opacity = 1 - state[3]
-            for k, channel in qd.static(
-                enumerate((state[0], state[1], state[2], opacity, depth / qd.max(opacity, 1e-10)))
-            ):
+            state, median = blend_pixel(lists, grid, pixel, None, False)
+            depth = 0.0
+            if median >= 0:
+                depth = peak_depth(lists.splats, median * LANES, x + 0.5, y + 0.5)
+            for k, channel in qd.static(enumerate((state[0], state[1], state[2], 1 - state[3], depth))):
                 image[5 * (y * grid.width + x) + k] = channel
 
 
@@ -68,7 +69,7 @@ def _render_pixels(lists: TileLists, grid: TileGrid, image: Floats) -> None:
 def _blend_pixels(lists: TileLists, grid: TileGrid, states: Fours, canvas: Fours) -> None:
     qd.loop_config(block_dim=256)
     for pixel in range(canvas.shape[0]):
-        state, _depth = blend_pixel(lists, grid, pixel, states, True)
+        state, _median = blend_pixel(lists, grid, pixel, states, True)
         canvas[pixel] = state
 
 

@@ -22,6 +22,7 @@ class TrainingView:
     camera: Tensor  # from `splat_camera`, on the host
     pixels: Tensor  # [blocks, 16] int32: the view's part of `TrainingImages.pixels`, whose tiles are called blocks here
     unmasked: Tensor  # [blocks] bool
+    in_ray_order: bool = False  # blend in each pixel's own order of depth. Only the CPU can: see `cpu_ray_order.py`
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Rasteriser(ABC):
 
     @abstractmethod
     def render(self, camera: Tensor) -> RenderOutput:
-        """Render from a `splat_camera`. The depth is the expected camera z of the Gaussians' centres."""
+        """Render from a `splat_camera`. The depth is the median: that of the Gaussian which takes a ray past half opacity."""
 
     @abstractmethod
     def backward(self, view: TrainingView, shift: tuple[int, int], config: LossConfig) -> Tensor:

@@ -59,7 +59,7 @@ from .tables import (
 )
 
 MIN_WEIGHT = 0.01  # a view that gives a Gaussian less blending weight than this, in pixels, does not step it
-MIN_OPACITY = 1e-3
+MAX_HARMONIC = 1.0  # SPZ files and Blender hold no larger coefficient
 
 
 @dataclass(frozen=True)
@@ -305,7 +305,7 @@ def _step(
         for n in qd.static(range(NUM_COEFFICIENTS - 1)):
             for k in qd.static(range(3)):
                 at = cell(item, 3 + 3 * n + k, COLOUR_COLUMNS, is_gpu)
-                colours[at] = colours[at] * kept - rates[k] * basis[n]
+                colours[at] = qd.min(qd.max(colours[at] * kept - rates[k] * basis[n], -MAX_HARMONIC), MAX_HARMONIC)
     for column, amount in qd.static(((VIEW_COUNT, active), (WEIGHT_SUM, sums[WEIGHT]), (GRADIENT_SUM, sums[UNSIGNED]))):
         _add(moments, cell(item, column, MOMENT_COLUMNS, is_gpu), amount)
 

@@ -77,8 +77,9 @@ def assert_same_picture(rendered, gaussians, camera, linear_light=False):
     """A pixel on a splat's very edge may fall on either side of it, which changes its alpha by 1/255."""
     twin = rasterise(converted(gaussians, torch.float64), camera, NEAR, linear_light)
     assert twin.opacity.max() > 0.2
-    depth_errors = (rendered.depth.cpu() - twin.depth) * twin.opacity / 4
-    for errors in (rendered.colour.cpu() - twin.colour, rendered.opacity.cpu() - twin.opacity, depth_errors):
+    # Where a ray is almost exactly half opaque after one splat, the median may be the next one's depth.
+    assert ((rendered.depth.cpu() - twin.depth).abs() < 1e-3).float().mean() > 0.98
+    for errors in (rendered.colour.cpu() - twin.colour, rendered.opacity.cpu() - twin.opacity):
         assert errors.abs().max() < 0.008 and errors.abs().mean() < 4e-4
 
 

@@ -1,6 +1,7 @@
 """The torch twins, which the kernels are held to, against answers that share no code with them."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -55,7 +56,15 @@ def test_the_nearer_gaussian_covers_the_further_and_one_behind_is_not_drawn(line
     gaussians = make_gaussians(positions, [[50.0] * 3] * 3, [[1, 0, 0, 0]] * 3, [0.5, 0.9, 0.6], colours)
     rendered = rasterise(gaussians, CAMERA, linear_light=linear_light)
     np.testing.assert_allclose(rendered.colour[9, 12], [0.6 * half, 0, 0.2], atol=1e-5)
-    assert (rendered.opacity[9, 12], rendered.depth[9, 12]) == pytest.approx((0.8, 2.5), abs=1e-5)
+    assert (rendered.opacity[9, 12], rendered.depth[9, 12]) == pytest.approx((0.8, 2), abs=1e-5)
+
+
+def test_the_depth_is_where_a_ray_meets_the_disc_that_makes_it_half_opaque():
+    tilt = [math.cos(0.3), 0, math.sin(0.3), 0]  # 0.6 radians about y, so that the right side is further away
+    positions, scales = [[0, 0, -2], [0, 0, -3], [0, 0, -5]], [[50.0, 50, 1e-3]] * 3
+    gaussians = make_gaussians(positions, scales, [tilt] * 3, [0.3, 0.4, 0.9], [[1, 1, 1]] * 3)
+    depth = rasterise(gaussians, replace(CAMERA, focal_x=10.0, focal_y=10.0, orthographic=True)).depth
+    np.testing.assert_allclose(depth, np.tile(3 + math.tan(0.6) * (np.arange(24) - 12) / 10, (20, 1)), atol=1e-4)
 
 
 def test_the_harmonics_are_scipys_with_the_condon_shortley_phase():
