@@ -17,6 +17,9 @@ from .gpu_binning import BLOCKS, WORD_BITS, WORDS, TileLists, block_corner, firs
 from .rasteriser import TileGrid
 from .screen_space import COLOUR, LEVEL, WHITEN_XX, WHITEN_XY, WHITEN_YY, X, Y
 
+Vec3: Any = qd.types.vector(3, qd.f32)
+Vec4: Any = qd.types.vector(4, qd.f32)
+
 TILE_PIXELS = BLOCKS * LANES
 MIN_TRANSMITTANCE = 1e-4  # a pixel takes no more splats once it is below this
 
@@ -30,17 +33,36 @@ def pixel_place(grid: TileGrid, pixel: int) -> tuple:
 
 
 @qd.func
-def _lowest_bit(mask: int) -> int:
+def lowest_bit(mask: int) -> int:
     return qd.math.popcnt(~mask & (mask - 1))
 
 
 @qd.func
-def _load_shape(splats: Static, splat: int) -> Any:
+def load_shape(splats: Static, splat: int) -> Any:
     return [splats[splat * LANES + column] for column in qd.static((X, Y, WHITEN_XX, WHITEN_XY, WHITEN_YY, LEVEL))]
 
 
 @qd.func
-def _evaluate(shape: Static, x: int, y: int) -> tuple:
+def load_colour(splats: Static, splat: int) -> Any:
+    return qd.Vector([splats[splat * LANES + COLOUR + k] for k in qd.static(range(3))])
+
+
+@qd.func
+def blended(state: Vec4, alpha: float, rgb: Vec3) -> Vec4:
+    """Return a pixel's state, which is its colour and transmittance, after one more splat."""
+    return state + state[3] * alpha * qd.Vector([rgb[0], rgb[1], rgb[2], -1.0])
+
+
+@qd.func
+def add_sums(splat_grads: Floats, has_grads: Ints, splat: int, sums: Static) -> None:
+    if sums[WEIGHT] > 0:
+        for k in qd.static(range(NUM_SUMS)):
+            qd.atomic_add(splat_grads[splat * LANES + k], sums[k])
+        has_grads[splat >> 4] = 1
+
+
+@qd.func
+def evaluate(shape: Static, x: int, y: int) -> tuple:
     """Return a pixel's whitened offsets from a splat, and the splat's alpha there."""
     centre_x, centre_y, xx, xy, yy, level = shape
     right, down = x + 0.5 - centre_x, y + 0.5 - centre_y
@@ -51,7 +73,7 @@ def _evaluate(shape: Static, x: int, y: int) -> tuple:
 
 @qd.func
 def blend_pixel(lists: TileLists, grid: TileGrid, pixel: int, states: Static, keeps_states: Static) -> tuple:
-    """Return a pixel's state, which is its colour and transmittance, and the splat at its median depth, or -1."""
+    """Return a pixel's last state, and the splat at its median depth, or -1."""
     x, y, _is_inside = pixel_place(grid, pixel)
     tile, block = pixel // TILE_PIXELS, pixel // LANES % BLOCKS
     state, median = qd.Vector([0.0, 0.0, 0.0, 1.0]), -1
@@ -63,13 +85,11 @@ def blend_pixel(lists: TileLists, grid: TileGrid, pixel: int, states: Static, ke
             for word in range(WORDS):
                 mask = lists.masks[(bucket * WORDS + word) * BLOCKS + block]
                 while mask != 0 and state[3] >= MIN_TRANSMITTANCE:
-                    splat, mask = lists.entries[first + word * WORD_BITS + _lowest_bit(mask)], mask & (mask - 1)
-                    shape = _load_shape(lists.splats, splat)
-                    _u, _v, alpha = _evaluate(shape, x, y)
-                    weight = state[3] * alpha
-                    for k in qd.static(range(3)):
-                        state[k] = state[k] + weight * lists.splats[splat * LANES + COLOUR + k]
-                    state[3], median = state[3] - weight, qd.select(state[3] > 0.5 and alpha > 0, splat, median)
+                    splat, mask = lists.entries[first + word * WORD_BITS + lowest_bit(mask)], mask & (mask - 1)
+                    shape = load_shape(lists.splats, splat)
+                    _u, _v, alpha = evaluate(shape, x, y)
+                    median = qd.select(state[3] > 0.5 and alpha > 0, splat, median)
+                    state = blended(state, alpha, load_colour(lists.splats, splat))
     return state, median
 
 
@@ -98,18 +118,15 @@ def blend_buckets_backward(
             for word in range(WORDS):
                 mask = lists.masks[(bucket * WORDS + word) * BLOCKS + block]
                 while mask != 0:
-                    splat, mask = lists.entries[first + word * WORD_BITS + _lowest_bit(mask)], mask & (mask - 1)
-                    shape = _load_shape(lists.splats, splat)
-                    rgb = qd.Vector([lists.splats[splat * LANES + COLOUR + k] for k in qd.static(range(3))])
+                    splat, mask = lists.entries[first + word * WORD_BITS + lowest_bit(mask)], mask & (mask - 1)
+                    shape = load_shape(lists.splats, splat)
+                    rgb = load_colour(lists.splats, splat)
                     sums = [0.0 for _ in qd.static(range(NUM_SUMS))]
                     for n in qd.static(range(LANES)):
-                        u, v, alpha = _evaluate(shape, left + n % 4, top + n // 4)
+                        u, v, alpha = evaluate(shape, left + n % 4, top + n // 4)
                         alpha = qd.select(transmittances[n] >= MIN_TRANSMITTANCE, alpha, 0.0)
                         weight = transmittances[n] * alpha
                         own = weight * grads[n][:3].dot(rgb)
                         transmittances[n], behinds[n] = transmittances[n] - weight, behinds[n] - own
                         add_pixel(sums, u, v, alpha, weight, grads[n], own, behinds[n])
-                    if sums[WEIGHT] > 0:
-                        for k in qd.static(range(NUM_SUMS)):
-                            qd.atomic_add(splat_grads[splat * LANES + k], sums[k])
-                        has_grads[splat >> 4] = 1
+                    add_sums(splat_grads, has_grads, splat, sums)

@@ -9,6 +9,7 @@ from ...runtime.kernels import Bytes, Floats, Floats2, Fours, Ints
 from ...runtime.simd import LANES
 from .gpu_binning import TILE_SIDE, TileLists
 from .gpu_blending import TILE_PIXELS, blend_buckets_backward, blend_pixel, pixel_place
+from .gpu_ray_order import blend_in_ray_order
 from .photometric_loss import (
     SAMPLE_COLOUR,
     SAMPLE_COLUMNS,
@@ -40,14 +41,16 @@ class GpuRasteriser(Rasteriser):
         grid, new_empty = self.project(view.camera, shift), self.splats.new_empty
         lists = TileLists.of(self.splats, self.spans, grid)
         canvas = new_empty(grid.across * grid.down * TILE_PIXELS, 4)
-        states, samples = (
-            new_empty(len(lists.bucket_tiles) * TILE_PIXELS, 4),
-            new_empty(len(view.pixels), SAMPLE_COLUMNS),
-        )
-        _blend_pixels(lists, grid, states, canvas)
-        ssim = new_empty(len(canvas) // WINDOW_PIXELS, 9)
-        _apply_loss(grid, view.pixels.view(-1), view.unmasked.view(torch.uint8), config, canvas, ssim, samples)
-        blend_buckets_backward(lists, grid, states, canvas, self.splat_grads.view(-1), self.has_grads)
+        grads = self.splat_grads.view(-1), self.has_grads
+        if view.in_ray_order:
+            blend_in_ray_order(lists, grid, False, canvas, *grads)
+            samples = _apply_loss(grid, view, config, canvas)
+            blend_in_ray_order(lists, grid, True, canvas, *grads)
+        else:
+            states = new_empty(len(lists.bucket_tiles) * TILE_PIXELS, 4)
+            _blend_pixels(lists, grid, states, canvas)
+            samples = _apply_loss(grid, view, config, canvas)
+            blend_buckets_backward(lists, grid, states, canvas, *grads)
         return samples
 
 
@@ -73,6 +76,13 @@ def _blend_pixels(lists: TileLists, grid: TileGrid, states: Fours, canvas: Fours
         canvas[pixel] = state
 
 
+def _apply_loss(grid: TileGrid, view: TrainingView, config: LossConfig, canvas: Tensor) -> Tensor:
+    """Replace the pixels' states by their gradients, and return the samples."""
+    ssim, samples = canvas.new_empty(len(canvas) // WINDOW_PIXELS, 9), canvas.new_empty(len(view.pixels), SAMPLE_COLUMNS)
+    _loss_gradients(grid, view.pixels.view(-1), view.unmasked.view(torch.uint8), config, canvas, ssim, samples)
+    return samples
+
+
 @qd.func
 def _training_pixel(grid: TileGrid, pixels: Ints, unmasked: Bytes, pixel: int) -> tuple:
     """Return a pixel's RGBA, 1.0 if it counts, and the index of its block in the view, or -1 outside the view."""
@@ -86,10 +96,10 @@ def _training_pixel(grid: TileGrid, pixels: Ints, unmasked: Bytes, pixel: int) -
 
 
 @qd.kernel(fastcache=True)
-def _apply_loss(
+def _loss_gradients(
     grid: TileGrid, pixels: Ints, unmasked: Bytes, config: LossConfig, canvas: Fours, ssim: Floats2, samples: Floats2
 ) -> None:
-    """Replace the pixels' states by their gradients. A pixel that does not count takes its render as its target."""
+    """A pixel that does not count takes its render as its target."""
     qd.loop_config(block_dim=32)
     for window in range(ssim.shape[0]):
         sums = [[0.0 for _term in qd.static(range(4))] for _k in qd.static(range(3))]

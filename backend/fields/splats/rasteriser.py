@@ -22,7 +22,7 @@ class TrainingView:
     camera: Tensor  # from `splat_camera`, on the host
     pixels: Tensor  # [blocks, 16] int32: the view's part of `TrainingImages.pixels`, whose tiles are called blocks here
     unmasked: Tensor  # [blocks] bool
-    in_ray_order: bool = False  # blend in each pixel's own order of depth. Only the CPU can: see `cpu_ray_order.py`
+    in_ray_order: bool = False  # blend in each pixel's own order of depth: see `cpu_ray_order.py`
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ def first_moments(rasteriser):
     return rasteriser.tables.rows(rasteriser.tables.moments)[:, columns.MEAN : columns.MEAN + columns.NUM_GRADS].cpu()
 
 
-def twin_step(gaussians, camera, image, loss, shift=(0, 0), unmasked=None):
+def twin_step(gaussians, camera, image, loss, shift=(0, 0), unmasked=None, in_ray_order=False):
     """Return the 13 gradients by autograd, and images of the target over the scene's background and of the error."""
     leaves, turns = converted(gaussians, torch.float64), torch.zeros(len(gaussians), 3, dtype=torch.float64)
     for values in (*vars(leaves).values(), turns):
@@ -174,7 +174,7 @@ def twin_step(gaussians, camera, image, loss, shift=(0, 0), unmasked=None):
     used = pad(used[: camera.height, : camera.width], margins)[..., None] > 0
     centre = {"centre_x": camera.centre_x + shift[0], "centre_y": camera.centre_y + shift[1]}
     larger = replace(camera, width=used.shape[1], height=used.shape[0], **centre)
-    picture = rasterise(replace(leaves, rotations=torch.cat(turned, 1)), larger, NEAR, bool(loss.linear_light))
+    picture = rasterise(replace(leaves, rotations=torch.cat(turned, 1)), larger, NEAR, bool(loss.linear_light), in_ray_order)
 
     rgb, alpha = (pad(image, (0, 0, *margins)).double() / 255).split(3, 2)
     usual = rgb.new_tensor([loss.red, loss.green, loss.blue])
@@ -255,6 +255,20 @@ def test_each_form_of_the_loss_gives_the_twins_gradients_and_samples(
     torch.testing.assert_close(
         samples[used][:, SAMPLE_COLOUR : SAMPLE_COLOUR + 3], true_colours[used], atol=1e-5, rtol=0
     )
+
+
+@pytest.mark.parametrize(("count", "sizes"), [(60, (0.5, 6.0)), (400, (0.4, 2.0))])
+def test_blending_in_each_pixels_own_order_gives_the_twins_gradients(hardware, scatter, settings, count, sizes):
+    """The Gaussians are pressed into a thin layer, in which they pass through each other."""
+    camera, loss = CAMERAS["orthographic"], settings(LossConfig, linear_light=1)
+    gaussians, image = scatter(camera, count, sizes, (0.5, 0.95)), random_image(camera)
+    forward, eye = (torch.tensor(each).float() for each in (camera.forward, camera.position))
+    gaussians.positions.sub_(0.98 * ((gaussians.positions - eye) @ forward - 3)[:, None] * forward)
+    rasteriser, view = rasteriser_of(gaussians, hardware), training_view(camera, image, hardware, linear_light=True)
+    take_step(rasteriser, replace(view, in_ray_order=True), loss, settings(UpdateConfig))
+    usual, expected = (twin_step(gaussians, camera, image, loss, in_ray_order=each)[0] for each in (False, True))
+    assert (usual - expected).norm() > 0.1 * expected.norm()
+    assert_same_gradients(first_moments(rasteriser), expected)
 
 
 def test_a_splat_gets_its_blending_weight_and_its_unsigned_gradient(hardware, scatter, settings):
