@@ -21,9 +21,10 @@ from ...protocol.requests import Train
 from ...render.renderer import Renderer
 from ...runs.run import Run
 from ...runtime.console import run_in_terminal
-from ...runtime.devices import Arch, start_kernels, why_cuda_is_unusable
+from ...runtime.devices import Arch, Hardware, start_kernels, why_cuda_is_unusable
 from ...runtime.gpu_check import TrialResult
 from ...train.job import train
+from .splat_trial import train_splats
 
 IMAGE_SIDE, STEPS = 32, 200
 BALL_CENTRE, BALL_RADIUS = np.array([0.2, -0.1, 0.1]), 0.9
@@ -36,20 +37,33 @@ def train_and_check(arch: Arch) -> TrialResult:
     """Train on `arch`, and compare a held-out render with the true image. A GPU must also agree with the CPU."""
     if arch == "cuda" and (reason := why_cuda_is_unusable()):
         return TrialResult(absent=reason)
-    hardware = start_kernels(arch)
+    hardware, (*cameras, camera) = start_kernels(arch), _ball_cameras()
     with TemporaryDirectory(prefix="nerfsmith-") as temporary:
         dataset, folder = Path(temporary, "dataset"), Path(temporary, "run")
-        camera = _write_ball_dataset(dataset)
+        _write_ball_dataset(dataset, cameras)
         settings = TrainSettings(steps=STEPS, device="cuda" if arch == "cuda" else "cpu")
         run_in_terminal(train(Train(dataset, folder, settings)), quiet=True)
         rendered = Renderer.from_run(Run.open(folder), hardware).rgba(camera)
         if (error := _mean_error(rendered, _trace_ball(camera))) > LEARNING_TOLERANCE:
             return TrialResult(hardware.description, f"it did not learn a plain ball, being {error:.1f}/255 off")
         if hardware.is_gpu:
+            if fault := splats_fault(hardware):
+                return TrialResult(hardware.description, fault)
             on_cpu = Renderer.from_run(Run.open(folder), start_kernels("cpu")).rgba(camera)
             if (error := _mean_error(rendered, on_cpu)) > AGREEMENT_TOLERANCE:
                 return TrialResult(hardware.description, f"its picture is {error:.1f}/255 off the CPU's")
     return TrialResult(hardware.description)
+
+
+def splats_fault(hardware: Hardware) -> str:
+    """Return what is wrong with the device's Gaussian splats, or an empty string."""
+    *cameras, held_out = _ball_cameras()
+    rendered, by_torch = train_splats(cameras, [_trace_ball(camera) for camera in cameras], held_out, hardware)
+    if (error := _mean_error(rendered, _trace_ball(held_out))) > LEARNING_TOLERANCE:
+        return f"its splats did not learn a plain ball, being {error:.1f}/255 off"
+    if (error := _mean_error(rendered, by_torch)) > AGREEMENT_TOLERANCE:
+        return f"its picture of splats is {error:.1f}/255 off plain torch's"
+    return ""
 
 
 def _trace_ball(camera: Camera) -> Pixels:
@@ -64,20 +78,20 @@ def _trace_ball(camera: Camera) -> Pixels:
     return (np.dstack([0.5 + 0.45 * normals.clip(-1, 1), half_chord_squared > 0]) * 255).round().astype(np.uint8)
 
 
-def _write_ball_dataset(folder: Path) -> Camera:
-    """Write a dataset of the ball, and return a held-out camera."""
+def _ball_cameras() -> list[Camera]:
+    """The last of these is held out."""
     positions = [
         4 * direction / np.linalg.norm(direction) for direction in np.random.default_rng(0).normal(size=(25, 3))
     ]
-    *cameras, held_out = (
-        Camera.from_angle(look_at(position, np.zeros(3)), IMAGE_SIDE, IMAGE_SIDE, 0.7) for position in positions
-    )
+    return [Camera.from_angle(look_at(position, np.zeros(3)), IMAGE_SIDE, IMAGE_SIDE, 0.7) for position in positions]
+
+
+def _write_ball_dataset(folder: Path, cameras: list[Camera]) -> None:
     views = [View(camera, image_path(folder, "train", number)) for number, camera in enumerate(cameras)]
     (folder / "train").mkdir(parents=True)
     for view in views:
         Image.fromarray(_trace_ball(view.camera)).save(view.image)
     write_synthetic(folder, Dataset({"train": views}))
-    return held_out
 
 
 def _mean_error(first: Pixels, second: Pixels) -> float:

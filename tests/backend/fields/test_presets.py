@@ -16,6 +16,7 @@ from nerfsmith.backend.io.dataset_loader import read_dataset
 from nerfsmith.backend.io.images import on_background, read_rgba
 from nerfsmith.backend.render.renderer import Renderer
 from nerfsmith.backend.runtime.console import run_in_terminal
+from nerfsmith.backend.runtime.devices import start_kernels
 from nerfsmith.backend.train.job import load_images
 
 
@@ -25,6 +26,16 @@ def small_batches(monkeypatch):
     monkeypatch.setitem(recipes.RELEASED, "synthetic", recipes.Recipe(rays=32, coarse_samples=16, fine_samples=16))
     monkeypatch.setattr(presets, "PROPOSAL_CPU", replace(recipes.PROPOSAL_CPU, rays=128, proposal_fraction=0.4))
     monkeypatch.setattr(presets, "PROPOSAL_GPU", replace(recipes.PROPOSAL_GPU, rays=1024, proposal_fraction=0.4))
+
+
+@pytest.fixture
+def quick_compilation(hardware, preset):
+    """With bounds checks, the CPU's splat kernels take many times as long to compile. A slow test runs them so."""
+    if restarts := (hardware.arch, preset) == ("cpu", "splats"):
+        start_kernels("cpu")
+    yield
+    if restarts:
+        start_kernels("cpu", check_out_of_bound=True)
 
 
 def fit(hardware, folder, steps, **options):
@@ -45,7 +56,8 @@ def score(renderer, view):
     return psnr(on_background(renderer.rgba(view.camera)), on_background(read_rgba(view.image)))
 
 
-@pytest.mark.parametrize(("preset", "steps", "floor"), [("fast", 400, 30), ("nerf", 500, 25)])
+@pytest.mark.usefixtures("quick_compilation")
+@pytest.mark.parametrize(("preset", "steps", "floor"), [("fast", 400, 30), ("nerf", 500, 25), ("splats", 300, 30)])
 def test_learns_colour_and_depth_at_any_scale_and_place(hardware, balls, tmp_path, preset, steps, floor):
     shift = np.array([300.0, -50.0, 20.0])
     renderer, view, _ = fit(hardware, balls.write(tmp_path, (96, 96), scale=100.0, shift=shift), steps, preset=preset)
@@ -66,15 +78,19 @@ def test_paper_learns(hardware, balls_dataset):
     assert score(*fit(hardware, balls_dataset, 400, preset="paper")[:2]) > 15
 
 
-@pytest.mark.parametrize("preset", ["fast", "nerf", "paper"])
-def test_no_tensor_is_made_without_its_device(hardware, balls_dataset, preset):
+@pytest.mark.usefixtures("quick_compilation")
+@pytest.mark.parametrize(("preset", "steps"), [("fast", 12), ("nerf", 12), ("paper", 12), ("splats", 150)])
+def test_no_tensor_is_made_without_its_device(hardware, balls_dataset, preset, steps):
     """A tensor that takes the default device would be on the wrong one for a GPU. Here it has no data, and fails."""
     with torch.device("meta"):
-        renderer, view, settings = fit(hardware, balls_dataset, 12, preset=preset)
+        renderer, view, settings = fit(hardware, balls_dataset, steps, preset=preset)
         camera = view.camera.downscaled(3)
         picture = renderer.rgba(camera)
         for resumable in (False, True):
             state = {name: value.cpu() for name, value in renderer.field.state(resumable).items()}
             restored = Renderer(presets.restore_field(settings, GridConfig(), renderer.field.space, state, hardware))
             assert psnr(on_background(restored.rgba(camera)), on_background(picture)) > 45
-        assert restored.field.density(torch.zeros(4, 3, device=hardware.device)).isfinite().all()
+        if preset == "splats":
+            assert restored.field.schedule.steps_at_densify > 0  # so Gaussians were seeded, trained and split
+        else:
+            assert restored.field.density(torch.zeros(4, 3, device=hardware.device)).isfinite().all()

@@ -9,6 +9,8 @@ import pytest
 
 import nerfsmith
 from nerfsmith.backend.fields import ray_field
+from nerfsmith.backend.fields.splats import field as splat_field
+from nerfsmith.backend.fields.splats import gpu_rasteriser
 from nerfsmith.backend.jobs.doctor import findings, trial
 from nerfsmith.backend.runtime import devices, gpu_check
 from nerfsmith.backend.runtime.gpu_check import TrialResult
@@ -37,6 +39,20 @@ def test_each_gpu_passes_the_trial(hardware, monkeypatch):
     if hardware.arch == "vulkan":  # no setting can choose Vulkan
         monkeypatch.setattr("nerfsmith.backend.train.job.select_hardware", lambda choice: hardware)
     assert trial.train_and_check(hardware.arch) == TrialResult(hardware.description)
+
+
+@pytest.mark.gpu
+def test_the_trial_catches_wrong_splat_kernels(hardware, monkeypatch):
+    if not hardware.is_gpu:
+        pytest.skip("only a GPU's trial has splats")
+    with monkeypatch.context() as patch:
+        patch.setattr(gpu_rasteriser, "blend_buckets_backward", lambda *arguments: None)
+        assert "did not learn" in trial.splats_fault(hardware)
+    table = splat_field.splat_camera
+    monkeypatch.setattr(
+        splat_field, "splat_camera", lambda camera, *rest: table(replace(camera, centre_x=16.15), *rest)
+    )
+    assert "off plain torch's" in trial.splats_fault(hardware)
 
 
 @pytest.fixture

@@ -174,7 +174,9 @@ def twin_step(gaussians, camera, image, loss, shift=(0, 0), unmasked=None, in_ra
     used = pad(used[: camera.height, : camera.width], margins)[..., None] > 0
     centre = {"centre_x": camera.centre_x + shift[0], "centre_y": camera.centre_y + shift[1]}
     larger = replace(camera, width=used.shape[1], height=used.shape[0], **centre)
-    picture = rasterise(replace(leaves, rotations=torch.cat(turned, 1)), larger, NEAR, bool(loss.linear_light), in_ray_order)
+    picture = rasterise(
+        replace(leaves, rotations=torch.cat(turned, 1)), larger, NEAR, bool(loss.linear_light), in_ray_order
+    )
 
     rgb, alpha = (pad(image, (0, 0, *margins)).double() / 255).split(3, 2)
     usual = rgb.new_tensor([loss.red, loss.green, loss.blue])

@@ -11,8 +11,15 @@ from nerfsmith.datasets.cameras import Camera
 
 def random_parts(scatter, count, device="cpu"):
     gaussians, generator = scatter(Camera.from_angle(np.eye(4), 8, 8, 1.0), count), torch.Generator().manual_seed(0)
-    pixel_sizes, moments = torch.rand(count, generator=generator), torch.rand(count, MOMENT_COLUMNS, generator=generator)
-    return Gaussians(*(each.to(device) for each in vars(gaussians).values())), pixel_sizes.to(device), moments.to(device)
+    pixel_sizes, moments = (
+        torch.rand(count, generator=generator),
+        torch.rand(count, MOMENT_COLUMNS, generator=generator),
+    )
+    return (
+        Gaussians(*(each.to(device) for each in vars(gaussians).values())),
+        pixel_sizes.to(device),
+        moments.to(device),
+    )
 
 
 def assert_holds(tables, gaussians, pixel_sizes, moments):

@@ -21,7 +21,9 @@ CAMERA = Camera(np.eye(4), 24, 20, 30.0, 30.0, 12.5, 9.5)  # at the origin, look
 def make_gaussians(positions, scales, rotations, opacities, colours):
     harmonics = np.zeros((len(positions), 16, 3))
     harmonics[:, 0] = (np.array(colours) - 0.5) * 2 * math.sqrt(math.pi)
-    return Gaussians(*(torch.tensor(np.array(each, float)) for each in (positions, scales, rotations, opacities, harmonics)))
+    return Gaussians(
+        *(torch.tensor(np.array(each, float)) for each in (positions, scales, rotations, opacities, harmonics))
+    )
 
 
 def alphas_of(centre, covariance, opacity):
@@ -47,7 +49,9 @@ def test_a_gaussian_on_the_axis_is_its_own_ellipse():
 def test_a_round_gaussian_off_the_axis_is_stretched_away_from_it():
     rendered = rasterise(make_gaussians([[0.6, 0.3, -3]], [[0.2] * 3], [[1, 0, 0, 0]], [0.7], [[1, 1, 1]]), CAMERA)
     slope = np.array([0.2, -0.1])
-    np.testing.assert_allclose(rendered.opacity, alphas_of([18.5, 6.5], 4 * (np.eye(2) + np.outer(slope, slope)), 0.7), atol=1e-7)
+    np.testing.assert_allclose(
+        rendered.opacity, alphas_of([18.5, 6.5], 4 * (np.eye(2) + np.outer(slope, slope)), 0.7), atol=1e-7
+    )
 
 
 @pytest.mark.parametrize(("linear_light", "half"), [(False, 0.5), (True, 0.214041)])

@@ -17,7 +17,10 @@ def make_views(device, keyed=False):
     random, images, masks, pixels, unmasked = np.random.default_rng(0), [], [], [], []
     for width, height in SIZES:
         rows, columns = -(-height // 4), -(-width // 4)
-        image, mask = random.integers(256, size=(4 * rows, 4 * columns, 4), dtype=np.uint8), random.random((rows, columns)) > 0.03
+        image, mask = (
+            random.integers(256, size=(4 * rows, 4 * columns, 4), dtype=np.uint8),
+            random.random((rows, columns)) > 0.03,
+        )
         image[:8, :8, 3] = 0
         pixels.append(image.view(np.int32).reshape(rows, 4, columns, 4).swapaxes(1, 2).reshape(-1, 16))
         unmasked.append(mask.ravel())
