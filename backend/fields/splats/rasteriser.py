@@ -22,7 +22,7 @@ class TrainingView:
     camera: Tensor  # from `splat_camera`, on the host
     pixels: Tensor  # [blocks, 16] int32: the view's part of `TrainingImages.pixels`, whose tiles are called blocks here
     unmasked: Tensor  # [blocks] bool
-    in_ray_order: bool = False  # blend in each pixel's own order of depth. Only the CPU can: see `cpu_ray_order.py`
+    in_ray_order: bool = False  # blend in each pixel's own order of depth: see `cpu_ray_order.py`
 
 
 @dataclass(frozen=True)
@@ -65,5 +65,6 @@ class Rasteriser(ABC):
         shapes, colours, splats, spans = (
             for_kernel(table, is_gpu) for table in (self.tables.shapes, self.tables.colours, self.splats, self.spans)
         )
-        projection_kernel(is_gpu)(is_gpu, shapes, colours, camera.to(shapes.device), side, *shift, splats, spans)
+        on_device = camera.to(shapes.device, non_blocking=True)  # a blocking copy would wait for the device
+        projection_kernel(is_gpu)(is_gpu, shapes, colours, on_device, side, *shift, splats, spans)
         return TileGrid(width, height, *shift, -(-(width + shift[0]) // side), -(-(height + shift[1]) // side))
