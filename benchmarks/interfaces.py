@@ -15,7 +15,7 @@ from measuring import NERFSMITH, measure
 import nerfsmith
 
 ORBIT_VIEWS, SAMPLES = 4, 4
-STEPS = {"fast": 200, "nerf": 50, "paper": 1}
+STEPS = {"fast": 200, "splats": 200, "nerf": 50, "paper": 1}
 
 
 @dataclass(frozen=True)

@@ -133,3 +133,12 @@ def balls_run(balls_dataset, tmp_path_factory):
     run = tmp_path_factory.mktemp("run")
     nerfsmith.train(balls_dataset, run, steps=300, device="cpu", quiet=True)
     return run
+
+
+@pytest.fixture(scope="session")
+def balls_splats_run(balls_dataset, tmp_path_factory):
+    import nerfsmith
+
+    run = tmp_path_factory.mktemp("splats")
+    nerfsmith.train(balls_dataset, run, preset="splats", steps=300, device="cpu", quiet=True)
+    return run

@@ -33,6 +33,7 @@ TINY_METHOD = nerfsmith.Method(
 )
 RUNS: dict[str, dict[str, Any]] = {
     "fast": {"steps": 150},
+    "splats": {"steps": 150, "max_splats": 300},
     "nerf": {"steps": 400, "method": TINY_METHOD, "precision": "float32"},
     "paper": {"steps": 400, "method": TINY_METHOD},
 }

@@ -14,12 +14,12 @@ from .running import PathLike, merge_settings, optional_path
 def demo(
     out: PathLike = "nerfsmith-demo",
     *,
-    preset: Preset = "fast",
+    preset: Preset = "splats",
     blender: PathLike | None = None,
     overwrite: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Build a scene, capture it, train on it, and save a video, a comparison sheet and a .blend in `out`."""
+    """Build a scene, capture it, train on it, and save a web page, a video, a comparison and a .blend in `out`."""
     from ..jobs.demo import demo as job
 
     return run_in_terminal(job(Path(out), preset, optional_path(blender), overwrite), quiet)

@@ -9,9 +9,9 @@ from ..config.train import Preset
 
 
 def demo(
-    out: Path = Path("nerfsmith-demo"), preset: Preset = "fast", blender: Path | None = None, overwrite: bool = False
+    out: Path = Path("nerfsmith-demo"), preset: Preset = "splats", blender: Path | None = None, overwrite: bool = False
 ) -> None:
-    """Capture, train on and render a built-in scene.
+    """Capture and train on a built-in scene, and make a web page of it.
 
     Args:
         out: The folder for everything that the demo makes.

@@ -65,7 +65,7 @@ class DeviceSizes:
 
 @dataclass(frozen=True)
 class GridConfig:
-    """How the grid of `fast`, and the proposal grid of `nerf`, are trained."""
+    """How the grid of `fast` is trained, and those that `splats` and `nerf` begin with."""
 
     # "torch" is many times slower, and is for trying a change of model: see `fields/grid/torch_engine.py`.
     engine: EngineKind = "kernels"

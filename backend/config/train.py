@@ -87,7 +87,7 @@ class TrainSettings:
         if self.preset == "nerf" and self.space == "unbounded":
             raise UserError(
                 "Only the presets fast and splats train an unbounded space.",
-                Hint("Choose {preset fast} or another {space}."),
+                Hint("Choose {preset fast}, {preset splats} or another {space}."),
             )
         if self.ablation is not None and self.ablation not in ABLATIONS:
             raise UserError(f"ablation is {self.ablation!r}.", f"Choose one of: {', '.join(ABLATIONS)}.")

@@ -104,7 +104,7 @@ def _empty_hull_error(images: TrainingImages, dataset: Dataset, search_cube: tup
     if not images.has_alpha:
         return UserError(
             "The scene cannot be bounded, since no point is in view of half of the cameras.",
-            Hint("Use {preset fast} with {space unbounded}."),
+            Hint("Use {space unbounded}, with {preset fast} or {preset splats}."),
             *problems,
         )
     if problems:

@@ -25,7 +25,7 @@ from .nerf.model import CoarseAndFine
 from .nerf.recipes import PROPOSAL_CPU, PROPOSAL_GPU, RELEASED, Recipe
 from .splats.field import SplatField
 
-MAX_USEFUL_SIDE = {"cpu": 2048, "cuda": 4096}  # of an image, in pixels, for the grid on each device
+MAX_USEFUL_SIDE = {"cpu": 2048, "cuda": 4096}  # of an image, in pixels, for `fast` and `splats` on each device
 MAX_SIDE_OVER_MEDIAN = 4
 
 

@@ -15,7 +15,7 @@ def read_depth(path: Path) -> NDArray[np.float32]:
     """Return camera z [height, width] in the dataset's units, from a .npy file or a grey image of 16 or 32 bits."""
     if path.suffix.lower() == ".npy":
         with explain_read_errors(path):
-            depth = np.load(path, mmap_mode="r").squeeze()
+            depth = np.lib.format.open_memmap(path, "r").squeeze()
     else:
         with open_image(path) as image:
             depth = np.asarray(image)

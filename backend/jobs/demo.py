@@ -29,11 +29,12 @@ CAPTURE = CaptureSettings(views="90,0,5", resolution="400", samples=12, held_out
 TRAINING = TrainSettings(seconds=40)
 ORBIT = RenderSettings(orbit=72, video=True)
 MESH = ExportSettings(resolution=192)
+PAGE = ExportSettings(seconds=20)  # the time is for fitting, which a run of `splats` does not need
 CAPTION_HEIGHT, FONT_SIZE, TEXT_COLOUR = 30, 16, "#333"  # for the comparison sheet
 
 
 def demo(
-    out: Path, preset: Preset = "fast", blender: Path | None = None, overwrite: bool = False
+    out: Path, preset: Preset = "splats", blender: Path | None = None, overwrite: bool = False
 ) -> Job[dict[str, Any]]:
     job = _capture_train_and_show(out, preset, blender, overwrite)
     return with_hints_for(job, lambda setting: setting.split()[0] in ("out", "preset", "blender", "overwrite"))
@@ -45,7 +46,7 @@ def _capture_train_and_show(out: Path, preset: Preset, blender: Path | None, ove
     OutputDir(out, RECORD, "demo").require_replaceable(overwrite)
     write_json(out / RECORD, {"version": 1})
     scene, dataset, run, mesh = out / "demo.blend", out / "dataset", out / "run", out / "mesh.ply"
-    views, orbit, sheet = out / "views", out / "orbit", out / "comparison.png"
+    views, orbit, sheet, page = out / "views", out / "orbit", out / "comparison.png", out / "orrery.html"
 
     yield Notice("Building an orrery in Blender")
     yield from run_in_blender({"task": "demo scene", "scene": scene.absolute()}, blender)
@@ -62,6 +63,7 @@ def _capture_train_and_show(out: Path, preset: Preset, blender: Path | None, ove
     yield from render(Render(run, views, RenderSettings(split="test"), overwrite))
     yield from render(Render(run, orbit, ORBIT, overwrite))
     yield from export(Export(run, mesh, MESH, overwrite))
+    yield from export(Export(run, page, PAGE, overwrite))
 
     summary = f"{preset}: PSNR {scores['psnr']:.2f} dB on {scores['views']} held-out views"
     truths, renders = read_synthetic(dataset).splits["test"], read_transforms(views / TRANSFORMS)[0]
@@ -70,7 +72,8 @@ def _capture_train_and_show(out: Path, preset: Preset, blender: Path | None, ove
     paths = {"scene": scene.absolute(), "views": views.absolute(), "mesh": mesh.absolute()}
     yield from run_in_blender({"task": "demo results", "preset": preset, **paths}, blender)
 
-    outputs = {"sheet": sheet, "video": orbit / VIDEO, "blend": scene, "mesh": mesh, "dataset": dataset, "run": run}
+    outputs = {"dataset": dataset, "run": run, "mesh": mesh, "blend": scene}
+    outputs |= {"sheet": sheet, "video": orbit / VIDEO, "page": page}
     yield Notice("\n".join([summary, *(f"  {name:<8} {path}" for name, path in outputs.items() if path.exists())]))
     return {"preset": preset, "psnr": scores["psnr"], "ssim": scores["ssim"], "views": scores["views"], **outputs}
 

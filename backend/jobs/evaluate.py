@@ -27,7 +27,7 @@ from ..runtime.thread_pool import frame_pool
 def evaluate(
     run: Path, settings: EvalSettings, overwrite: bool = False, group: ProcessGroup = SINGLE_PROCESS
 ) -> Job[Scores]:
-    """Score the run at the size that its `downscale` gives, even if the `fast` preset trained on smaller images."""
+    """Score the run at the size that its `downscale` gives, even if `fast` or `splats` trained on smaller images."""
     opened = Run.open(run)
     training, background = opened.config.settings, opened.config.space.background
     split, views, missing = yield from _views_to_score(opened, settings)

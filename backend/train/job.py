@@ -176,7 +176,7 @@ def load_images(
     downscales = useful_downscales(settings, views, hardware)
     if reduced := [downscale for downscale in downscales if downscale != settings.downscale]:
         which = "The images" if len(reduced) == len(views) else f"{len(reduced)} of the images"
-        yield Notice(f"{which} are finer than the grid can be, so it trains on 1/{min(reduced)} of their size.")
+        yield Notice(f"{which} are finer than the field can be, so it trains on 1/{min(reduced)} of their size.")
     images = yield from load_training_images(views, downscales, scene, hardware.device)
     if settings.preset == "fast" and scene.space == "bounded" and (factors := images.close_up_downscales()).max() > 1:
         yield Notice(f"{(factors > 1).sum()} close-ups are reduced to near the resolution of the wide views.")

@@ -25,9 +25,10 @@ def test_a_small_demo_writes_and_lists_all_its_outputs(tmp_path, monkeypatch, ca
 
     assert result["psnr"] > 22
     stderr = capsys.readouterr().err
-    assert f"fast: PSNR {result['psnr']:.2f} dB on 2 held-out views" in stderr
-    for name in ("sheet", "video", "blend", "mesh"):
+    assert f"splats: PSNR {result['psnr']:.2f} dB on 2 held-out views" in stderr
+    for name in ("sheet", "video", "blend", "mesh", "page"):
         assert result[name].stat().st_size > 0 and str(result[name]) in stderr
+    assert result["page"].read_text("utf-8").startswith("<!doctype html>")
     assert Image.open(result["sheet"]).width == 2 * 64
     with pytest.raises(UserError, match="--overwrite"):
         nerfsmith.demo(tmp_path)
