@@ -27,7 +27,9 @@ def test_each_known_depth_gives_a_coloured_point_on_the_surface(balls, tmp_path,
     if name == "depth.npy":
         np.save(tmp_path / name, np.where(depth > 0, depth, np.nan))
     else:
-        Image.fromarray((depth * 1000).round().astype(np.uint16) if name == "depth.png" else depth).save(tmp_path / name)
+        Image.fromarray((depth * 1000).round().astype(np.uint16) if name == "depth.png" else depth).save(
+            tmp_path / name
+        )
     points = points_from(balls, tmp_path / name)
     assert len(points.positions) == np.count_nonzero(depth) > 30
     assert np.abs(balls.distance(points.positions)).max() < 0.002

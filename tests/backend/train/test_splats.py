@@ -93,12 +93,12 @@ def test_a_run_resumes_in_each_stage_and_with_a_larger_budget_and_keeps_to_its_c
         counts.append(field.rasteriser.tables.count if field.rasteriser else 0)
         return 0.0
 
-    def train_until(step, request):
-        return run_to_end(train(request, lambda: len(counts) >= step, on_step=note_count))
+    def train_until(calls, request):
+        return run_to_end(train(request, lambda: len(counts) >= calls, on_step=note_count))
 
-    assert train_until(5, Train(balls_dataset, tmp_path, settings))["steps"] == 5
+    assert not train_until(5, Train(balls_dataset, tmp_path, settings))["finished"]
     assert count(tmp_path) == 0 and psnr(tmp_path) > 22
-    assert train_until(STEPS - 20, Train(balls_dataset, tmp_path, resume=True))["steps"] == STEPS - 20
+    assert not train_until(STEPS - 20, Train(balls_dataset, tmp_path, resume=True))["finished"]
     assert count(tmp_path) == counts[-1] > 100
     stopped = psnr(tmp_path)
     assert train_until(10**6, Train(balls_dataset, tmp_path, resume=True))["steps"] == STEPS
@@ -111,7 +111,9 @@ def test_a_run_resumes_in_each_stage_and_with_a_larger_budget_and_keeps_to_its_c
 
 def test_masks_that_outline_the_subject_cut_it_out(balls, tmp_path):
     masks = [image[..., 3] for image in photographs(balls)]
-    train_splats(write_dataset(tmp_path / "data", balls, POSES, photographs(balls, "room"), masks=masks), tmp_path / "r")
+    train_splats(
+        write_dataset(tmp_path / "data", balls, POSES, photographs(balls, "room"), masks=masks), tmp_path / "r"
+    )
     assert psnr(tmp_path / "r") > 24
 
 

@@ -1,4 +1,4 @@
-"""Splats from each kind of run. They are drawn by the plain torch rasteriser, and compared with the run's own render."""
+"""Splats from each kind of run, drawn by the plain torch rasteriser and compared with the run's own render."""
 
 import shutil
 from itertools import count
@@ -10,6 +10,7 @@ import torch
 
 import nerfsmith
 from nerfsmith.backend.config.results import ExportSettings
+from nerfsmith.backend.core.rays import RenderOutput
 from nerfsmith.backend.fields.splats.torch_rasteriser import rasterise
 from nerfsmith.backend.io.srgb import linear_to_srgb
 from nerfsmith.backend.jobs.export.splats import fitting
@@ -40,9 +41,12 @@ def fit(folder, **settings):
 def agreement(gaussians, field, camera, as_cycles=False):
     """Return the PSNR between the splats and the field, on white."""
     drawn = rasterise(gaussians, field.space.to_field(camera), linear_light=as_cycles, in_ray_order=as_cycles)
+    if as_cycles:  # Blender writes sRGB with straight alpha
+        alpha = drawn.opacity[..., None].clamp_min(1e-6)
+        drawn = RenderOutput(
+            alpha * torch.tensor(linear_to_srgb((drawn.colour / alpha).numpy())), alpha[..., 0], drawn.depth
+        )
     ours, theirs = (image.colour + 1 - image.opacity[..., None] for image in (drawn, field.render(camera)))
-    if as_cycles:
-        ours = torch.from_numpy(linear_to_srgb(ours.numpy()))
     assert (1 - theirs).square().mean() > 0.01  # an empty image would score under 20 dB
     return float(-10 * (ours - theirs).square().mean().log10())
 
@@ -69,7 +73,8 @@ def test_a_run_of_splats_gives_its_own_unless_they_are_too_many(balls_splats_run
 
 def test_splats_for_blender_are_right_in_linear_light(balls_splats_run):
     (own, field, camera), (fitted, *_) = fit(balls_splats_run), fit(balls_splats_run, viewer="blender")
-    assert agreement(fitted, field, camera, as_cycles=True) > max(30, agreement(own, field, camera, as_cycles=True) + 1)
+    before, after = (agreement(gaussians, field, camera, as_cycles=True) for gaussians in (own, fitted))
+    assert after > max(30, before + 1)
 
 
 def test_a_run_that_stopped_with_its_grid_gives_a_web_page(balls_dataset, tmp_path):
