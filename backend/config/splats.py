@@ -43,7 +43,9 @@ class SplatConfig:
 
     position_lr: float = 0.5
     final_position_lr_scale: float = 0.05
-    size_lr_share: float = 0.0
+    near_camera_weight: float = 0.0
+    near_camera_range: float = 2.2
+    max_scale: float = 1e6
     position_damping: float = 0.01
     scale_lr: float = 0.06
     rotation_lr: float = 0.05

@@ -16,7 +16,7 @@ def densify(tables: SplatTables, count: int, has_seen_all: bool, config: SplatCo
     kept = (tables.column(tables.shapes, OPACITY) > config.min_opacity) & (weights >= config.min_weight * views)
     kept &= (views > 0) | (not has_seen_all)
     scores = gradients / (views + 3) ** config.view_power
-    if config.recycle:
+    if config.recycle and kept.any():
         kept &= scores > scores[kept][::7].quantile(config.recycle)
     if int(kept.sum()) > count:
         kept = torch.zeros_like(kept).index_fill_(0, (weights * kept).topk(count, sorted=False).indices, True)

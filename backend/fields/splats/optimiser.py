@@ -110,7 +110,9 @@ class SplatOptimiser:
         decay = config.final_lr_scale**late
         return UpdateConfig(
             position_lr=config.position_lr * config.final_position_lr_scale**progress,
-            size_lr_share=config.size_lr_share,
+            near_camera_weight=config.near_camera_weight,
+ near_camera_range=config.near_camera_range,
+ max_scale=config.max_scale,
             position_damping=config.position_damping,
             scale_lr=config.scale_lr * decay,
             rotation_lr=config.rotation_lr * decay,

@@ -28,6 +28,16 @@ GRAD_POSITION, GRAD_SCALE, GRAD_ROTATION, GRAD_OPACITY, GRAD_COLOUR, NUM_GRADS =
 # The position's second moment is a whole matrix, so it has the products yz, zx and xy too.
 MEAN, SQUARE, PRODUCT = 0, NUM_GRADS, 2 * NUM_GRADS
 MEAN_WEIGHT, SQUARE_WEIGHT, VIEW_COUNT, WEIGHT_SUM, GRADIENT_SUM, MOMENT_COLUMNS = range(PRODUCT + 3, PRODUCT + 9)
+# The shape of one Gaussian's part of each stored tensor.
+STORED_SHAPES = {
+    "positions": (3,),
+    "scales": (3,),
+    "rotations": (4,),
+    "opacities": (),
+    "harmonics": (NUM_COEFFICIENTS, 3),
+    "pixel_sizes": (),
+    "moments": (MOMENT_COLUMNS,),
+}
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,10 @@ class SplatTables:
     @classmethod
     def from_state(cls, state: State, device: torch.device) -> Self:
         tensors = {name: tensor.to(device, torch.float32) for name, tensor in state.items()}
+        count = len(tensors["positions"])
+        for name, tensor in tensors.items():  # the kernels would read beyond a table that is too small
+            if not count or tensor.shape != (count, *STORED_SHAPES[name]):
+                raise ValueError(f"{name} has the shape {tuple(tensor.shape)}")
         pixel_sizes, moments = tensors.pop("pixel_sizes"), tensors.pop("moments", None)
         return cls.from_gaussians(Gaussians(**tensors), pixel_sizes, moments)
 

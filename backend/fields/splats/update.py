@@ -21,6 +21,7 @@ from .gaussians import MAX_OPACITY, PIXEL_VARIANCE
 from .harmonics import DC, NUM_COEFFICIENTS
 from .screen_space import (
     COLOUR,
+    DEPTH,
     LINEAR_LIGHT,
     TO_CAMERA,
     any_set,
@@ -67,7 +68,9 @@ class UpdateConfig:
     """The settings of one step, with the schedules applied. `config/splats.py` explains them."""
 
     position_lr: float
-    size_lr_share: float
+    near_camera_weight: float
+    near_camera_range: float
+    max_scale: float
     position_damping: float
     scale_lr: float
     rotation_lr: float
@@ -194,9 +197,9 @@ def _exp(small: Static) -> Any:
 
 
 @qd.func
-def _limit_scales(scales: Static, smallest: Static, max_elongation: float) -> Any:
+def _limit_scales(scales: Static, smallest: Static, largest: Static, max_elongation: float) -> Any:
     """Keep a Gaussian from becoming thinner than the views can show, or a needle. It may still become a disc."""
-    a, b, c = [qd.max(scale, smallest) for scale in scales]
+    a, b, c = [qd.min(qd.max(scale, smallest), largest) for scale in scales]
     middle = qd.max(qd.min(a, b), qd.min(qd.max(a, b), c))
     return [qd.min(scale, max_elongation * middle) for scale in (a, b, c)]
 
@@ -273,11 +276,13 @@ def _step(
         for k in qd.static(range(3)):
             by_colour[k] = by_colour[k] / to_srgb(splat[COLOUR + k])[1]
     by_shape = [each * pixel_size for each in by_position] + by_scale + by_turn
-    grads = by_shape + [sums[BY_LEVEL] * (1 - opacity)] + by_colour  # noqa: RUF005
+    nearness = qd.max(1 - splat[DEPTH] / config.near_camera_range, 0.0)
+    by_level = sums[BY_LEVEL] + config.near_camera_weight * nearness * sums[WEIGHT]
+    grads = by_shape + [by_level * (1 - opacity)] + by_colour  # noqa: RUF005
     steps, colour_steps = _adam(moments, item, grads, active, config, is_gpu)
 
     pixel_size = qd.min(pixel_size, pixel_here * config.pixel_scale + (1 - active) * pixel_size)
-    stride = config.position_lr * (pixel_size + config.size_lr_share * qd.max(scales[0], scales[1], scales[2]))
+    stride = config.position_lr * pixel_size
     moved = [position[k] - stride * steps[GRAD_POSITION + k] for k in qd.static(range(3))]
     scaled = [
         scales[k] * _exp(0.0 - config.scale_lr * steps[GRAD_SCALE + k] - config.scale_decay * active)
@@ -289,7 +294,7 @@ def _step(
     smallest = config.min_scale * pixel_size
     shape = (
         moved
-        + _limit_scales(scaled, smallest, config.max_elongation)
+        + _limit_scales(scaled, smallest, config.max_scale * pixel_size, config.max_elongation)
         + _turned(rotation, turn)
         + [new_opacity, pixel_size]
     )

@@ -231,6 +231,8 @@ def test_a_suite_trains_and_scores_splats(balls_dataset, tmp_path):
 DAMAGE = {
     "missing": lambda state: state.pop("gaussians.scales"),
     "short": lambda state: state.update({"gaussians.opacities": state["gaussians.opacities"][:-20]}),
+    "few harmonics": lambda state: state.update({"gaussians.harmonics": state["gaussians.harmonics"][:20]}),
+    "narrow": lambda state: state.update({"gaussians.scales": state["gaussians.scales"][:, :2].clone()}),
     "not finite": lambda state: state["gaussians.positions"][3].fill_(np.nan),
 }
 
