@@ -98,7 +98,7 @@ def blend_buckets_backward(
     lists: TileLists,
     grid: TileGrid,
     states: Fours,  # [buckets, TILE_PIXELS]
-    pixel_grads: Fours,  # the loss's gradient by a pixel's colour, and its final state's dot product with the gradient
+    pixel_grads: Fours,  # the loss's gradient by a pixel's colour, and the first `behind` of `add_pixel`
     splat_grads: Floats,
     has_grads: Ints,  # [packets]
 ) -> None:

@@ -78,10 +78,8 @@ def _blend_pixels(lists: TileLists, grid: TileGrid, states: Fours, canvas: Fours
 
 def _apply_loss(grid: TileGrid, view: TrainingView, config: LossConfig, canvas: Tensor) -> Tensor:
     """Replace the pixels' states by their gradients, and return the samples."""
-    ssim, samples = (
-        canvas.new_empty(len(canvas) // WINDOW_PIXELS, 9),
-        canvas.new_empty(len(view.pixels), SAMPLE_COLUMNS),
-    )
+    ssim = canvas.new_empty(len(canvas) // WINDOW_PIXELS, 9)  # each channel's result of `ssim_gradient`
+    samples = canvas.new_empty(len(view.pixels), SAMPLE_COLUMNS)
     _loss_gradients(grid, view.pixels.view(-1), view.unmasked.view(torch.uint8), config, canvas, ssim, samples)
     return samples
 

@@ -50,10 +50,8 @@ def blend_in_ray_order(
                 if word < words:
                     splat = lists.entries[first + word * WORD_BITS + lowest_bit(mask)]
                     met = load_shape(lists.splats, splat)
-                    depth, is_met = (
-                        peak_depth(lists.splats, splat * LANES, x + 0.5, y + 0.5),
-                        evaluate(met, x, y)[2] > 0,
-                    )
+                    is_met = evaluate(met, x, y)[2] > 0
+                    depth = peak_depth(lists.splats, splat * LANES, x + 0.5, y + 0.5)
                 mask = mask & (mask - 1)
                 if is_met:
                     splat = _exchange_for_nearest(depths, held, depth, splat)
