@@ -8,6 +8,8 @@ as up to seven straight segments.
 
 import numpy as np
 import quadrants as qd
+import torch
+from torch import Tensor
 
 from ...datasets.cameras import Array
 
@@ -23,6 +25,16 @@ def uncontract(points: Array) -> Array:
     """Map contracted points [n, 3] back to the points that they stand for."""
     largest = np.abs(points).max(1, keepdims=True).clip(1, CONTRACTED_EXTENT - 1e-3)
     return points.clip(-1, 1) * (CONTRACTED_EXTENT - 1) / (CONTRACTED_EXTENT - largest)
+
+
+def contains_contracted(occupied: Tensor, points: Tensor) -> Tensor:
+    """Return which points [n, 3] are contracted into the `occupied` voxels [side, side, side] of the cube ±2."""
+    largest = points.abs().amax(1, keepdim=True).clamp_min(1)
+    contracted = torch.where(
+        points.abs() < largest, points / largest, points.sign() * (CONTRACTED_EXTENT - 1 / largest)
+    )
+    voxels = ((contracted / CONTRACTED_EXTENT + 1) / 2 * len(occupied)).long().clamp(0, len(occupied) - 1)
+    return occupied[voxels.unbind(1)]
 
 
 @qd.func

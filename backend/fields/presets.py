@@ -55,13 +55,12 @@ def create_field(
         grid, space = None, released_space(settings, dataset, images.cameras, hardware)
         bounds = np.array(space.frustum_bounds(images.cameras, hardware.device))
     else:
-        grid = GridField.create(
-            estimate_scene(settings, dataset, description, images), grid_config, hardware, mixed_precision, generator
-        )
+        scene = estimate_scene(settings, dataset, description, images)
+        grid = GridField.create(scene, grid_config, hardware, mixed_precision, generator)
         if settings.preset == "fast":
             return grid
         if settings.preset == "splats":
-            return SplatField.create(grid, SplatConfig(), settings.max_splats)
+            return SplatField.create(grid, scene, SplatConfig(), settings.max_splats)
         space, bounds = grid.space, np.array([grid.space.low, grid.space.high])
     model = CoarseAndFine(replace(recipe, max_coordinate=float(np.abs(bounds).max())), mixed_precision, generator)
     return NerfField(space, hardware, model, grid)

@@ -10,23 +10,25 @@ from .gaussians import rotation_matrix
 from .tables import GRADIENT_SUM, OPACITY, POSITION, ROTATION, SCALE, VIEW_COUNT, WEIGHT_SUM, SplatTables
 
 
-def densify(tables: SplatTables, count: int, has_seen_all: bool, config: SplatConfig) -> SplatTables:
-    """Return new tables, which have moved towards `count` Gaussians."""
+def most_visible(tables: SplatTables, weights: Tensor, count: int) -> SplatTables:
+    """Return the `count` Gaussians with the largest `weights`, in their present order."""
+    return tables.select(weights.topk(count, sorted=False).indices.sort().values)
+
+
+def densify(tables: SplatTables, count: int, allowed: Tensor, config: SplatConfig) -> SplatTables:
+    """Return new tables, which have grown towards `count` Gaussians. Those that are not `allowed` are pruned too."""
     views, weights, gradients = (tables.column(tables.moments, n) for n in (VIEW_COUNT, WEIGHT_SUM, GRADIENT_SUM))
-    kept = (tables.column(tables.shapes, OPACITY) > config.min_opacity) & (weights >= config.min_weight * views)
-    kept &= (views > 0) | (not has_seen_all)
-    scores = gradients / (views + 3) ** config.view_power
-    if config.recycle and kept.any():
-        kept &= scores > scores[kept][::7].quantile(config.recycle)
-    if int(kept.sum()) > count:
-        kept = torch.zeros_like(kept).index_fill_(0, (weights * kept).topk(count, sorted=False).indices, True)
+    is_visible = (tables.column(tables.shapes, OPACITY) > config.min_opacity) & (weights >= config.min_weight * views)
+    kept, scores = allowed & is_visible, gradients / (views + 3) ** config.view_exponent
+    if len(measured := scores[kept & (views > 0)]):
+        kept &= (scores >= measured[::7].quantile(config.replaced_fraction)) | (views == 0)
     if not (alive := int(kept.sum())):
         return tables
     split = (scores * kept).topk(max(min(count - alive, alive // 3), 0), sorted=False).indices
     sources = torch.cat([kept.nonzero()[:, 0], split])
     sides = torch.zeros_like(scores).index_fill_(0, split, 1.0)[sources]
     sides[alive:] = -1
-    order = morton_order(tables.rows(tables.shapes[:, POSITION : POSITION + 3])[sources])
+    order = morton_order(tables.positions()[sources])
     tables, sides = tables.select(sources[order]), sides[order]
     tables.moments[:, VIEW_COUNT:] = 0
     halves = sides.nonzero()[:, 0]
@@ -41,6 +43,6 @@ def _halved(shapes: Tensor, sides: Tensor, config: SplatConfig) -> Tensor:
     rows = rotation_matrix(*shapes[:, ROTATION : ROTATION + 4].T)
     direction = torch.cat([torch.stack(row, 1).gather(1, axis) for row in rows], 1)
     shapes[:, POSITION : POSITION + 3] += direction * (config.split_offset * longest * sides[:, None])
-    shapes[:, SCALE : SCALE + 3].mul_(config.split_other).scatter_(1, axis, config.split_scale * longest)
+    shapes[:, SCALE : SCALE + 3].mul_(config.split_other_scales).scatter_(1, axis, config.split_long_scale * longest)
     shapes[:, OPACITY] *= config.split_opacity
     return shapes

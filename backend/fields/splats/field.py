@@ -1,38 +1,42 @@
 """The field of the `splats` preset: 3D Gaussian splatting (Kerbl et al. 2023).
 
 A run begins by training a voxel grid for a short while. Gaussians are seeded on the grid's surfaces, and the grid is
-dropped. A run that stops before then shows the grid.
+dropped. A run that stops before then shows the grid. Each later step trains on one whole view.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ....datasets.cameras import Array, Camera
 from ...config.grid import GridConfig
 from ...config.splats import SplatConfig
+from ...core.contraction import contains_contracted
 from ...core.rays import RenderOutput
-from ...core.scene_space import NO_FAR_BOUND, SceneSpace
+from ...core.scene_space import NO_FAR_BOUND, Contraction, SceneSpace
 from ...core.state import State, numbers_from_state, prefixed, section, state_from_numbers
+from ...data.scene_bounds import SceneEstimate
 from ...data.training_images import TrainingImages
 from ...runtime.devices import Hardware
 from ..base import Field, StepResult
 from ..grid.field import GridField
 from .cpu_rasteriser import CpuRasteriser
+from .densification import densify, most_visible
 from .gpu_rasteriser import GpuRasteriser
-from .optimiser import SplatOptimiser, SplatSchedule, count_per_view
-from .photometric_loss import SAMPLE_COLOUR, SAMPLE_ERROR, SAMPLE_USED
+from .photometric_loss import SAMPLE_COLOUR, SAMPLE_ERROR, SAMPLE_USED, LossConfig
 from .rasteriser import Rasteriser
+from .schedule import SplatSchedule
 from .screen_space import NEAR_PLANE, splat_camera
 from .seeding import MIN_SEEDS, SurfacePoints, sample_surfaces, seed_gaussians, with_pixel_sizes
-from .tables import SplatTables
+from .tables import OPACITY, VIEW_COUNT, WEIGHT_SUM, SplatTables
 from .training_views import TrainingViews
 
 GRID_BATCHES_PER_STEP = 6  # these take about as long as a step of the Gaussians, so `steps` means the same throughout
 PIXELS_PER_GRID_RAY = 16  # the Gaussians train on about this many pixels in the time that the grid takes for a ray
-MIN_MAX_COUNT = 10_000  # `reduce_memory` goes no lower
+SMALLEST_COUNT = 10_000  # `reduce_memory` goes no lower
 
 
 def create_rasteriser(tables: SplatTables, hardware: Hardware) -> Rasteriser:
@@ -45,16 +49,17 @@ class SplatField(Field):
 
     space: SceneSpace
     hardware: Hardware
-    config: SplatConfig
     schedule: SplatSchedule
     grid: GridField | None = None
     rasteriser: Rasteriser | None = None
-    seeded_at: float = 0.0  # the run's progress when the Gaussians began
+    # The voxels of an unbounded scene that may hold something. Gaussians that drift towards the cameras are pruned.
+    occupancy: Tensor | None = None
 
     @classmethod
-    def create(cls, grid: GridField, config: SplatConfig, max_splats: int | None) -> Self:
-        max_count = max_splats or config.max_count_on(grid.hardware.arch)
-        return cls(grid.space, grid.hardware, config, SplatSchedule(max_count, first_count=0, count_per_view=0), grid)
+    def create(cls, grid: GridField, scene: SceneEstimate, config: SplatConfig, max_splats: int | None) -> Self:
+        schedule = SplatSchedule(config, max_splats or config.max_count_on(grid.hardware.arch))
+        occupancy = scene.occupancy.occupied.clone() if isinstance(scene.space.warp, Contraction) else None
+        return cls(grid.space, grid.hardware, schedule, grid, None, occupancy)
 
     @classmethod
     def restore(
@@ -66,21 +71,28 @@ class SplatField(Field):
         hardware: Hardware,
         mixed_precision: bool,
     ) -> Self:
-        field = cls(space, hardware, config, SplatSchedule(**numbers_from_state(section("schedule", state))))
+        field = cls(space, hardware, SplatSchedule(config, **numbers_from_state(section("schedule", state))))
         if grid_state := section("grid_field", state):
             field.grid = GridField.restore(grid_state, space, grid_config, hardware, mixed_precision)
             field.grid.load_sampler_state(grid_state)
         else:
-            tables = SplatTables.from_state(section("gaussians", state), hardware.device)
-            field.rasteriser, field.seeded_at = create_rasteriser(tables, hardware), float(state["seeded_at"])
+            field._adopt(SplatTables.from_state(section("gaussians", state), hardware.device))
+        if "occupancy" in state:
+            field.occupancy = state["occupancy"].to(hardware.device, copy=True)
         return field
 
     def state(self, resumable: bool) -> State:
-        state = prefixed("schedule", state_from_numbers(asdict(self.schedule)))
+        state = prefixed("schedule", state_from_numbers(self.schedule.numbers()))
+        if resumable and self.occupancy is not None:
+            state["occupancy"] = self.occupancy
         if self.grid:
             return state | prefixed("grid_field", self.grid.state(resumable))
-        gaussians = prefixed("gaussians", self._tables.state(resumable))
-        return state | gaussians | state_from_numbers({"seeded_at": self.seeded_at})
+        return state | prefixed("gaussians", self.tables.state(resumable))
+
+    @property
+    def tables(self) -> SplatTables:
+        assert self.rasteriser is not None
+        return self.rasteriser.tables
 
     @property
     def renders_whole_images(self) -> bool:
@@ -103,10 +115,8 @@ class SplatField(Field):
         return render_pixels(cameras, views, columns, rows)
 
     def start_training(self, images: TrainingImages) -> None:
-        self._images, self._views = (
-            images,
-            TrainingViews(images.in_field_coordinates(self.space), self.config.linear_light),
-        )
+        self._images = images
+        self._views = TrainingViews(images.in_field_coordinates(self.space), self.schedule.config.linear_light)
         if self.grid:
             self.grid.start_training(images)
 
@@ -119,60 +129,83 @@ class SplatField(Field):
         return "Finding the surface" if self.grid else "Training"
 
     def train_step(self, step: int, progress: float, generator: torch.Generator) -> StepResult:
-        if self.grid and self._grid_progress(progress) >= 1:
-            self._seed(progress, generator)
-        if self.grid:
-            grid_progress, first = min(self._grid_progress(progress), 1), step * GRID_BATCHES_PER_STEP
-            results = [self.grid.train_step(first + n, grid_progress, generator) for n in range(GRID_BATCHES_PER_STEP)]
-            last = results[-1]
-            return StepResult(last.errors, last.true_colours, last.weights, sum(len(each.errors) for each in results))
-        assert self.rasteriser is not None
-        self.seeded_at = min(self.seeded_at, progress)  # progress falls if the run is resumed with a larger budget
-        optimiser = SplatOptimiser(self.rasteriser, self._views, self.space.background, self.config, self.schedule)
-        try:
-            samples, pixels = optimiser.step(
-                (progress - self.seeded_at) / (1 - self.seeded_at), generator.initial_seed()
-            )
-        finally:
-            self.rasteriser = optimiser.rasteriser
-        colours = samples[:, SAMPLE_COLOUR : SAMPLE_COLOUR + 3]
-        return StepResult(samples[:, SAMPLE_ERROR], colours, samples[:, SAMPLE_USED], pixels)
+        if self.grid and self._grid_progress(self.grid, progress) >= 1:
+            self._seed(self.grid, progress, generator)
+        if not self.grid:
+            own_progress = self.schedule.own_progress(progress)
+            self._densify_if_due(own_progress)
+            return self._fit_view(own_progress, np.random.default_rng(generator.initial_seed()))
+        grid_progress, first = min(self._grid_progress(self.grid, progress), 1), step * GRID_BATCHES_PER_STEP
+        results = [self.grid.train_step(first + n, grid_progress, generator) for n in range(GRID_BATCHES_PER_STEP)]
+        return replace(results[-1], num_pixels=sum(result.num_pixels for result in results))
 
     def reduce_memory(self) -> str | None:
         if self.grid:
             return self.grid.reduce_memory()
-        if self.schedule.max_count <= MIN_MAX_COUNT:
+        if (count := self.tables.count * 3 // 4) < SMALLEST_COUNT:
             return None
-        self.schedule.max_count = min(self.schedule.max_count * 3 // 4, self._tables.count)
-        return f"The Gaussians now keep to {int(self.schedule.max_count):,}."
+        tables, self.schedule.max_count = self.tables, count
+        self.rasteriser = None  # its buffers make room for the smaller copy
+        weights = tables.column(tables.moments, WEIGHT_SUM) + tables.column(tables.shapes, OPACITY)
+        self._adopt(most_visible(tables, weights, count))
+        return f"The Gaussians now keep to {count:,}."
 
     def is_finite(self) -> bool:
         if self.grid:
             return self.grid.is_finite()
-        return bool((self._tables.shapes.sum() + self._tables.colours.sum()).isfinite())
+        return bool((self.tables.shapes.sum() + self.tables.colours.sum()).isfinite())
 
     def checkpoint_bytes(self) -> int:
-        return self.grid.checkpoint_bytes() if self.grid else self._tables.count * 500
+        return self.grid.checkpoint_bytes() if self.grid else self.tables.count * 500
 
-    @property
-    def _tables(self) -> SplatTables:
-        assert self.rasteriser is not None
-        return self.rasteriser.tables
+    def _adopt(self, tables: SplatTables) -> None:
+        self.rasteriser = create_rasteriser(tables, self.hardware)
 
-    def _grid_progress(self, progress: float) -> float:
-        assert self.grid is not None
-        return max(progress / self.config.grid_fraction, self.grid.schedule.rays_trained / self.config.max_grid_rays)
+    def _grid_progress(self, grid: GridField, progress: float) -> float:
+        config = self.schedule.config
+        return max(progress / config.grid_fraction, grid.schedule.rays_trained / config.max_grid_rays)
 
-    def _seed(self, progress: float, generator: torch.Generator) -> None:
+    def _seed(self, grid: GridField, progress: float, generator: torch.Generator) -> None:
         """Put Gaussians in the grid's place, unless it has found no surface yet."""
-        assert self.grid is not None
-        total_pixels = PIXELS_PER_GRID_RAY * self.grid.schedule.rays_trained / max(progress, 1e-6) * (1 - progress)
-        wanted = self.config.seed_fraction * count_per_view(self.config, self._views.pixels_per_view, total_pixels)
-        count = int(min(max(wanted, MIN_SEEDS), self.schedule.max_count))
-        points = sample_surfaces(self.grid, self._images, int(self.config.samples_per_seed * count), generator)
-        if self._images.points:
-            points = SurfacePoints.joined([points, with_pixel_sizes(self._images.points, self.space, self._images)])
-        if len(points.positions):
-            self.rasteriser = create_rasteriser(seed_gaussians(points, count, self.config, generator), self.hardware)
-            self.grid, self.seeded_at = None, progress
-            self.schedule.first_count, self.schedule.count_per_view = self._tables.count, count
+        schedule, images = self.schedule, self._images
+        total_pixels = PIXELS_PER_GRID_RAY * grid.schedule.rays_trained / max(progress, 1e-6) * (1 - progress)
+        affordable = schedule.affordable_per_view(self._views.pixels_per_view, total_pixels)
+        count = int(min(max(affordable, MIN_SEEDS), schedule.max_count))
+        points = sample_surfaces(grid, images, schedule.config.samples_per_seed * count, generator)
+        if not len(points.positions):
+            return
+        if not grid.schedule.has_hull:
+            schedule.near_depth = points.near_depth(images.cameras)
+        if images.points:
+            points = SurfacePoints.joined([points, with_pixel_sizes(images.points, self.space, images)])
+        self._adopt(seed_gaussians(points, count, schedule.config, generator))
+        self.grid, schedule.first_count, schedule.count_per_view = None, self.tables.count, count
+
+    def _densify_if_due(self, progress: float) -> None:
+        schedule, tables, num_views = self.schedule, self.tables, len(self._views.in_use)
+        if not schedule.densify_is_due(progress, num_views):
+            return
+        views = tables.column(tables.moments, VIEW_COUNT)
+        count = schedule.plan_count(progress, tables.count, float(views.sum()), self._views.pixels_per_view)
+        allowed = (views > 0) | (not schedule.has_seen_all(num_views))
+        if self.occupancy is not None:
+            allowed &= contains_contracted(self.occupancy, tables.positions())
+        self._adopt(densify(tables, count, allowed, schedule.config))
+        schedule.record_densification(progress)
+
+    def _fit_view(self, progress: float, random: np.random.Generator) -> StepResult:
+        assert self.rasteriser is not None
+        schedule, config, views, background = self.schedule, self.schedule.config, self._views, self.space.background
+        downscale = schedule.downscale(progress, views.pixels_per_view)
+        view, downscale = views.view(views.in_turn(int(schedule.steps)), downscale)
+        view = replace(view, in_ray_order=bool(random.random() < config.ray_order_fraction))
+        # Against a background that keeps changing, only the right opacity gives the right colour.
+        noisy = (background + config.background_noise * (random.random(3) - background)).tolist()
+        keyed = views.images.key_colour is not None
+        loss = LossConfig(config.ssim_weight, config.huber_width, keyed, config.linear_light, *background, *noisy)
+        shift_x, shift_y = (4 * random.integers(2, size=2)).tolist()
+        samples = self.rasteriser.backward(view, (shift_x, shift_y), loss)
+        self.rasteriser.update(view.camera, schedule.update_config(progress, downscale))
+        schedule.steps += 1
+        colours = samples[:, SAMPLE_COLOUR : SAMPLE_COLOUR + 3]
+        return StepResult(samples[:, SAMPLE_ERROR], colours, samples[:, SAMPLE_USED], view.pixels.numel())

@@ -1,4 +1,4 @@
-"""What the two devices' rasterisers share: the projection before blending, and the buffers that they fill.
+"""What the two devices' rasterisers share: the projection before blending, the update after it, and their buffers.
 
 `torch_rasteriser.py` has the same model in plain torch, and is the easier one to read first.
 """
@@ -15,6 +15,7 @@ from ...runtime.simd import LANES
 from .photometric_loss import LossConfig
 from .screen_space import SPAN_COLUMNS, projection_kernel
 from .tables import SplatTables, for_kernel
+from .update import UpdateConfig, update_kernel
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,14 @@ class Rasteriser(ABC):
     @abstractmethod
     def backward(self, view: TrainingView, shift: tuple[int, int], config: LossConfig) -> Tensor:
         """Render a view, and add the loss's gradients to `splat_grads`. Returns samples [blocks, SAMPLE_COLUMNS]."""
+
+    def update(self, camera: Tensor, config: UpdateConfig) -> None:
+        """Take Adam's step with the gradients that `backward` has found for this camera, and clear them."""
+        tables, is_gpu = self.tables, self.is_gpu
+        arrays = tables.shapes, tables.colours, tables.moments, self.splats, self.splat_grads
+        on_device = camera.to(self.splats.device, non_blocking=True)
+        update_kernel(is_gpu)(is_gpu, *(for_kernel(each, is_gpu) for each in arrays), self.has_grads, on_device, config)
+        self.has_grads.zero_()
 
     def project(self, camera: Tensor, shift: tuple[int, int] = (0, 0)) -> TileGrid:
         """Fill `splats` and `spans` for a camera."""

@@ -1,5 +1,6 @@
 """The first Gaussians, which are placed on the surfaces that another field has found."""
 
+import statistics
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ....datasets.cameras import Camera
 from ....datasets.dataset import PointCloud
 from ...config.splats import SplatConfig
 from ...core.morton import morton_order
@@ -48,6 +50,11 @@ class SurfacePoints:
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
         return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def near_depth(self, cameras: list[Camera]) -> float:
+        """Return about the camera z within which the nearest fifth of the points were seen."""
+        pixel_size = self.pixel_sizes.kthvalue(len(self.pixel_sizes) // 5 + 1).values
+        return float(pixel_size) * statistics.median(camera.focal_x for camera in cameras)
 
 
 def sample_surfaces(field: Field, images: TrainingImages, count: int, generator: torch.Generator) -> SurfacePoints:

@@ -80,6 +80,9 @@ class SplatTables:
         positions, scales, rotations, opacities = self.rows(self.shapes[:, :PIXEL_SIZE]).split([3, 3, 4, 1], 1)
         return Gaussians(positions, scales, rotations, opacities[:, 0], self.rows(self.colours).unflatten(1, (-1, 3)))
 
+    def positions(self) -> Tensor:
+        return self.rows(self.shapes[:, POSITION : POSITION + 3])
+
     def select(self, indices: Tensor) -> Self:
         """Return new tables of the Gaussians with these indices, which may repeat."""
         padded = torch.cat([indices, indices[-1:].expand(-len(indices) % LANES)]).int()

@@ -23,6 +23,7 @@ from .screen_space import (
     COLOUR,
     DEPTH,
     LINEAR_LIGHT,
+    NEAR_PLANE,
     TO_CAMERA,
     any_set,
     flag,
@@ -70,16 +71,13 @@ class UpdateConfig:
     position_lr: float
     near_camera_weight: float
     near_camera_range: float
-    max_scale: float
     position_damping: float
     scale_lr: float
     rotation_lr: float
     opacity_lr: float
     colour_lr: float
     harmonics_lr: float
-    harmonics_decay: float
     opacity_decay: float
-    scale_decay: float
     beta1: float
     beta2: float
     epsilon: float
@@ -197,9 +195,9 @@ def _exp(small: Static) -> Any:
 
 
 @qd.func
-def _limit_scales(scales: Static, smallest: Static, largest: Static, max_elongation: float) -> Any:
+def _limit_scales(scales: Static, smallest: Static, max_elongation: float) -> Any:
     """Keep a Gaussian from becoming thinner than the views can show, or a needle. It may still become a disc."""
-    a, b, c = [qd.min(qd.max(scale, smallest), largest) for scale in scales]
+    a, b, c = [qd.max(scale, smallest) for scale in scales]
     middle = qd.max(qd.min(a, b), qd.min(qd.max(a, b), c))
     return [qd.min(scale, max_elongation * middle) for scale in (a, b, c)]
 
@@ -276,7 +274,7 @@ def _step(
         for k in qd.static(range(3)):
             by_colour[k] = by_colour[k] / to_srgb(splat[COLOUR + k])[1]
     by_shape = [each * pixel_size for each in by_position] + by_scale + by_turn
-    nearness = qd.max(1 - splat[DEPTH] / config.near_camera_range, 0.0)
+    nearness = qd.max(1 - splat[DEPTH] / qd.max(config.near_camera_range, NEAR_PLANE), 0.0)
     by_level = sums[BY_LEVEL] + config.near_camera_weight * nearness * sums[WEIGHT]
     grads = by_shape + [by_level * (1 - opacity)] + by_colour  # noqa: RUF005
     steps, colour_steps = _adam(moments, item, grads, active, config, is_gpu)
@@ -284,17 +282,14 @@ def _step(
     pixel_size = qd.min(pixel_size, pixel_here * config.pixel_scale + (1 - active) * pixel_size)
     stride = config.position_lr * pixel_size
     moved = [position[k] - stride * steps[GRAD_POSITION + k] for k in qd.static(range(3))]
-    scaled = [
-        scales[k] * _exp(0.0 - config.scale_lr * steps[GRAD_SCALE + k] - config.scale_decay * active)
-        for k in qd.static(range(3))
-    ]
+    scaled = [scales[k] * _exp(0.0 - config.scale_lr * steps[GRAD_SCALE + k]) for k in qd.static(range(3))]
     turn = [-config.rotation_lr * steps[GRAD_ROTATION + k] for k in qd.static(range(3))]
     odds = opacity * _exp(0.0 - config.opacity_lr * steps[GRAD_OPACITY] - config.opacity_decay * active)
     new_opacity = qd.min(odds / (1 - opacity + odds), MAX_OPACITY)
     smallest = config.min_scale * pixel_size
     shape = (
         moved
-        + _limit_scales(scaled, smallest, config.max_scale * pixel_size, config.max_elongation)
+        + _limit_scales(scaled, smallest, config.max_elongation)
         + _turned(rotation, turn)
         + [new_opacity, pixel_size]
     )
@@ -305,12 +300,12 @@ def _step(
         _add(colours, cell(item, k, COLOUR_COLUMNS, is_gpu), steps[GRAD_COLOUR + k] * (-config.colour_lr / DC))
     if config.harmonics_lr > 0:
         # The higher harmonics share their channel's second moment and have no momentum, so they need no memory.
-        basis, kept = view_basis(camera, position), 1 - config.harmonics_decay * active
+        basis = view_basis(camera, position)
         rates = [config.harmonics_lr * step for step in colour_steps]
         for n in qd.static(range(NUM_COEFFICIENTS - 1)):
             for k in qd.static(range(3)):
                 at = cell(item, 3 + 3 * n + k, COLOUR_COLUMNS, is_gpu)
-                colours[at] = qd.min(qd.max(colours[at] * kept - rates[k] * basis[n], -MAX_HARMONIC), MAX_HARMONIC)
+                colours[at] = qd.min(qd.max(colours[at] - rates[k] * basis[n], -MAX_HARMONIC), MAX_HARMONIC)
     for column, amount in qd.static(((VIEW_COUNT, active), (WEIGHT_SUM, sums[WEIGHT]), (GRADIENT_SUM, sums[UNSIGNED]))):
         _add(moments, cell(item, column, MOMENT_COLUMNS, is_gpu), amount)
 

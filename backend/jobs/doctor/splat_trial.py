@@ -8,7 +8,7 @@ from ...config.splats import SplatConfig
 from ...core.scene_space import SceneSpace
 from ...data.training_images import images_from_renders
 from ...fields.splats.field import SplatField, create_rasteriser
-from ...fields.splats.optimiser import SplatSchedule
+from ...fields.splats.schedule import SplatSchedule
 from ...fields.splats.seeding import SurfacePoints, seed_gaussians
 from ...fields.splats.torch_rasteriser import rasterise
 from ...io.images import Pixels
@@ -30,10 +30,9 @@ def train_splats(cameras: list[Camera], images: list[Pixels], held_out: Camera, 
         positions, torch.full_like(positions, 0.5), torch.full_like(positions[:, 0], SEED_PIXEL_SIZE)
     )
     rasteriser = create_rasteriser(seed_gaussians(points, SEEDS, config, generator), hardware)
-    field = SplatField(SceneSpace(), hardware, config, SplatSchedule(2 * SEEDS, SEEDS, SEEDS), rasteriser=rasteriser)
+    field = SplatField(SceneSpace(), hardware, SplatSchedule(config, 2 * SEEDS, SEEDS, SEEDS), rasteriser=rasteriser)
     field.start_training(images_from_renders(cameras, images, device))
     for step in range(STEPS):
         field.train_step(step, step / STEPS, generator.manual_seed(step))
-    assert field.rasteriser is not None
-    renders = field.render(held_out), rasterise(field.rasteriser.tables.gaussians().to_host(), held_out)
+    renders = field.render(held_out), rasterise(field.tables.gaussians().to_host(), held_out)
     return [each.straight_rgba().cpu().numpy() for each in renders]

@@ -19,14 +19,15 @@ from ....core.rays import RenderOutput
 from ....data.training_images import TrainingImages, images_from_renders
 from ....fields.base import Field
 from ....fields.nerf.field import NerfField
+from ....fields.splats.blending_gradients import WEIGHT
+from ....fields.splats.densification import most_visible
 from ....fields.splats.field import SplatField, create_rasteriser
 from ....fields.splats.gaussians import Gaussians
-from ....fields.splats.optimiser import SplatSchedule
 from ....fields.splats.photometric_loss import LossConfig
+from ....fields.splats.schedule import SplatSchedule
 from ....fields.splats.seeding import MIN_SEEDS, SurfacePoints, seed_gaussians
 from ....fields.splats.tables import MOMENT_COLUMNS, SplatTables
 from ....fields.splats.training_views import TrainingViews
-from ....fields.splats.update import WEIGHT
 from ....render.renderer import Renderer
 from ....runs.run import Run
 from ....runtime.events import Job, Notice, Progress, ProgressCounter
@@ -47,7 +48,7 @@ REPORT_SECONDS = 0.25
 def splats_of(run: Run, field: Field, settings: ExportSettings) -> Job[Gaussians]:
     """Return Gaussians on the host, in the field's coordinates."""
     started, hardware = time.monotonic(), field.hardware
-    own = field.rasteriser.tables if isinstance(field, SplatField) and field.rasteriser else None
+    own = field.tables if isinstance(field, SplatField) and field.rasteriser else None
     if own and settings.viewer == "web" and own.count <= (settings.max_splats or math.inf):
         return own.gaussians().to_host()
     is_slow = isinstance(field, NerfField) and hardware.arch != "cuda"
@@ -65,14 +66,14 @@ def splats_of(run: Run, field: Field, settings: ExportSettings) -> Job[Gaussians
         renderer, cameras, 0 if own else config.samples_per_seed * count, generator
     )
     if own:
-        tables = _most_visible(own, max_count, images, field)
+        tables = _trainable_copy(own, max_count, images, field)
     elif len(points.positions):
         count = min(count, max(int(MAX_SEEDS_PER_PIXEL * images.subject_pixels / len(cameras)), MIN_SEEDS))
         tables = seed_gaussians(points, count, config, generator)
     else:
         raise UserError(f"{run.folder} holds nothing solid to export.", "Train it for longer.")
-    schedule = SplatSchedule(max_count, tables.count, tables.count)
-    student = SplatField(field.space, hardware, config, schedule, rasteriser=create_rasteriser(tables, hardware))
+    schedule = SplatSchedule(config, max_count, first_count=tables.count, count_per_view=tables.count)
+    student = SplatField(field.space, hardware, schedule, rasteriser=create_rasteriser(tables, hardware))
     return (yield from _train(student, images, started + seconds, generator)).gaussians().to_host()
 
 
@@ -125,7 +126,7 @@ def _render_views(
     return images_from_renders(cameras, renders, device), SurfacePoints.joined(parts)
 
 
-def _most_visible(tables: SplatTables, count: int, images: TrainingImages, field: Field) -> SplatTables:
+def _trainable_copy(tables: SplatTables, count: int, images: TrainingImages, field: Field) -> SplatTables:
     """Return a copy of the tables that can train, with the `count` Gaussians that the images show most."""
     moments = tables.shapes.new_zeros(len(tables.shapes), MOMENT_COLUMNS, LANES)
     tables = SplatTables(tables.count, tables.shapes.clone(), tables.colours.clone(), moments)
@@ -137,7 +138,7 @@ def _most_visible(tables: SplatTables, count: int, images: TrainingImages, field
     )
     for index in views.in_use:
         rasteriser.backward(views.view(index, 2)[0], (0, 0), LossConfig(0.0, 1.0, False, False, *(0.0,) * 6))
-    return tables.select(rasteriser.splat_grads[: tables.count, WEIGHT].topk(count).indices.sort().values)
+    return most_visible(tables, rasteriser.splat_grads[: tables.count, WEIGHT], count)
 
 
 def _train(
@@ -153,5 +154,4 @@ def _train(
         if time.monotonic() - reported >= REPORT_SECONDS:
             reported = time.monotonic()
             yield Progress("Fitting splats", progress, max(deadline - reported, 0.0))
-    assert student.rasteriser is not None
-    return student.rasteriser.tables
+    return student.tables

@@ -22,9 +22,9 @@ from nerfsmith.backend.fields.splats.photometric_loss import (
 )
 from nerfsmith.backend.fields.splats.rasteriser import TrainingView
 from nerfsmith.backend.fields.splats.screen_space import splat_camera
-from nerfsmith.backend.fields.splats.tables import SplatTables, for_kernel
+from nerfsmith.backend.fields.splats.tables import SplatTables
 from nerfsmith.backend.fields.splats.torch_rasteriser import rasterise
-from nerfsmith.backend.fields.splats.update import UpdateConfig, update_kernel
+from nerfsmith.backend.fields.splats.update import UpdateConfig
 from nerfsmith.backend.runtime.errors import is_out_of_memory
 from nerfsmith.datasets.cameras import Camera, look_at
 
@@ -149,11 +149,8 @@ def training_view(camera, image, hardware, unmasked=None, linear_light=False):
 
 
 def take_step(rasteriser, view, loss, update, shift=(0, 0)):
-    samples, tables, is_gpu = rasteriser.backward(view, shift, loss), rasteriser.tables, rasteriser.is_gpu
-    arrays = tables.shapes, tables.colours, tables.moments, rasteriser.splats, rasteriser.splat_grads
-    arrays = [for_kernel(table, is_gpu) for table in arrays]
-    update_kernel(is_gpu)(is_gpu, *arrays, rasteriser.has_grads, view.camera.to(samples.device), update)
-    rasteriser.has_grads.zero_()
+    samples = rasteriser.backward(view, shift, loss)
+    rasteriser.update(view.camera, update)
     return samples.cpu()
 
 
