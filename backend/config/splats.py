@@ -32,7 +32,7 @@ class SplatConfig:
     densify_end: float = 0.7
     min_densify_steps: int = 50
     min_densify_interval: float = 0.02  # in progress
-    max_densify_interval: float = 0.15
+    max_densify_interval: float = 0.07
     min_opacity: float = 0.03
     min_weight: float = 0.15  # a Gaussian's mean blending weight in the views that show it, in pixels
     replaced_fraction: float = 0.05
@@ -53,9 +53,9 @@ class SplatConfig:
     huber_width: float = 0.025
     background_noise: float = 0.25  # how far each step's background is moved towards a random colour
     # A floater in front of one camera can explain that photo's exposure. So blending weight is penalised nearer than
-    # `near_camera_range` times the depth of the nearest fifth of the surfaces, unless a visual hull rules floaters out.
+    # `near_camera_ratio` times the depth of the nearest fifth of the surfaces, unless a visual hull rules floaters out.
     near_camera_weight: float = 0.3
-    near_camera_range: float = 0.85
+    near_camera_ratio: float = 0.85
     opacity_decay: float = 5e-4  # of the logit, in each step
 
     # Adam. The position's rate decays throughout, and the others from `decay_start`.

@@ -70,13 +70,16 @@ class Field(ABC):
         output = torch.zeros(len(views), 5, device=views.device)
         for view in views.unique().tolist():
             image, own = self.render(cameras[view]), views == view
-            channels = torch.cat([image.colour, image.opacity[..., None], image.depth[..., None]], 2)
-            output[own] = channels[rows[own], columns[own]]
+            output[own] = torch.column_stack([channel[rows[own], columns[own]] for channel in vars(image).values()])
         return RenderOutput(output[:, :3], output[:, 3], output[:, 4])
 
     def stage(self, progress: float) -> str:
         """Say in a few words for the user what training is doing."""
         return "Training"
+
+    def progress_for_checks(self, progress: float) -> float:
+        """Return the progress that times the search for bad views. A field may have it run ahead of the run's."""
+        return progress
 
     def useful_budget_spent(self) -> float:
         """Return the fraction of the useful training budget that is spent. A timed run ends early at 1."""

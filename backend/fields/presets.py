@@ -71,7 +71,13 @@ def restore_field(
 ) -> Field:
     if settings.preset == "splats":
         return SplatField.restore(
-            state, space, grid_config, SplatConfig(), hardware, uses_mixed_precision(settings, hardware)
+            state,
+            space,
+            grid_config,
+            SplatConfig(),
+            settings.max_splats,
+            hardware,
+            uses_mixed_precision(settings, hardware),
         )
     kind = GridField if settings.preset == "fast" else NerfField
     field = kind.restore(state, space, grid_config, hardware, uses_mixed_precision(settings, hardware))

@@ -19,7 +19,7 @@ from ..protocol.frame import Frame
 from ..runs.run import Run
 from ..runtime.devices import Hardware
 
-MAX_BAND_PIXELS = 1 << 20
+MAX_BAND_PIXELS, MAX_RASTERISED_PIXELS = 1 << 20, 1 << 23
 BAND_ALIGNMENT = 16  # fields render square tiles best, so a band has a multiple of this many rows where it can
 NORMAL_SMOOTHING = 5  # in pixels, since a field's depth is rough on the scale of its voxels
 NORMAL_REACH = NORMAL_SMOOTHING // 2 + 1  # a normal depends on depths up to this many pixels away
@@ -62,8 +62,12 @@ class Renderer:
     def bands(self, camera: Camera, crop: Array | None = None, max_pixels: int = MAX_BAND_PIXELS) -> Iterator[Frame]:
         """Render the frame in horizontal bands, from the top down. `crop` is as in `Field.render`."""
         space, top = self.field.space, 0
+        # A rasteriser goes through all of its Gaussians for each band, so it takes as few as memory allows.
+        max_pixels, alignment = (
+            (MAX_RASTERISED_PIXELS, 1) if self.field.renders_whole_images else (max_pixels, BAND_ALIGNMENT)
+        )
         while rows := min(max(1, max_pixels // camera.width), camera.height - top):
-            rows -= rows % min(rows, BAND_ALIGNMENT)
+            rows -= rows % min(rows, alignment)
             image = self.field.render(_band_camera(camera, top, rows), crop, self.depth_range)
             if space.opaque and crop is None:
                 image = RenderOutput(image.over(space.background), torch.ones_like(image.opacity), image.depth)

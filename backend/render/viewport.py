@@ -71,8 +71,7 @@ class ViewportRenderer:
     def render(self, camera: Camera, seconds: float | None, crop: Array | None = None) -> Job[Frame]:
         """Render from a camera in the dataset's coordinates. The frame shrinks to take about `seconds`, if given."""
         renderer = self.renderer.with_depth_range_for(camera, self._training_cameras)
-        is_rasterised = renderer.field.renders_whole_images
-        min_rays = MIN_RASTERISED_PIXELS if is_rasterised else MIN_RAYS
+        min_rays = MIN_RASTERISED_PIXELS if renderer.field.renders_whole_images else MIN_RAYS
         if not self.rays_per_second:
             probe = _downscaled_to_rays(camera, min_rays)
             for _ in range(2):  # the first call compiles the kernels, so only the second one's time is kept
@@ -83,7 +82,7 @@ class ViewportRenderer:
             camera = _downscaled_to_rays(camera, max(min_rays, seconds * self.rays_per_second))
         bands, rows, spent, started = [], 0, 0.0, time.perf_counter()
         band_pixels = min(max(MIN_RAYS, int(BAND_SECONDS * self.rays_per_second)), MAX_BAND_PIXELS)
-        for band in renderer.bands(camera, crop, MAX_BAND_PIXELS if is_rasterised else band_pixels):
+        for band in renderer.bands(camera, crop, band_pixels):
             bands.append(band)
             rows += len(band.depth)
             spent += time.perf_counter() - started

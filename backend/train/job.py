@@ -158,7 +158,8 @@ def _train(
     )
     if score_held_out:
         try:
-            trainer.held_out = HeldOutPixels.draw(dataset, settings.downscale, background, hardware.device)
+            downscale = min(useful_downscales(settings, dataset.splits["train"], hardware))
+            trainer.held_out = HeldOutPixels.draw(dataset, downscale, background, hardware.device)
         except UserError as error:
             yield Notice(Message(f"Training without a held-out score. {error.cause}", *error.hints))
     progress = yield from trainer.train(stop_requested, on_step)

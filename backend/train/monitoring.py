@@ -19,6 +19,7 @@ from ..fields.base import Field, StepResult
 from ..io.images import on_background, read_mask, read_view
 
 MIN_PIXELS = 512  # smaller steps are judged together, until they have this many
+MIN_VIEWS = 8  # so are steps of one view each, or a single bad view would decide
 # The field's error is compared with that of an empty image. Below the first fraction of it, the field fits the images
 # at all, and below the second it fits them well. The gap between the two keeps noise from deciding.
 FITS_RATIO, GOOD_RATIO = 0.95, 0.7
@@ -44,16 +45,18 @@ class CollapseMonitor:
     def state(self) -> State:
         return {name: torch.tensor(getattr(self, name), device="cpu") for name in ("was_good", "last_fitting_step")}
 
-    def record(self, result: StepResult) -> None:
+    def record(self, result: StepResult, is_one_view: bool = False) -> None:
         """Keep a step's result for `measure`. This does not wait for the device."""
         errors = result.errors if len(result.errors) >= MIN_PIXELS else result.errors.clone()
         self._recent.append((errors, result.true_colours, result.weights))
-        while (len(self._recent) - 1) * len(errors) >= MIN_PIXELS:
+        while (len(self._recent) - 1) * len(errors) >= MIN_PIXELS and len(self._recent) > is_one_view * MIN_VIEWS:
             self._recent.popleft()
 
     def measure(self, step: int) -> None:
         """Update the PSNR and the verdict from the latest steps. Raises FloatingPointError for a loss of NaN."""
         errors, colours, weights = map(torch.cat, zip(*self._recent, strict=True))
+        if not weights.any():  # masks hid every pixel, so there is nothing to judge by
+            return
         # The released LLFF recipe composites on black, whatever the images' background is.
         empties = [(colours - colours.new_tensor(empty)).square().mean(1) for empty in (self._background, (0, 0, 0))]
         error, *empty_errors = ((torch.stack([errors, *empties]) * weights).sum(1) / weights.sum()).tolist()

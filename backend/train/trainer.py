@@ -91,8 +91,8 @@ class Trainer:
         while (progress := max(progress, budget.progress(), self._useful_budget_spent())) < 1 and not stop_requested():
             rays += yield from self._retry_on_out_of_memory(self._step, progress)
             steps += 1
-            if self.view_check.is_due(progress):
-                yield from self.view_check.leave_out_bad_views(self.field, progress)
+            if self.view_check.is_due(checked_at := self.field.progress_for_checks(progress)):
+                yield from self.view_check.leave_out_bad_views(self.field, checked_at)
             self.field.hardware.limit_queue(MAX_QUEUED_STEPS)
             budget.started += on_step(self.run, self.field)
             if budget.seconds - last_report < report_interval:
@@ -122,7 +122,7 @@ class Trainer:
             # Another model is in training now, and must not be judged by the fit of the one before it.
             self.monitor = CollapseMonitor({}, self.budget.step, self.field.space.background)
         self._stage = stage
-        self.monitor.record(result)
+        self.monitor.record(result, self.field.renders_whole_images)
         self.view_check.rays_trained += result.num_pixels
         self.budget.step += 1
         return result.num_pixels

@@ -20,7 +20,7 @@ from ..runtime.events import Job, Notice
 
 CHECKS_AT = 0.02, 0.045, 0.1, 0.2, 0.4  # in progress. The first two fall within the training of a proposal grid
 MAX_PIXELS_PER_VIEW, MIN_PIXELS_PER_VIEW, MAX_PIXELS, MIN_PIXELS = 512, 32, 1 << 17, 256
-MAX_WHOLE_IMAGES = 24  # that the last check renders, if bad views were sought earlier
+MAX_WHOLE_IMAGES, MAX_UNCHECKED_WHOLE_IMAGES = 24, 300  # in the last check, with and without earlier checks
 CONFIRMATION_FACTOR = 8
 TRAINED_RAYS_PER_PIXEL = 8  # a short run gets a smaller sample, so that checking stays cheap
 # A view is left out if its error is this many times the upper quartile's. At the end, a lower ratio is reported.
@@ -47,10 +47,12 @@ class ViewCheck:
         self.images, self.leaves_out = images, leaves_out
         self.rays_trained = float(state.get("rays_trained", 0))
         self._due = [at for at in CHECKS_AT if at > progress] if leaves_out else []
+        self._has_lost_verdicts = False
         if "left_out" in state and state["left_out"].shape == images.left_out.shape:
             images.left_out.logical_or_(state["left_out"].to(images.left_out.device))
         elif "left_out" in state and leaves_out:  # the dataset has lost views, so the bad ones are found again
             self._due.insert(0, progress)
+            self._has_lost_verdicts = True
 
     def state(self) -> State:
         return {"left_out": self.images.left_out, "rays_trained": torch.tensor(self.rays_trained, device="cpu")}
@@ -61,7 +63,8 @@ class ViewCheck:
     def leave_out_bad_views(self, field: Field, progress: float) -> Job[None]:
         self._due = [at for at in self._due if at > progress]
         # A field that renders whole images took over from a grid, which has found the bad views at far less cost.
-        if field.renders_whole_images or self._pixels_per_view() < MIN_PIXELS_PER_VIEW:
+        is_skipped, self._has_lost_verdicts = field.renders_whole_images and not self._has_lost_verdicts, False
+        if is_skipped or self._pixels_per_view() < MIN_PIXELS_PER_VIEW:
             return
         if len(bad := self._find_outliers(field, ~self._left_out(), LEAVE_OUT_RATIO)[1]):
             self.images.left_out[torch.from_numpy(bad)] = True
@@ -113,9 +116,10 @@ class ViewCheck:
 
     def _final_views(self, field: Field) -> np.ndarray:
         in_use = ~self._left_out()
-        if not (field.renders_whole_images and self.leaves_out):
+        if not field.renders_whole_images:
             return in_use
-        return in_use & (in_use.cumsum() % -(-in_use.sum() // MAX_WHOLE_IMAGES) == 0)
+        most = MAX_WHOLE_IMAGES if self.leaves_out else MAX_UNCHECKED_WHOLE_IMAGES
+        return in_use & (in_use.cumsum() % -(-in_use.sum() // most) == 0)
 
     def _names(self, views: np.ndarray) -> str:
         return summarise_names([self.images.names[view] for view in views])

@@ -16,7 +16,7 @@ from ...config.grid import GridConfig
 from ...config.splats import SplatConfig
 from ...core.contraction import contains_contracted
 from ...core.rays import RenderOutput
-from ...core.scene_space import NO_FAR_BOUND, Contraction, SceneSpace
+from ...core.scene_space import NO_FAR_BOUND, Contraction, Ndc, SceneSpace
 from ...core.state import State, numbers_from_state, prefixed, section, state_from_numbers
 from ...data.scene_bounds import SceneEstimate
 from ...data.training_images import TrainingImages
@@ -36,6 +36,7 @@ from .training_views import TrainingViews
 
 GRID_BATCHES_PER_STEP = 6  # these take about as long as a step of the Gaussians, so `steps` means the same throughout
 PIXELS_PER_GRID_RAY = 16  # the Gaussians train on about this many pixels in the time that the grid takes for a ray
+MAX_SAMPLES = 8191  # of a step's pixels, for the training PSNR
 SMALLEST_COUNT = 10_000  # `reduce_memory` goes no lower
 
 
@@ -68,10 +69,12 @@ class SplatField(Field):
         space: SceneSpace,
         grid_config: GridConfig,
         config: SplatConfig,
+        max_splats: int | None,
         hardware: Hardware,
         mixed_precision: bool,
     ) -> Self:
-        field = cls(space, hardware, SplatSchedule(config, **numbers_from_state(section("schedule", state))))
+        max_count = max_splats or config.max_count_on(hardware.arch)  # the run may have come from another device
+        field = cls(space, hardware, SplatSchedule(config, max_count, **numbers_from_state(section("schedule", state))))
         if grid_state := section("grid_field", state):
             field.grid = GridField.restore(grid_state, space, grid_config, hardware, mixed_precision)
             field.grid.load_sampler_state(grid_state)
@@ -128,6 +131,10 @@ class SplatField(Field):
     def stage(self, progress: float) -> str:
         return "Finding the surface" if self.grid else "Training"
 
+    def progress_for_checks(self, progress: float) -> float:
+        """Bad views must be found while there is a grid, which a long run drops early."""
+        return self._grid_progress(self.grid, progress) * self.schedule.config.grid_fraction if self.grid else progress
+
     def train_step(self, step: int, progress: float, generator: torch.Generator) -> StepResult:
         if self.grid and self._grid_progress(self.grid, progress) >= 1:
             self._seed(self.grid, progress, generator)
@@ -175,7 +182,10 @@ class SplatField(Field):
         if not len(points.positions):
             return
         if not grid.schedule.has_hull:
-            schedule.near_depth = points.near_depth(images.cameras)
+            # A small subject may be nearer than four fifths of the surfaces, but the space tells where it can begin.
+            limit = 1.0 if isinstance(self.space.warp, Ndc) else grid.config.from_fog.losses.near_camera_range
+            near_depth = points.near_depth(images.cameras)
+            schedule.near_camera_range = min(schedule.config.near_camera_ratio * near_depth, limit)
         if images.points:
             points = SurfacePoints.joined([points, with_pixel_sizes(images.points, self.space, images)])
         self._adopt(seed_gaussians(points, count, schedule.config, generator))
@@ -207,5 +217,6 @@ class SplatField(Field):
         samples = self.rasteriser.backward(view, (shift_x, shift_y), loss)
         self.rasteriser.update(view.camera, schedule.update_config(progress, downscale))
         schedule.steps += 1
+        samples = samples[:: len(samples) // MAX_SAMPLES + 1]
         colours = samples[:, SAMPLE_COLOUR : SAMPLE_COLOUR + 3]
         return StepResult(samples[:, SAMPLE_ERROR], colours, samples[:, SAMPLE_USED], view.pixels.numel())

@@ -12,20 +12,21 @@ from .update import UpdateConfig
 
 @dataclass
 class SplatSchedule:
-    """Every field but `config` is stored in the run, by its name."""
+    """Every field but `config` and `max_count` is stored in the run, by its name."""
 
     config: SplatConfig
     max_count: float
     first_count: float = 0
     count_per_view: float = 0  # how many Gaussians a view is expected to show in the end
-    near_depth: float = 0  # the camera z within which the nearest fifth of the surfaces lie, if there is no hull
+    near_camera_range: float = 0  # the camera z at which that loss has fallen to zero
+    downscale_factor: float = 1e9  # the least of `downscales` so far. A run that is given more time never goes back
     started_at: float = 0  # the run's progress when the Gaussians began
     steps: float = 0
     steps_at_densify: float = 0
     progress_at_densify: float = 0
 
     def numbers(self) -> dict[str, float]:
-        return {name: value for name, value in vars(self).items() if name != "config"}
+        return {name: value for name, value in vars(self).items() if name not in ("config", "max_count")}
 
     def own_progress(self, run_progress: float) -> float:
         """Return the Gaussians' progress. It falls if the run is resumed with a larger budget."""
@@ -43,8 +44,10 @@ class SplatSchedule:
 
     def downscale(self, progress: float, pixels_per_view: float) -> int:
         surplus = pixels_per_view / (self.config.pixels_per_gaussian * self.count_per_view)
-        factor = min(factor for start, factor in self.config.downscales if start <= progress)
-        return max(round(factor * math.sqrt(max(surplus, 1))), 1)
+        self.downscale_factor = min(
+            self.downscale_factor, *(f for start, f in self.config.downscales if start <= progress)
+        )
+        return max(round(self.downscale_factor * math.sqrt(max(surplus, 1))), 1)
 
     def has_seen_all(self, num_views: int) -> bool:
         """Whether a whole epoch has just ended, all of which came after the last densification."""
@@ -65,10 +68,10 @@ class SplatSchedule:
         total_steps = self.steps + steps / (progress - self.progress_at_densify) * (1 - progress)
         shown_fraction = max(sightings / steps, 1) / count
         affordable = self.affordable_per_view(pixels_per_view, total_steps * pixels_per_view) / shown_fraction
-        final = min(max(affordable, count), self.max_count)
+        final = max(min(affordable, self.max_count), count)
         self.count_per_view = final * shown_fraction
         growing = self.first_count + (final - self.first_count) * min(progress / self.config.growth_end, 1)
-        return int(min(max(growing, count), final))
+        return int(max(growing, count))
 
     def record_densification(self, progress: float) -> None:
         self.steps_at_densify, self.progress_at_densify = self.steps, progress
@@ -87,7 +90,7 @@ class SplatSchedule:
             harmonics_lr=config.harmonics_lr * decay * (progress >= config.harmonics_start),
             opacity_decay=config.opacity_decay * (1 - late),
             near_camera_weight=config.near_camera_weight,
-            near_camera_range=config.near_camera_range * self.near_depth,
+            near_camera_range=self.near_camera_range,
             beta1=config.beta1,
             beta2=config.beta2,
             epsilon=config.epsilon,

@@ -90,7 +90,7 @@ def seed_gaussians(points: SurfacePoints, count: int, config: SplatConfig, gener
         corners = (points.positions / levels.exp2()[:, None]).floor().long()
         hashes = (corners * corners.new_tensor([1, 1 << 20, 1 << 40])).sum(1) + levels.long() * 829_348_951
         cells, members = hashes.unique(return_inverse=True)
-        cell_pixels *= (len(cells) / count) ** 0.5
+        cell_pixels = max(cell_pixels * (len(cells) / count) ** 0.5, 1.0)  # a smaller seed would not be seen
     # One point at random stands for each cell.
     shuffled = torch.randperm(len(members), device=device, generator=generator)
     ranks = members.new_zeros(len(cells)).scatter_reduce_(

@@ -108,7 +108,7 @@ def sample_density_grid(field: RayField, box: OrientedBox, resolution: int) -> J
     return grid
 
 
-def with_mean_side(camera: Camera, side: int) -> Camera:
+def with_mean_side(camera: Camera, side: float) -> Camera:
     """Return a camera with the same framing in about `side`² pixels."""
     scale = side / math.sqrt(camera.width * camera.height)
     return camera.resized(math.ceil(camera.width * scale), math.ceil(camera.height * scale))

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 import nerfsmith
-from nerfsmith.backend.core.contraction import CONTRACTED_EXTENT, uncontract
+from nerfsmith.backend.core.contraction import CONTRACTED_EXTENT, contains_contracted, uncontract
 from nerfsmith.backend.data.unbounded_init import initial_occupancy
 from nerfsmith.datasets.cameras import Camera
 
@@ -51,3 +51,12 @@ def test_a_ring_of_twelve_opaque_views_gives_one_whole_object(balls, tmp_path):
     for camera, pillar in zip(run.cameras["test"], pillars, strict=True):
         depth = run.render(camera).depth
         assert (np.abs(depth[pillar] - 4.3) < 0.7).mean() > 0.9  # its top too, which is outside the central cube
+
+
+def test_a_point_is_found_in_the_voxel_that_it_is_contracted_into():
+    occupied = torch.rand(16, 16, 16, generator=torch.Generator().manual_seed(0)) < 0.5
+    voxels = np.indices(occupied.shape).reshape(3, -1).T
+    centres = (voxels + 0.5) / 4 - CONTRACTED_EXTENT
+    is_used = (np.abs(centres) > 1).sum(1) <= 1  # contraction fills only the inner cube and its six slabs
+    found = contains_contracted(occupied, torch.from_numpy(uncontract(centres[is_used])))
+    assert found.tolist() == occupied.flatten()[is_used].tolist()

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import nerfsmith
+from nerfsmith.backend.config.splats import SplatConfig
 from nerfsmith.backend.config.train import TrainSettings
 from nerfsmith.backend.protocol.frame import Frame
 from nerfsmith.backend.protocol.requests import RenderViewport, Train
@@ -124,6 +126,29 @@ def test_masked_pixels_are_not_learnt(balls, tmp_path):
         image[16:24, 12:20] = 255, 0, 255, 255
     train_splats(write_dataset(tmp_path / "data", balls, POSES, images, masks=[mask] * 30), tmp_path / "run")
     assert psnr(tmp_path / "run") > 27
+
+
+def test_a_view_that_is_wholly_masked_does_not_end_the_run(balls, tmp_path):
+    masks = [np.full((40, 40), 255 * (number % 3 > 0), np.uint8) for number in range(30)]
+    dataset = write_dataset(tmp_path / "data", balls, POSES, photographs(balls), masks=masks)
+    reports = []
+    request = Train(dataset, tmp_path / "run", TrainSettings("splats", steps=STEPS, device="cpu"))
+    with patch("nerfsmith.backend.train.trainer.REPORT_SECONDS", 0):  # so every step is judged
+        run_to_end(train(request), reports.append)
+    assert len(reports) > STEPS and psnr(tmp_path / "run") > 25
+
+
+def test_bad_views_are_found_even_if_the_grid_ends_before_the_first_check_is_due(balls, tmp_path):
+    images = photographs(balls)
+    images[7][:19, :, 3] = 0
+    dataset = write_dataset(tmp_path / "data", balls, POSES, images)
+    request, steps = (
+        Train(dataset, tmp_path / "run", TrainSettings("splats", steps=10**6, device="cpu")),
+        iter(range(40)),
+    )
+    with patch("nerfsmith.backend.fields.presets.SplatConfig", lambda: SplatConfig(max_grid_rays=3e5)):
+        result = run_to_end(train(request, stop_requested=lambda: next(steps, None) is None))
+    assert count(tmp_path / "run") > 0 and result["left_out"] == ["r_7.png"]
 
 
 def test_a_flat_background_becomes_transparent(balls, tmp_path):

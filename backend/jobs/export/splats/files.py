@@ -1,7 +1,6 @@
 """Turn a field's splats into the bytes of a file: upright, in the format's own axes, and in the scene's units."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,7 +8,7 @@ import torch
 from .....datasets.cameras import OPENCV_TO_OPENGL, Array, similarity_from
 from .....datasets.errors import Hint, UserError
 from .....datasets.orientation import upright_in_scene
-from ....fields.splats.gaussians import MAX_OPACITY, Gaussians
+from ....fields.splats.gaussians import Gaussians
 from ....protocol.requests import Export
 from ....protocol.results import Exported
 from ....runs.run import Run
@@ -64,9 +63,7 @@ def encode_splats(request: Export, run: Run, gaussians: Gaussians) -> Job[tuple[
 
 
 def _splats_to_write(request: Export, gaussians: Gaussians, field_to_scene: Array) -> Gaussians:
-    """Return those in the request's box, with the opacities that the rasteriser gives them."""
-    if not len(gaussians):
-        raise UserError(f"{request.run} holds no splats to export.", "Train it for longer.")
+    """Return those in the request's box."""
     if request.settings.box:
         box = Box(*np.reshape(request.settings.box, (2, 3)))
         gaussians = gaussians[torch.from_numpy(box.contains(moved_positions(gaussians, field_to_scene)))]
@@ -75,7 +72,7 @@ def _splats_to_write(request: Export, gaussians: Gaussians, field_to_scene: Arra
                 f"{request.run} has no splats in that box.",
                 Hint("Give {box} in the scene's coordinates, which are those of a mesh in a PLY file."),
             )
-    return replace(gaussians, opacities=gaussians.opacities.clamp(max=MAX_OPACITY))
+    return gaussians
 
 
 def _offset(view: OpeningView) -> Array:

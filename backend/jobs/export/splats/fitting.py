@@ -32,7 +32,7 @@ from ....render.renderer import Renderer
 from ....runs.run import Run
 from ....runtime.events import Job, Notice, Progress, ProgressCounter
 from ....runtime.simd import LANES
-from ..density_grid import spread_out_cameras
+from ..density_grid import spread_out_cameras, with_mean_side
 from ..sample_counts import with_samples
 
 DEFAULT_SECONDS, NETWORKS_ON_CPU_SECONDS = 52.0, 300.0
@@ -98,8 +98,7 @@ def _affordable_cameras(renderer: Renderer, cameras: list[Camera], seconds: floa
 
 
 def _with_pixels(camera: Camera, most: float) -> Camera:
-    scale = min(math.sqrt(most / (camera.width * camera.height)), 1)
-    return camera.resized(math.ceil(camera.width * scale), math.ceil(camera.height * scale))
+    return with_mean_side(camera, math.sqrt(most)) if most < camera.width * camera.height else camera
 
 
 def _render_views(
