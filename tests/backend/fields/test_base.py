@@ -28,7 +28,7 @@ class FlatColour(Field):
         by_view = self.images.pixels.view(torch.uint8).view(len(self.images.cameras), -1, 4)
         pixels = by_view[step % len(by_view), :, :3] / 255
         self.colour.lerp_(pixels.mean(0), 0.3)
-        return StepResult((pixels - self.colour).square().mean(1), pixels, torch.ones(len(pixels)))
+        return StepResult((pixels - self.colour).square().mean(1), pixels, torch.ones(len(pixels)), 1)
 
     def render(self, camera, crop=None, depth_range=None):
         ones = torch.ones(camera.height, camera.width)

@@ -1,6 +1,7 @@
 """Turn a field's splats into the bytes of a file: upright, in the format's own axes, and in the scene's units."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ import torch
 from .....datasets.cameras import OPENCV_TO_OPENGL, Array, similarity_from
 from .....datasets.errors import Hint, UserError
 from .....datasets.orientation import upright_in_scene
-from ....fields.splats.gaussians import Gaussians
+from ....fields.splats.gaussians import MAX_OPACITY, Gaussians
 from ....protocol.requests import Export
 from ....protocol.results import Exported
 from ....runs.run import Run
@@ -63,7 +64,7 @@ def encode_splats(request: Export, run: Run, gaussians: Gaussians) -> Job[tuple[
 
 
 def _splats_to_write(request: Export, gaussians: Gaussians, field_to_scene: Array) -> Gaussians:
-    """Return those in the request's box."""
+    """Return those in the request's box, with the opacities that the rasteriser gives them."""
     if request.settings.box:
         box = Box(*np.reshape(request.settings.box, (2, 3)))
         gaussians = gaussians[torch.from_numpy(box.contains(moved_positions(gaussians, field_to_scene)))]
@@ -72,7 +73,7 @@ def _splats_to_write(request: Export, gaussians: Gaussians, field_to_scene: Arra
                 f"{request.run} has no splats in that box.",
                 Hint("Give {box} in the scene's coordinates, which are those of a mesh in a PLY file."),
             )
-    return gaussians
+    return replace(gaussians, opacities=gaussians.opacities.clamp(max=MAX_OPACITY))
 
 
 def _offset(view: OpeningView) -> Array:

@@ -31,7 +31,9 @@ def test_the_number_keeps_to_the_cap_and_to_the_pixels_and_never_falls_otherwise
 def test_large_images_are_reduced_more_and_for_longer():
     schedule = SplatSchedule(CONFIG, 1e9, count_per_view=100_000)
     assert [schedule.downscale(progress, 150_000) for progress in (0.1, 0.5, 0.9)] == [2, 1, 1]
+    schedule = SplatSchedule(CONFIG, 1e9, count_per_view=100_000)
     assert [schedule.downscale(progress, 1_800_000) for progress in (0.1, 0.5, 0.9)] == [6, 3, 2]
+    assert schedule.downscale(0.1, 1_800_000) == 2  # a larger budget does not go back to small images
 
 
 def test_compiling_the_first_step_does_not_advance_the_progress():
