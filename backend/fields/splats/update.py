@@ -61,6 +61,7 @@ from .tables import (
 )
 
 MIN_WEIGHT = 0.01  # a view that gives a Gaussian less blending weight than this, in pixels, does not step it
+MAX_SCALE = 1000.0  # in the field's units. A Gaussian of a plain sky would grow until its determinant overflowed
 MAX_HARMONIC = 1.0  # SPZ files and Blender hold no larger coefficient
 
 
@@ -197,7 +198,7 @@ def _exp(small: Static) -> Any:
 @qd.func
 def _limit_scales(scales: Static, smallest: Static, max_elongation: float) -> Any:
     """Keep a Gaussian from becoming thinner than the views can show, or a needle. It may still become a disc."""
-    a, b, c = [qd.max(scale, smallest) for scale in scales]
+    a, b, c = [qd.min(qd.max(scale, smallest), MAX_SCALE) for scale in scales]
     middle = qd.max(qd.min(a, b), qd.min(qd.max(a, b), c))
     return [qd.min(scale, max_elongation * middle) for scale in (a, b, c)]
 
@@ -264,8 +265,8 @@ def _step(
     rotation = load_columns(shapes, item, ROTATION, 4, SHAPE_COLUMNS, is_gpu)
     opacity, pixel_size = load_columns(shapes, item, OPACITY, 2, SHAPE_COLUMNS, is_gpu)
     by_position, by_scale, by_turn, pixel_here = _shape_gradients(camera, position, scales, rotation, sums)
-    # A colour that was clamped at zero may only rise.
     splat = _load_rows(splats, item, is_gpu)
+    # A colour that was clamped at zero may only rise.
     by_colour = [
         qd.min(sums[BY_COLOUR + k], flag(splat[COLOUR + k]) * qd.max(sums[BY_COLOUR + k], 0.0))
         for k in qd.static(range(3))
@@ -287,12 +288,8 @@ def _step(
     odds = opacity * _exp(0.0 - config.opacity_lr * steps[GRAD_OPACITY] - config.opacity_decay * active)
     new_opacity = qd.min(odds / (1 - opacity + odds), MAX_OPACITY)
     smallest = config.min_scale * pixel_size
-    shape = (
-        moved
-        + _limit_scales(scaled, smallest, config.max_elongation)
-        + _turned(rotation, turn)
-        + [new_opacity, pixel_size]
-    )
+    limited = _limit_scales(scaled, smallest, config.max_elongation)
+    shape = moved + limited + _turned(rotation, turn) + [new_opacity, pixel_size]
     for column in qd.static(range(SHAPE_COLUMNS)):
         shapes[cell(item, column, SHAPE_COLUMNS, is_gpu)] = shape[column]
 

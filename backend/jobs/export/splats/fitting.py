@@ -81,10 +81,10 @@ def _affordable_cameras(renderer: Renderer, cameras: list[Camera], seconds: floa
     """Choose cameras, and their size, so that rendering them takes at most about `seconds`."""
     probe, rate = spread_out_cameras(cameras, 2)[-1], 0.0
     renderer.frame(_with_pixels(probe, MIN_VIEW_PIXELS / 4))  # this compiles the kernels
-    size, full = MIN_VIEW_PIXELS / 4, min(probe.width * probe.height, MAX_VIEW_PIXELS)
-    while not rate or (
-        size < full and 4 * size / rate < seconds / MIN_VIEWS
-    ):  # a larger image renders more efficiently
+    full = min(probe.width * probe.height, MAX_VIEW_PIXELS)
+    # A larger image renders more efficiently, so the probe grows while it can. Splats are hardly quicker when small.
+    size = full if renderer.field.renders_whole_images else MIN_VIEW_PIXELS / 4
+    while not rate or (size < full and 4 * size / rate < seconds / MIN_VIEWS):
         size, began = min(4 * size, full), time.perf_counter()
         renderer.frame(_with_pixels(probe, size))
         rate = size / (time.perf_counter() - began)
@@ -114,10 +114,8 @@ def _render_views(
         pixels = hits[(draws * (len(hits) - 1)).round().long()]
         rgba = torch.from_numpy(frame.rgba).to(device).flatten(0, 1)[pixels] / 255
         depths = torch.from_numpy(frame.depth).to(device).flatten()[pixels]
-        rendered, table = (
-            RenderOutput(rgba[:, :3] * rgba[:, 3:], rgba[:, 3], depths),
-            camera_table([space.to_field(camera)], device),
-        )
+        rendered = RenderOutput(rgba[:, :3] * rgba[:, 3:], rgba[:, 3], depths)
+        table = camera_table([space.to_field(camera)], device)
         views, columns, rows = torch.zeros_like(pixels), pixels % camera.width, pixels // camera.width
         parts.append(SurfacePoints.from_pixels(rendered, space, table, views, columns, rows))
         renders.append(frame.rgba)
@@ -131,11 +129,9 @@ def _trainable_copy(tables: SplatTables, count: int, images: TrainingImages, fie
     tables = SplatTables(tables.count, tables.shapes.clone(), tables.colours.clone(), moments)
     if tables.count <= count:
         return tables
-    rasteriser, views = (
-        create_rasteriser(tables, field.hardware),
-        TrainingViews(images.in_field_coordinates(field.space)),
-    )
-    for index in views.in_use:
+    rasteriser = create_rasteriser(tables, field.hardware)
+    views = TrainingViews(images.in_field_coordinates(field.space))
+    for index in views.in_use:  # the backward pass sums the blending weights, whatever its loss is
         rasteriser.backward(views.view(index, 2)[0], (0, 0), LossConfig(0.0, 1.0, False, False, *(0.0,) * 6))
     return most_visible(tables, rasteriser.splat_grads[: tables.count, WEIGHT], count)
 
