@@ -108,7 +108,7 @@ class ExportSettings:
     max_splats: int | None = None
     """Write at most this many splats."""
     seconds: float | None = None
-    """The time for fitting splats, if they need it. By default under a minute, or five for networks on a CPU."""
+    """The time for fitting splats. By default 1 minute, 2 for Blender, or 5 for networks on a CPU."""
 
     def __post_init__(self) -> None:
         require_types(self)

@@ -78,6 +78,14 @@ class SplatConfig:
     min_scale: float = 0.1  # in pixel sizes
     max_elongation: float = 12.0  # the longest axis over the middle one
 
+    # Photos disagree in their details, and many epochs would fit that disagreement. So in a scene with no visual hull,
+    # three settings move to these values between the two `overfitting_epochs`. Fainter Gaussians blend in greater
+    # numbers, and their errors average out.
+    overfitting_epochs: tuple[float, float] = (30, 130)
+    overfitting_opacity_decay: float = 0.04
+    overfitting_min_scale: float = 0.5
+    overfitting_position_lr: float = 0.15
+
     # How the Gaussians will be shown
     linear_light: bool = False
     ray_order_fraction: float = 0.0  # of the steps, which blend in each pixel's own order and not in that of centres

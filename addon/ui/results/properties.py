@@ -122,7 +122,7 @@ class ResultsProperties:
     limit_added_splats: bool_property("Max Splats", "Limit the number of splats that are added")
     added_splats: int_property("Splats", "The most splats to add", 200_000, *SPLAT_COUNT_RANGE)
     set_fitting_time: bool_property("Fitting Time", "Choose how long to fit the splats. Longer gives more detail")
-    fitting_seconds: int_property("Seconds", "How many seconds to spend on fitting the splats for Blender", 120)
+    fitting_seconds: int_property("Seconds", "How many seconds to spend on fitting the splats for Blender", 240)
 
     def to_render_settings(self, cameras: Path | None) -> RenderSettings:
         """Build the settings for rendering views. `cameras` is a file of the scene's cameras, if those are chosen."""

@@ -186,6 +186,7 @@ class SplatField(Field):
             limit = 1.0 if isinstance(self.space.warp, Ndc) else grid.config.from_fog.losses.near_camera_range
             near_depth = points.near_depth(images.cameras)
             schedule.near_camera_range = min(schedule.config.near_camera_ratio * near_depth, limit)
+            schedule.may_overfit = 1
         if images.points:
             points = SurfacePoints.joined([points, with_pixel_sizes(images.points, self.space, images)])
         self._adopt(seed_gaussians(points, count, schedule.config, generator))
@@ -215,7 +216,7 @@ class SplatField(Field):
         loss = LossConfig(config.ssim_weight, config.huber_width, keyed, config.linear_light, *background, *noisy)
         shift_x, shift_y = (4 * random.integers(2, size=2)).tolist()
         samples = self.rasteriser.backward(view, (shift_x, shift_y), loss)
-        self.rasteriser.update(view.camera, schedule.update_config(progress, downscale))
+        self.rasteriser.update(view.camera, schedule.update_config(progress, downscale, len(views.in_use)))
         schedule.steps += 1
         samples = samples[:: len(samples) // MAX_SAMPLES + 1]
         colours = samples[:, SAMPLE_COLOUR : SAMPLE_COLOUR + 3]

@@ -34,13 +34,15 @@ from ....runtime.events import Job, Notice, Progress, ProgressCounter
 from ....runtime.simd import LANES
 from ..density_grid import spread_out_cameras, with_mean_side
 from ..sample_counts import with_samples
+from .pixel_filter import correct_view
 
-DEFAULT_SECONDS, NETWORKS_ON_CPU_SECONDS = 52.0, 300.0
+DEFAULT_SECONDS, NETWORKS_ON_CPU_SECONDS = {"web": 52.0, "blender": 110.0}, 300.0
 RENDERING_FRACTION, NETWORKS_RENDERING_FRACTION = 0.3, 0.8  # of the time, at most
 MAX_VIEWS, MIN_VIEWS = 160, 50  # a slow field gives fewer views, and then smaller ones
 MAX_PIXELS, MAX_VIEW_PIXELS, MIN_VIEW_PIXELS = 1 << 27, 1 << 21, 32 * 32
 PAPER_SAMPLES = 32  # in each pass, in place of its 64 and 128
 SEEDS_PER_SECOND, MAX_SEEDS_PER_PIXEL = 4000, 1.0
+CORRECT_AT = 0.25  # from this progress, each step of a fit for Blender corrects one image for the pixel filter
 MIN_STEPS = 20
 REPORT_SECONDS = 0.25
 
@@ -52,7 +54,7 @@ def splats_of(run: Run, field: Field, settings: ExportSettings) -> Job[Gaussians
     if own and settings.viewer == "web" and own.count <= (settings.max_splats or math.inf):
         return own.gaussians().to_host()
     is_slow = isinstance(field, NerfField) and hardware.arch != "cuda"
-    seconds = settings.seconds or (NETWORKS_ON_CPU_SECONDS if is_slow else DEFAULT_SECONDS)
+    seconds = settings.seconds or (NETWORKS_ON_CPU_SECONDS if is_slow else DEFAULT_SECONDS[settings.viewer])
     config = replace(REFITTING if own else FITTING, **(FOR_BLENDER if settings.viewer == "blender" else {}))
     max_count = settings.max_splats or config.max_count_on(hardware.arch)
     generator = torch.Generator(hardware.device).manual_seed(0)
@@ -141,11 +143,16 @@ def _train(
 ) -> Job[SplatTables]:
     student.start_training(images)
     student.train_step(0, 0.0, generator)  # this compiles the kernels
+    in_field = images.in_field_coordinates(student.space)  # this shares the pixels
+    uncorrected = list(range(len(images.cameras))) if student.schedule.config.linear_light else []
     step, began, reported = 1, time.monotonic(), -math.inf
     while (progress := min((time.monotonic() - began) / max(deadline - began, 1e-3), step / MIN_STEPS)) < 1:
         student.train_step(step, progress, generator.manual_seed(step))
         student.hardware.limit_queue(1)
         step += 1
+        if progress >= CORRECT_AT and uncorrected:
+            assert student.rasteriser is not None
+            correct_view(student.rasteriser, in_field, uncorrected.pop())
         if time.monotonic() - reported >= REPORT_SECONDS:
             reported = time.monotonic()
             yield Progress("Fitting splats", progress, max(deadline - reported, 0.0))

@@ -48,3 +48,13 @@ def test_a_finished_run_densifies_again_with_a_larger_budget():
     schedule = SplatSchedule(CONFIG, 1e9, started_at=0.1, steps=1000, steps_at_densify=700, progress_at_densify=0.7)
     assert not schedule.densify_is_due(schedule.own_progress(0.99), num_views=100)
     assert schedule.densify_is_due(schedule.own_progress(0.3), num_views=100)
+
+
+@pytest.mark.parametrize(
+    ("may_overfit", "steps", "expected"), [(1, 100, 0.1), (1, 200, 0.3), (1, 1000, 0.5), (0, 1000, 0.1)]
+)
+def test_many_epochs_on_photos_are_regularised_more(may_overfit, steps, expected):
+    config = SplatConfig(min_scale=0.1, overfitting_min_scale=0.5, overfitting_epochs=(10, 30))
+    update = SplatSchedule(config, 1e9, may_overfit=may_overfit, steps=steps).update_config(0.5, 1, num_views=10)
+    assert update.min_scale == pytest.approx(expected)
+    assert (update.opacity_decay > config.opacity_decay) == (expected > 0.1)

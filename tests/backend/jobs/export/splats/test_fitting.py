@@ -7,10 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from scipy.ndimage import gaussian_filter
 
 import nerfsmith
 from nerfsmith.backend.config.results import ExportSettings
 from nerfsmith.backend.core.rays import RenderOutput
+from nerfsmith.backend.fields.splats.gaussians import PIXEL_VARIANCE
 from nerfsmith.backend.fields.splats.torch_rasteriser import rasterise
 from nerfsmith.backend.io.srgb import linear_to_srgb
 from nerfsmith.backend.jobs.export.splats import fitting
@@ -40,8 +42,12 @@ def fit(folder, **settings):
 
 def agreement(gaussians, field, camera, as_cycles=False):
     """Return the PSNR between the splats and the field, on white."""
-    drawn = rasterise(gaussians, field.space.to_field(camera), linear_light=as_cycles, in_ray_order=as_cycles)
-    if as_cycles:  # Blender writes sRGB with straight alpha
+    size = [(3 if as_cycles else 1) * side for side in (camera.width, camera.height)]
+    drawn = rasterise(gaussians, field.space.to_field(camera.resized(*size)), 0.0, as_cycles, as_cycles)
+    if as_cycles:  # Blender filters the blended picture, and writes sRGB with straight alpha
+        sigma = 3 * (PIXEL_VARIANCE * 8 / 9) ** 0.5
+        channels = (gaussian_filter(each, sigma, axes=(0, 1))[1::3, 1::3] for each in vars(drawn).values())
+        drawn = RenderOutput(*map(torch.tensor, channels))
         alpha = drawn.opacity[..., None].clamp_min(1e-6)
         drawn = RenderOutput(
             alpha * torch.tensor(linear_to_srgb((drawn.colour / alpha).numpy())), alpha[..., 0], drawn.depth
