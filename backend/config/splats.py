@@ -82,6 +82,7 @@ class SplatConfig:
     # three settings move to these values between the two `overfitting_epochs`. Fainter Gaussians blend in greater
     # numbers, and their errors average out.
     overfitting_epochs: tuple[float, float] = (30, 130)
+    overfitting_views: tuple[float, float] = (20, 64)  # the change fades out between these, as it harms many views
     overfitting_opacity_decay: float = 0.04
     overfitting_min_scale: float = 0.5
     overfitting_position_lr: float = 0.15

@@ -80,6 +80,8 @@ class SplatSchedule:
     def update_config(self, progress: float, downscale: int, num_views: int) -> UpdateConfig:
         config, (first, last) = self.config, self.config.overfitting_epochs
         overfitting = self.may_overfit * min(max((self.steps / num_views - first) / (last - first), 0), 1)
+        few, many = config.overfitting_views
+        overfitting *= min(max((many - num_views) / (many - few), 0), 1)
 
         def regularised(usual: float, strongest: float) -> float:
             return usual + overfitting * (strongest - usual)

@@ -54,5 +54,5 @@ def test_a_field_that_only_renders_cameras_is_an_ordinary_run(balls, tmp_path, m
     nerfsmith.train(dataset, run, steps=30, resume=True, **options)
     loaded = nerfsmith.load_run(run, device="cpu")
     assert (loaded.render(loaded.cameras["test"][0]).rgba == (*COLOUR, 255)).all()
-    with pytest.raises(nerfsmith.UserError, match="no density"):
+    with pytest.raises(nerfsmith.UserError, match="holds nothing solid to export"):
         nerfsmith.export(run, tmp_path / "mesh.ply", **options)

@@ -58,3 +58,8 @@ def test_many_epochs_on_photos_are_regularised_more(may_overfit, steps, expected
     update = SplatSchedule(config, 1e9, may_overfit=may_overfit, steps=steps).update_config(0.5, 1, num_views=10)
     assert update.min_scale == pytest.approx(expected)
     assert (update.opacity_decay > config.opacity_decay) == (expected > 0.1)
+
+
+def test_many_views_are_not_regularised_more():
+    update = SplatSchedule(CONFIG, 1e9, may_overfit=1, steps=10**6).update_config(0.5, 1, num_views=100)
+    assert (update.min_scale, update.position_lr < CONFIG.position_lr) == (CONFIG.min_scale, True)
