@@ -54,6 +54,9 @@ class CommandInterface:
     def volume(self) -> None:
         self.call("export", self.run, out=self.folder / "volume.vdb")
 
+    def web_page(self) -> None:
+        self.call("export", self.folder / f"splats-{STEPS['splats']}", out=self.folder / "splats.html")
+
     def import_config(self) -> None:
         (config := self.folder / "config.txt").write_text("dataset_type = blender\nwhite_bkgd = True\n")
         self.call("import", config, out=self.folder / "imported", dataset=self.workload.dataset)
@@ -134,6 +137,7 @@ def features(interface: CommandLine | Python | Panel) -> Iterator[tuple[str, Cal
     yield "Mesh", interface.mesh
     yield "Volume", interface.volume
     if not isinstance(interface, Panel):
+        yield "Web page of splats", interface.web_page
         yield "Import of a nerf-pytorch config", interface.import_config
 
 

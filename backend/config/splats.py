@@ -28,15 +28,18 @@ class SplatConfig:
 
     # Densification comes after an epoch, or within one if there are many views. The number of Gaussians grows until
     # `growth_end`, and until `densify_end` the least useful are replaced.
-    growth_end: float = 0.55
-    densify_end: float = 0.7
+    growth_end: float = 0.6
+    densify_end: float = 0.75
     min_densify_steps: int = 50
     min_densify_interval: float = 0.02  # in progress
     max_densify_interval: float = 0.07
     min_opacity: float = 0.03
     min_weight: float = 0.15  # a Gaussian's mean blending weight in the views that show it, in pixels
-    replaced_fraction: float = 0.05
-    view_exponent: float = 0.6  # a score is divided by this power of the number of views, so far parts get their share
+    # A long run has time to try its Gaussians in more places. So the replaced fraction grows by `replacement_rate` for
+    # each step that the average Gaussian has taken since the last densification.
+    replacement_rate: float = 1.1e-3
+    max_replaced_fraction: float = 0.15
+    view_exponent: float = 0.75  # a score is divided by this power of the number of views, so far parts get their share
     # A half of a split Gaussian: its offset and its scale along the longest axis, its other scales, and its opacity.
     split_offset: float = 0.8
     split_long_scale: float = 0.52
@@ -56,9 +59,10 @@ class SplatConfig:
     # `near_camera_ratio` times the depth of the nearest fifth of the surfaces, unless a visual hull rules floaters out.
     near_camera_weight: float = 0.3
     near_camera_ratio: float = 0.85
-    opacity_decay: float = 5e-4  # of the logit, in each step
+    opacity_decay: float = 5e-3  # of the logit, in each step
 
-    # Adam. The position's rate decays throughout, and the others from `decay_start`.
+    # Adam. All rates fall linearly to zero from `decay_start`, which averages out the last views' noise. The position's
+    # also falls exponentially throughout.
     position_lr: float = 0.5  # in pixel sizes
     final_position_lr_scale: float = 0.05
     position_damping: float = 0.01  # a step along the line of sight is at most 1 / √this times one across it
@@ -68,8 +72,7 @@ class SplatConfig:
     colour_lr: float = 0.006
     harmonics_lr: float = 0.006
     harmonics_start: float = 0.1
-    decay_start: float = 0.6
-    final_lr_scale: float = 0.1
+    decay_start: float = 0.15
     beta1: float = 0.7
     beta2: float = 0.99
     epsilon: float = 1e-6
@@ -79,13 +82,11 @@ class SplatConfig:
     max_elongation: float = 12.0  # the longest axis over the middle one
 
     # Photos disagree in their details, and many epochs would fit that disagreement. So in a scene with no visual hull,
-    # three settings move to these values between the two `overfitting_epochs`. Fainter Gaussians blend in greater
-    # numbers, and their errors average out.
-    overfitting_epochs: tuple[float, float] = (30, 130)
-    overfitting_views: tuple[float, float] = (20, 64)  # the change fades out between these, as it harms many views
-    overfitting_opacity_decay: float = 0.04
-    overfitting_min_scale: float = 0.5
-    overfitting_position_lr: float = 0.15
+    # each step hides a random fraction of the Gaussians, and none can rely on its neighbours to hide its errors. That
+    # fraction rises to `dropout` between the two `dropout_epochs`.
+    dropout: float = 0.25
+    dropout_epochs: tuple[float, float] = (15, 70)
+    dropout_end: float = 0.93  # the last steps fit the whole set, as it will be rendered
 
     # How the Gaussians will be shown
     linear_light: bool = False
@@ -109,7 +110,6 @@ REFITTING = SplatConfig(
     colour_lr=0.003,
     harmonics_lr=0.002,
     harmonics_start=0.0,
-    decay_start=0.2,
 )
 # Cycles blends in each ray's order, and EEVEE in that of the centres, so the Gaussians learn to suit both.
 FOR_BLENDER: dict[str, Any] = {"linear_light": True, "ray_order_fraction": 0.75}

@@ -65,6 +65,11 @@ class Field(ABC):
         """Whether a few pixels cost about as much as a whole image, as they do for a rasteriser."""
         return False
 
+    @property
+    def wants_points(self) -> bool:
+        """Whether training will use `TrainingImages.points`. Depth images are only read if it will."""
+        return False
+
     def render_pixels(self, cameras: list[Camera], views: Tensor, columns: Tensor, rows: Tensor) -> RenderOutput:
         """Render some pixels of some of `cameras`. A field that can skip the other pixels should override this."""
         output = torch.zeros(len(views), 5, device=views.device)

@@ -147,6 +147,8 @@ def _train(
         run = Run.create(
             request.out, RunConfig(request.dataset.resolve(), settings, field.space, grid_config, scene), dataset
         )
+    if field.wants_points:
+        images = replace(images, points=(yield from known_surface_points(dataset, _training_views(settings, dataset))))
     if group.size > 1:
         distribute_steps(field, group)
     leaves_out = settings.preset != "paper" and not settings.keep_bad_views  # `paper` keeps to the released recipe
@@ -185,8 +187,6 @@ def load_images(
         images = yield from load_training_images(views, (factors * downscales).tolist(), scene, hardware.device)
     if any(blank := images.left_out.tolist()):
         yield Notice(f"Leaving out blank images: {summarise_names(list(compress(images.names, blank)))}.")
-    if settings.preset == "splats":
-        return replace(images, points=(yield from known_surface_points(dataset, views)))
     return images
 
 

@@ -1,35 +1,28 @@
 """The CPU's rasteriser. A thread takes a tile from sorting to its gradients, while all of it is in the cache."""
 
 import functools
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import quadrants as qd
 import torch
 from torch import Tensor
 
-from ...core.rays import RenderOutput
 from ...runtime.kernels import Bytes, Floats, Ints, Static, vectors
 from ...runtime.simd import LANES, Vec16s, lane_sums, to_floats
-from .binning import bin_splats
 from .cpu_blending import (
     BEHIND,
     BLOCKS,
     CANVAS_ROWS,
     CANVAS_SIZE,
-    HISTOGRAM_SIZE,
     MEDIAN_DEPTH,
     RGB,
     RGB_GRAD,
     TILE_SIDE,
     TRANSMITTANCE,
     WORK,
-    Masks,
+    TileQueue,
     blend_tile,
     blend_tile_backward,
-    new_canvases,
-    octagon_masks,
-    sort_by_depth,
 )
 from .cpu_ray_order import reorder_tile
 from .photometric_loss import (
@@ -41,6 +34,7 @@ from .photometric_loss import (
     LossConfig,
     composite_target,
     over_background,
+    over_usual_background,
     pixel_gradient,
     ssim_gradient,
     window_terms,
@@ -49,7 +43,6 @@ from .rasteriser import Rasteriser, TileGrid, TrainingView
 from .screen_space import flag
 
 Blocks: Any = vectors(LANES, qd.i32)
-_canvases = functools.lru_cache(1)(new_canvases)
 
 
 @functools.lru_cache(1)
@@ -57,48 +50,14 @@ def _ray_tape(threads: int) -> Tensor:
     return torch.empty(2 * threads * CANVAS_SIZE, LANES, device="cpu")
 
 
-@dataclass(frozen=True)
-class TileQueue:
-    """An image's tiles, which the threads take in turn, and each thread's working memory."""
-
-    splats: Floats
-    splat_rows: Vec16s  # these two are the same table as `splats`
-    splat_bits: Ints
-    entries: Ints
-    starts: Ints
-    order: Ints  # the tiles with the most splats come first, so that the threads finish together
-    next_tile: Ints
-    octagons: Masks
-    canvas: Vec16s
-    scratch: Ints
-    masks: Masks
-    threads: int
-
-    @classmethod
-    def of(cls, splats: Tensor, spans: Tensor, grid: TileGrid) -> Self:
-        entries, starts = bin_splats(spans, grid.across, grid.down)
-        (counts, order), threads = starts.diff().sort(descending=True, stable=True), torch.get_num_threads()
-        most = int(counts[0]) + LANES  # the spare room keeps two threads out of one cache line
-        return cls(
-            *(splats.view(-1), splats, splats.view(-1).view(torch.int32), entries, starts, order.int()),
-            *(starts.new_zeros(1), octagon_masks(), _canvases(threads)),
-            starts.new_empty(threads * (HISTOGRAM_SIZE + 3 * most)),
-            starts.new_empty(threads * most, dtype=torch.uint64),
-            threads,
-        )
-
-
 class CpuRasteriser(Rasteriser):
     tile_side, is_gpu = TILE_SIDE, False
 
-    def render(self, camera: Tensor) -> RenderOutput:
-        grid = self.project(camera)
-        image = self.splats.new_empty(grid.height, grid.width, 5)
-        _render_tiles(TileQueue.of(self.splats, self.spans, grid), grid, image.view(-1))
-        return RenderOutput(image[..., :3], image[..., 3], image[..., 4])
+    def blend(self, grid: TileGrid, image: Tensor) -> None:
+        _render_tiles(TileQueue.of(self.splats, self.spans, grid), grid, image)
 
     def backward(self, view: TrainingView, shift: tuple[int, int], config: LossConfig) -> Tensor:
-        grid = self.project(view.camera, shift)
+        grid = self.project(view.camera, shift, view.hidden)
         samples = self.splats.new_empty(len(view.pixels), SAMPLE_COLUMNS)
         ray_tape = _ray_tape(torch.get_num_threads()) if view.in_ray_order else self.splats
         _train_tiles(
@@ -109,29 +68,8 @@ class CpuRasteriser(Rasteriser):
 
 
 @qd.func
-def _draw_tile(queue: TileQueue, grid: TileGrid, thread: int, tile: int, with_depth: Static) -> tuple:
-    """Sort and blend a tile onto the thread's canvas. Returns the tile's corner, and the number of splats drawn."""
-    first, count = queue.starts[tile], queue.starts[tile + 1] - queue.starts[tile]
-    left, top = tile % grid.across * TILE_SIDE - grid.shift_x, tile // grid.across * TILE_SIDE - grid.shift_y
-    if count > 1:
-        at = thread * (queue.scratch.shape[0] // queue.threads)
-        sort_by_depth(queue.splat_bits, queue.entries, first, count, queue.scratch, at)
-    drawn = blend_tile(
-        queue.splats,
-        queue.splat_rows,
-        queue.entries,
-        first,
-        count,
-        float(left),
-        float(top),
-        queue.octagons,
-        queue.canvas,
-        thread * CANVAS_SIZE,
-        queue.masks,
-        thread * (queue.masks.shape[0] // queue.threads),
-        with_depth,
-    )
-    return left, top, drawn
+def _corner(grid: TileGrid, tile: int) -> tuple:
+    return tile % grid.across * TILE_SIDE - grid.shift_x, tile // grid.across * TILE_SIDE - grid.shift_y
 
 
 @qd.kernel(fastcache=True)
@@ -140,7 +78,9 @@ def _render_tiles(queue: TileQueue, grid: TileGrid, image: Floats) -> None:
     for thread in range(queue.threads):
         turn = qd.atomic_add(queue.next_tile[0], 1)
         while turn < queue.order.shape[0]:
-            left, top, _drawn = _draw_tile(queue, grid, thread, queue.order[turn], True)
+            tile = queue.order[turn]
+            left, top = _corner(grid, tile)
+            blend_tile(queue, thread, tile, left, top, True)
             for block in range(BLOCKS):
                 rows, x, y = thread * CANVAS_SIZE + block * CANVAS_ROWS, left + 4 * (block & 7), top + 4 * (block >> 3)
                 opacity = 1 - queue.canvas[rows + TRANSMITTANCE]
@@ -172,53 +112,17 @@ def _train_tiles(
         turn, base = qd.atomic_add(queue.next_tile[0], 1), thread * CANVAS_SIZE
         while turn < queue.order.shape[0]:
             tile = queue.order[turn]
-            left, top, drawn = _draw_tile(queue, grid, thread, tile, False)
+            left, top = _corner(grid, tile)
+            drawn = blend_tile(queue, thread, tile, left, top, False)
             if qd.static(in_ray_order):
-                _reorder(queue, thread, tile, drawn, left, top, ray_tape, False)
+                reorder_tile(queue, thread, tile, left, top, drawn, ray_tape, False)
             for window in range(BLOCKS // 4):
                 block = (window >> 2 << 4) + 2 * (window & 3)
                 _window_loss(queue.canvas, base, block, left, top, grid, pixels, unmasked, config, samples)
             if qd.static(in_ray_order):
-                _reorder(queue, thread, tile, drawn, left, top, ray_tape, True)
-            blend_tile_backward(
-                queue.splats,
-                queue.entries,
-                queue.starts[tile],
-                drawn,
-                float(left),
-                float(top),
-                queue.canvas,
-                base,
-                queue.masks,
-                thread * (queue.masks.shape[0] // queue.threads),
-                splat_grads,
-                has_grads,
-                ray_tape,
-                in_ray_order,
-            )
+                reorder_tile(queue, thread, tile, left, top, drawn, ray_tape, True)
+            blend_tile_backward(queue, thread, tile, left, top, drawn, splat_grads, has_grads, ray_tape, in_ray_order)
             turn = qd.atomic_add(queue.next_tile[0], 1)
-
-
-@qd.func
-def _reorder(
-    queue: TileQueue, thread: int, tile: int, drawn: int, left: int, top: int, ray_tape: Vec16s, is_backward: Static
-) -> None:
-    reorder_tile(
-        queue.splats,
-        queue.entries,
-        queue.starts[tile],
-        drawn,
-        float(left),
-        float(top),
-        queue.canvas,
-        thread * CANVAS_SIZE,
-        queue.masks,
-        thread * (queue.masks.shape[0] // queue.threads),
-        queue.scratch,
-        thread * (queue.scratch.shape[0] // queue.threads),
-        ray_tape,
-        is_backward,
-    )
 
 
 @qd.func
@@ -261,9 +165,9 @@ def _window_loss(
                 sums[4 * k + term] = sums[4 * k + term] + terms[term]
             error = error + (rendered[SAMPLED_LANE] - target[k][SAMPLED_LANE]) ** 2 / 3
         if is_inside:
-            for k, usual in qd.static(enumerate((config.red, config.green, config.blue))):
-                shown = target[k][SAMPLED_LANE] + (1 - rgba[3][SAMPLED_LANE]) * (usual - background[k][SAMPLED_LANE])
-                samples[index * SAMPLE_COLUMNS + SAMPLE_COLOUR + k] = shown
+            shown = over_usual_background(target, rgba[3], background, config)
+            for k in qd.static(range(3)):
+                samples[index * SAMPLE_COLUMNS + SAMPLE_COLOUR + k] = shown[k][SAMPLED_LANE]
             samples[index * SAMPLE_COLUMNS + SAMPLE_ERROR] = error
             samples[index * SAMPLE_COLUMNS + SAMPLE_USED] = used[SAMPLED_LANE]
     totals = lane_sums(sums)

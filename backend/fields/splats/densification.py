@@ -21,7 +21,8 @@ def densify(tables: SplatTables, count: int, allowed: Tensor, config: SplatConfi
     is_visible = (tables.column(tables.shapes, OPACITY) > config.min_opacity) & (weights >= config.min_weight * views)
     kept, scores = allowed & is_visible, gradients / (views + 3) ** config.view_exponent
     if len(measured := scores[kept & (views > 0)]):
-        kept &= (scores >= measured[::7].quantile(config.replaced_fraction)) | (views == 0)
+        replaced = min(config.replacement_rate * float(views.mean()), config.max_replaced_fraction)
+        kept &= (scores >= measured[::7].quantile(replaced)) | (views == 0)
     if not (alive := int(kept.sum())):
         return tables
     split = (scores * kept).topk(max(min(count - alive, alive // 3), 0), sorted=False).indices

@@ -101,6 +101,10 @@ class SplatField(Field):
     def renders_whole_images(self) -> bool:
         return self.grid is None
 
+    @property
+    def wants_points(self) -> bool:
+        return self.grid is not None
+
     def render(
         self, camera: Camera, crop: Array | None = None, depth_range: tuple[float, float] | None = None
     ) -> RenderOutput:
@@ -210,13 +214,15 @@ class SplatField(Field):
         downscale = schedule.downscale(progress, views.pixels_per_view)
         view, downscale = views.view(views.in_turn(int(schedule.steps)), downscale)
         view = replace(view, in_ray_order=bool(random.random() < config.ray_order_fraction))
+        if dropout := schedule.dropout(progress, len(views.in_use)):
+            view = replace(view, hidden=self.rasteriser.random_fraction(dropout, random))
         # Against a background that keeps changing, only the right opacity gives the right colour.
         noisy = (background + config.background_noise * (random.random(3) - background)).tolist()
         keyed = views.images.key_colour is not None
         loss = LossConfig(config.ssim_weight, config.huber_width, keyed, config.linear_light, *background, *noisy)
         shift_x, shift_y = (4 * random.integers(2, size=2)).tolist()
         samples = self.rasteriser.backward(view, (shift_x, shift_y), loss)
-        self.rasteriser.update(view.camera, schedule.update_config(progress, downscale, len(views.in_use)))
+        self.rasteriser.update(view.camera, schedule.update_config(progress, downscale))
         schedule.steps += 1
         samples = samples[:: len(samples) // MAX_SAMPLES + 1]
         colours = samples[:, SAMPLE_COLOUR : SAMPLE_COLOUR + 3]

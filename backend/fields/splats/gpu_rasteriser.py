@@ -4,7 +4,6 @@ import quadrants as qd
 import torch
 from torch import Tensor
 
-from ...core.rays import RenderOutput
 from ...runtime.kernels import Bytes, Floats, Floats2, Fours, Ints
 from ...runtime.simd import LANES
 from .gpu_binning import TILE_SIDE, TileLists
@@ -20,6 +19,7 @@ from .photometric_loss import (
     LossConfig,
     composite_target,
     over_background,
+    over_usual_background,
     pixel_gradient,
     ssim_gradient,
     window_terms,
@@ -31,14 +31,11 @@ from .screen_space import peak_depth
 class GpuRasteriser(Rasteriser):
     tile_side, is_gpu = TILE_SIDE, True
 
-    def render(self, camera: Tensor) -> RenderOutput:
-        grid = self.project(camera)
-        image = self.splats.new_empty(grid.height, grid.width, 5)
-        _render_pixels(TileLists.of(self.splats, self.spans, grid), grid, image.view(-1))
-        return RenderOutput(image[..., :3], image[..., 3], image[..., 4])
+    def blend(self, grid: TileGrid, image: Tensor) -> None:
+        _render_pixels(TileLists.of(self.splats, self.spans, grid), grid, image)
 
     def backward(self, view: TrainingView, shift: tuple[int, int], config: LossConfig) -> Tensor:
-        grid, new_empty = self.project(view.camera, shift), self.splats.new_empty
+        grid, new_empty = self.project(view.camera, shift, view.hidden), self.splats.new_empty
         lists = TileLists.of(self.splats, self.spans, grid)
         canvas = new_empty(grid.across * grid.down * TILE_PIXELS, 4)
         grads = self.splat_grads.view(-1), self.has_grads
@@ -134,6 +131,7 @@ def _loss_gradients(
             error = error + (rendered - target[k]) ** 2 / 3
         canvas[pixel] = grads
         if block >= 0 and pixel % LANES == SAMPLED_LANE:
-            for k, usual in qd.static(enumerate((config.red, config.green, config.blue))):
-                samples[block, SAMPLE_COLOUR + k] = target[k] + (1 - rgba[3]) * (usual - background[k])
+            shown = over_usual_background(target, rgba[3], background, config)
+            for k in qd.static(range(3)):
+                samples[block, SAMPLE_COLOUR + k] = shown[k]
             samples[block, SAMPLE_ERROR], samples[block, SAMPLE_USED] = error, used

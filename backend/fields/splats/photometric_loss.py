@@ -57,6 +57,13 @@ def composite_target(rgba: Static, config: LossConfig) -> tuple:
 
 
 @qd.func
+def over_usual_background(target: Static, alpha: Static, background: Static, config: LossConfig) -> Any:
+    """Return the colour of `composite_target` over the scene's own background."""
+    usual = [config.red, config.green, config.blue]
+    return [target[k] + (1 - alpha) * (usual[k] - background[k]) for k in qd.static(range(3))]
+
+
+@qd.func
 def over_background(colour: Static, transmittance: Static, background: Static, config: LossConfig) -> tuple:
     """Return one channel of the picture in sRGB, and its derivatives by the blended colour and the transmittance."""
     shown, by_colour, by_transmittance = colour + transmittance * background, 1 + 0 * colour, background + 0 * colour

@@ -5,7 +5,9 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +19,8 @@ from .screen_space import SPAN_COLUMNS, projection_kernel
 from .tables import SplatTables, for_kernel
 from .update import UpdateConfig, update_kernel
 
+NOISE_SLICES = 1 << 16
+
 
 @dataclass(frozen=True)
 class TrainingView:
@@ -24,6 +28,7 @@ class TrainingView:
     pixels: Tensor  # [blocks, 16] int32: the view's part of `TrainingImages.pixels`, whose tiles are called blocks here
     unmasked: Tensor  # [blocks] bool
     in_ray_order: bool = False  # blend in each pixel's own order of depth: see `cpu_ray_order.py`
+    hidden: Tensor | None = None  # [packets, 1, 16] bool: the Gaussians that this step leaves out
 
 
 @dataclass(frozen=True)
@@ -52,9 +57,16 @@ class Rasteriser(ABC):
         self.splat_grads = tables.shapes.new_zeros(len(tables.moments) * LANES, LANES)
         self.has_grads = tables.shapes.new_zeros(packets, dtype=torch.int32)
 
-    @abstractmethod
     def render(self, camera: Tensor) -> RenderOutput:
         """Render from a `splat_camera`. The depth is the median, at which a ray passes half opacity."""
+        grid = self.project(camera)
+        image = self.splats.new_empty(grid.height, grid.width, 5)
+        self.blend(grid, image.view(-1))
+        return RenderOutput(image[..., :3], image[..., 3], image[..., 4])
+
+    @abstractmethod
+    def blend(self, grid: TileGrid, image: Tensor) -> None:
+        """Blend the projected splats into a flat image, with each pixel's red, green, blue, opacity and depth."""
 
     @abstractmethod
     def backward(self, view: TrainingView, shift: tuple[int, int], config: LossConfig) -> Tensor:
@@ -68,7 +80,19 @@ class Rasteriser(ABC):
         update_kernel(is_gpu)(is_gpu, *(for_kernel(each, is_gpu) for each in arrays), self.has_grads, on_device, config)
         self.has_grads.zero_()
 
-    def project(self, camera: Tensor, shift: tuple[int, int] = (0, 0)) -> TileGrid:
+    def random_fraction(self, fraction: float, random: np.random.Generator) -> Tensor:
+        """Choose each Gaussian with this chance, for `TrainingView.hidden`."""
+        count = len(self.splats)
+        start = int(random.integers(len(self._noise) - count))
+        return (self._noise[start : start + count] < fraction).view(-1, 1, LANES)
+
+    @cached_property
+    def _noise(self) -> Tensor:
+        """New random numbers for each step would take a tenth of its time, so steps take slices of these."""
+        device = self.splats.device
+        return torch.rand(len(self.splats) + NOISE_SLICES, device=device, generator=torch.Generator(device))
+
+    def project(self, camera: Tensor, shift: tuple[int, int] = (0, 0), hidden: Tensor | None = None) -> TileGrid:
         """Fill `splats` and `spans` for a camera."""
         (width, height), side, is_gpu = map(int, camera[0, SIZE : SIZE + 2].tolist()), self.tile_side, self.is_gpu
         shapes, colours, splats, spans = (
@@ -76,4 +100,6 @@ class Rasteriser(ABC):
         )
         on_device = camera.to(shapes.device, non_blocking=True)  # a blocking copy would wait for the device
         projection_kernel(is_gpu)(is_gpu, shapes, colours, on_device, side, *shift, splats, spans)
+        if hidden is not None:
+            self.spans.mul_(~hidden)
         return TileGrid(width, height, *shift, -(-(width + shift[0]) // side), -(-(height + shift[1]) // side))

@@ -77,33 +77,29 @@ class SplatSchedule:
     def record_densification(self, progress: float) -> None:
         self.steps_at_densify, self.progress_at_densify = self.steps, progress
 
-    def update_config(self, progress: float, downscale: int, num_views: int) -> UpdateConfig:
-        config, (first, last) = self.config, self.config.overfitting_epochs
-        overfitting = self.may_overfit * min(max((self.steps / num_views - first) / (last - first), 0), 1)
-        few, many = config.overfitting_views
-        overfitting *= min(max((many - num_views) / (many - few), 0), 1)
+    def dropout(self, progress: float, num_views: int) -> float:
+        config, (first, last) = self.config, self.config.dropout_epochs
+        ramp = min(max((self.steps / num_views - first) / (last - first), 0), 1)
+        return self.may_overfit * config.dropout * ramp * (progress < config.dropout_end)
 
-        def regularised(usual: float, strongest: float) -> float:
-            return usual + overfitting * (strongest - usual)
-
-        position_lr = regularised(config.position_lr, config.overfitting_position_lr)
-        late = max(progress - config.decay_start, 0) / (1 - config.decay_start)
-        decay = config.final_lr_scale**late
+    def update_config(self, progress: float, downscale: int) -> UpdateConfig:
+        config = self.config
+        decay = min(max(1 - progress, 0) / (1 - config.decay_start), 1)
         return UpdateConfig(
-            position_lr=position_lr * config.final_position_lr_scale**progress,
+            position_lr=config.position_lr * decay * config.final_position_lr_scale**progress,
             position_damping=config.position_damping,
             scale_lr=config.scale_lr * decay,
             rotation_lr=config.rotation_lr * decay,
             opacity_lr=config.opacity_lr * decay,
             colour_lr=config.colour_lr * decay,
             harmonics_lr=config.harmonics_lr * decay * (progress >= config.harmonics_start),
-            opacity_decay=regularised(config.opacity_decay, config.overfitting_opacity_decay) * (1 - late),
+            opacity_decay=config.opacity_decay * decay,
             near_camera_weight=config.near_camera_weight,
             near_camera_range=self.near_camera_range,
             beta1=config.beta1,
             beta2=config.beta2,
             epsilon=config.epsilon,
-            min_scale=regularised(config.min_scale, config.overfitting_min_scale),
+            min_scale=config.min_scale,
             max_elongation=config.max_elongation,
             pixel_scale=1 / downscale,
         )

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -10,7 +12,7 @@ from nerfsmith.backend.fields.splats.gaussians import Gaussians
 from nerfsmith.backend.fields.splats.schedule import SplatSchedule
 from nerfsmith.backend.runtime.devices import select_hardware
 
-CONFIG = SplatConfig(replaced_fraction=0.0, split_offset=0.5, split_long_scale=0.6, split_other_scales=1.0)
+CONFIG = SplatConfig(replacement_rate=0.0, split_offset=0.5, split_long_scale=0.6, split_other_scales=1.0)
 
 
 def in_a_row(count, **changes):
@@ -55,3 +57,11 @@ def test_a_lack_of_memory_drops_the_least_visible_quarter_at_once():
     assert field.tables.positions()[:, 0].tolist() == list(range(4000, 16_000))
     assert schedule.max_count == 12_000
     assert field.reduce_memory() is None
+
+
+@pytest.mark.parametrize(("rate", "replaced"), [(0.007, 49), (0.5, 140)])
+def test_more_steps_since_the_last_densification_replace_more_gaussians_up_to_a_limit(rate, replaced):
+    tables = in_a_row(701, gradient=(slice(None), torch.arange(701.0)))  # each has been in ten views
+    config = replace(CONFIG, replacement_rate=rate, max_replaced_fraction=0.2)
+    kept = densify(tables, 701, torch.ones(701, dtype=torch.bool), config).gaussians()
+    assert len(kept) == 701 and kept.positions[:, 0].min() == pytest.approx(replaced, abs=1)

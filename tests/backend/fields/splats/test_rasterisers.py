@@ -224,6 +224,17 @@ def test_each_scene_gives_the_twins_gradients(hardware, scatter, settings, name)
     assert_same_gradients(first_moments(rasteriser), twin_step(gaussians, PINHOLE, image, loss)[0])
 
 
+def test_dropout_gives_the_gradients_of_the_other_gaussians_alone(hardware, scatter, settings):
+    gaussians, image, loss = scatter(PINHOLE, 320), random_image(PINHOLE), settings(LossConfig)
+    rasteriser, random = rasteriser_of(gaussians, hardware), np.random.default_rng(0)
+    view = replace(training_view(PINHOLE, image, hardware), hidden=rasteriser.random_fraction(0.25, random))
+    take_step(rasteriser, view, loss, settings(UpdateConfig))
+    hidden, moments = view.hidden.flatten().cpu(), first_moments(rasteriser)
+    assert 0.15 < hidden.float().mean() < 0.35 and not moments[hidden].any()
+    assert_same_gradients(moments[~hidden], twin_step(gaussians[~hidden], PINHOLE, image, loss)[0])
+    assert (rasteriser.random_fraction(0.25, random) & view.hidden).float().mean() < 0.12  # each step chooses anew
+
+
 @pytest.mark.parametrize(
     ("shift", "is_masked", "changes"),
     [

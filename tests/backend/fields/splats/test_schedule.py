@@ -51,15 +51,16 @@ def test_a_finished_run_densifies_again_with_a_larger_budget():
 
 
 @pytest.mark.parametrize(
-    ("may_overfit", "steps", "expected"), [(1, 100, 0.1), (1, 200, 0.3), (1, 1000, 0.5), (0, 1000, 0.1)]
+    ("may_overfit", "steps", "progress", "expected"),
+    [(1, 100, 0.5, 0), (1, 200, 0.5, 0.1), (1, 1000, 0.5, 0.2), (1, 1000, 0.95, 0), (0, 1000, 0.5, 0)],
 )
-def test_many_epochs_on_photos_are_regularised_more(may_overfit, steps, expected):
-    config = SplatConfig(min_scale=0.1, overfitting_min_scale=0.5, overfitting_epochs=(10, 30))
-    update = SplatSchedule(config, 1e9, may_overfit=may_overfit, steps=steps).update_config(0.5, 1, num_views=10)
-    assert update.min_scale == pytest.approx(expected)
-    assert (update.opacity_decay > config.opacity_decay) == (expected > 0.1)
+def test_dropout_comes_after_many_epochs_on_photos_and_ends_before_the_run(may_overfit, steps, progress, expected):
+    config = SplatConfig(dropout=0.2, dropout_epochs=(10, 30), dropout_end=0.9)
+    schedule = SplatSchedule(config, 1e9, may_overfit=may_overfit, steps=steps)
+    assert schedule.dropout(progress, num_views=10) == pytest.approx(expected)
 
 
-def test_many_views_are_not_regularised_more():
-    update = SplatSchedule(CONFIG, 1e9, may_overfit=1, steps=10**6).update_config(0.5, 1, num_views=100)
-    assert (update.min_scale, update.position_lr < CONFIG.position_lr) == (CONFIG.min_scale, True)
+def test_the_rates_fall_linearly_to_zero():
+    schedule = SplatSchedule(SplatConfig(colour_lr=0.01, decay_start=0.2), 1e9)
+    rates = [schedule.update_config(progress, 1).colour_lr for progress in (0.1, 0.6, 1.0, 1.1)]
+    assert rates == pytest.approx([0.01, 0.005, 0, 0])
