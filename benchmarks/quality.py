@@ -7,6 +7,7 @@ which a short warm-up run does first. curve.py times whole commands.
 """
 
 import json
+import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -22,35 +23,39 @@ from nerfsmith.backend.config.train import Split, TrainSettings
 
 
 def main(
-    dataset: Path, /, settings: TrainSettings, split: Split = "test", frames: int = 25, gpu_gigabytes: float = 0
+    dataset: Path, /, settings: TrainSettings, split: Split = "test", every: int = 1, gpu_gigabytes: float = 0
 ) -> None:
     """Benchmark one run.
 
     Args:
         dataset: A Realistic Synthetic folder.
         split: The views to score and to time.
-        frames: How many of them to time, from camera to 8-bit RGBA in host memory.
-        gpu_gigabytes: Cap torch's GPU memory, to stand in for a smaller card.
+        every: Take only every so many of them. Up to 25 are timed, from camera to 8-bit RGBA in host memory.
+        gpu_gigabytes: Cap the GPU's memory, to stand in for a smaller card.
     """
     import torch  # this must come after nerfsmith has set the environment variables that torch reads as it loads
 
     from nerfsmith.backend.runtime.devices import select_hardware
 
+    if gpu_gigabytes:
+        os.environ["NERFSMITH_GPU_GB"] = str(gpu_gigabytes)
     hardware = select_hardware(settings.device)
-    on_cuda = hardware.arch == "cuda"
-    if on_cuda and gpu_gigabytes:
-        torch.cuda.set_per_process_memory_fraction(gpu_gigabytes * 1e9 / torch.cuda.mem_get_info()[1])
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        train(dataset, folder, quiet=True, **vars(replace(settings, seconds=None, steps=60)))
+        train(
+            dataset,
+            folder,
+            quiet=True,
+            **vars(replace(settings, seconds=None, steps=60 if settings.has_networks else 500)),
+        )
         started = time.monotonic()
         trained = train(dataset, folder, overwrite=True, **vars(settings))
         report: dict[str, Any] = {"hardware": hardware.description, "torch": torch.__version__}
         report |= {"preset": settings.preset, "seconds": time.monotonic() - started, "steps": trained["steps"]}
-        scores = evaluate(folder, split=split, device=settings.device, quiet=True)
+        scores = evaluate(folder, split=split, every=every, device=settings.device, quiet=True)
         report |= {key: scores[key] for key in ("psnr", "ssim", "views", "split", "size")}
-        report |= frame_times(folder, split, frames, settings.device)
-    if on_cuda:
+        report |= frame_times(folder, split, min(scores["views"], 25), settings.device)
+    if hardware.arch == "cuda":
         free, total = torch.cuda.mem_get_info()
         outside_torch = total - free - torch.cuda.memory_reserved()  # the driver's context and Quadrants
         report["peak_gpu_bytes"] = torch.cuda.max_memory_reserved() + outside_torch
