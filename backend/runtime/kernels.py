@@ -11,6 +11,10 @@ from typing import Any
 
 import quadrants as qd
 
+from .dataclass_arguments import use_annotated_types
+
+use_annotated_types()
+
 
 def vectors(width: int, scalar: Any = qd.f32) -> Any:
     """The type of a [count, width] tensor that a kernel reads a whole row at a time."""
