@@ -4,8 +4,8 @@ Kernels take these as arguments, so only a change of `mlp_width` recompiles them
 that is done.
 """
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 from ...datasets.errors import UserError
 from .validation import require_choice, require_positive, require_range, require_types
@@ -51,6 +51,8 @@ class ScenePrior:
 
 @dataclass(frozen=True)
 class DeviceSizes:
+    """The batch sizes and `max_vertices` are upper limits, which `fields/memory_plan.py` lowers to fit."""
+
     # The batch grows with the grid, since many small steps do more for a coarse grid than a few large ones.
     min_batch_size: int
     max_batch_size: int
@@ -62,6 +64,14 @@ class DeviceSizes:
         if self.mlp_width not in (16, 32, 64, 128, 256):  # the CPU's kernels hold a layer in vector registers
             raise UserError(f"mlp_width is {self.mlp_width}.", "Give a power of two from 16 to 256.")
 
+    def at_most(self, rays: int, vertices: int) -> Self:
+        return replace(
+            self,
+            min_batch_size=min(self.min_batch_size, rays),
+            max_batch_size=min(self.max_batch_size, rays),
+            max_vertices=min(self.max_vertices, vertices),
+        )
+
 
 @dataclass(frozen=True)
 class GridConfig:
@@ -69,7 +79,7 @@ class GridConfig:
 
     # "torch" is many times slower, and is for trying a change of model: see `fields/grid/torch_engine.py`.
     engine: EngineKind = "kernels"
-    # The CPU's sizes train in a little over 3 GB, and CUDA's fit a card of 8 GB.
+    # The CPU's sizes train in a little over 3 GB.
     cpu: DeviceSizes = DeviceSizes(min_batch_size=2048, max_batch_size=16384, mlp_width=64, max_vertices=16_000_000)
     cuda: DeviceSizes = DeviceSizes(min_batch_size=16384, max_batch_size=65536, mlp_width=128, max_vertices=24_000_000)
     vertices_per_ray: int = 128  # a batch has one ray for this many vertices, rounded down to a power of two

@@ -18,6 +18,7 @@ class SplatConfig:
     # Gaussians and more steps for each.
     count_factor: float = 4.0
     max_count_per_pixel: float = 2.0
+    # These two are upper limits, which `fields/memory_plan.py` lowers to fit.
     max_count_cpu: int = 1_200_000  # these train within 3 GB
     max_count_cuda: int = 4_000_000
 
@@ -92,8 +93,8 @@ class SplatConfig:
     linear_light: bool = False
     ray_order_fraction: float = 0.0  # of the steps, which blend in each pixel's own order and not in that of centres
 
-    def max_count_on(self, arch: str) -> int:
-        return self.max_count_cuda if arch == "cuda" else self.max_count_cpu
+    def max_count_on(self, is_gpu: bool) -> int:
+        return self.max_count_cuda if is_gpu else self.max_count_cpu
 
 
 # Exports fit Gaussians to a field's renders. They start from new, or gently from the run's own.

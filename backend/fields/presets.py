@@ -20,12 +20,13 @@ from ..data.training_images import TrainingImages
 from ..runtime.devices import Hardware
 from .base import Field
 from .grid.field import GridField
+from .memory_plan import MemoryPlan
 from .nerf.field import NerfField
 from .nerf.model import CoarseAndFine
 from .nerf.recipes import PROPOSAL_CPU, PROPOSAL_GPU, RELEASED, Recipe
 from .splats.field import SplatField
 
-MAX_USEFUL_SIDE = {"cpu": 2048, "cuda": 4096}  # of an image, in pixels, for `fast` and `splats` on each device
+MAX_USEFUL_SIDE_CPU, MAX_USEFUL_SIDE_GPU = 2048, 4096  # of an image, in pixels, for `fast` and `splats`
 MAX_SIDE_OVER_MEDIAN = 4
 
 
@@ -35,9 +36,25 @@ def useful_downscales(settings: TrainSettings, views: list[View], hardware: Hard
     The grid's voxels follow the typical image, so an image that is far larger than the rest would only take their rays.
     """
     sides = np.array([max(view.camera.width, view.camera.height) for view in views]) / settings.downscale
-    limit = min(MAX_USEFUL_SIDE[hardware.device.type], MAX_SIDE_OVER_MEDIAN * np.median(sides))
+    limit = min(
+        MAX_USEFUL_SIDE_GPU if hardware.is_gpu else MAX_USEFUL_SIDE_CPU, MAX_SIDE_OVER_MEDIAN * np.median(sides)
+    )
     halvings = np.ceil(np.log2(sides / limit)).clip(0) * (not settings.has_networks)
     return (settings.downscale * 2 ** halvings.astype(int)).tolist()
+
+
+def downscale_to_fit(settings: TrainSettings, views: list[View], downscales: list[int], plan: MemoryPlan) -> int:
+    """Return the factor on `downscales` that fits the images in memory. `paper`'s results must not depend on it."""
+    pixels = sum(view.camera.width * view.camera.height / each**2 for view, each in zip(views, downscales, strict=True))
+    return 1 if settings.preset == "paper" else plan.image_downscale(pixels)
+
+
+def keep_within(plan: MemoryPlan, field: Field, settings: TrainSettings) -> None:
+    """Lower a new or restored field's sizes to the plan's, before it trains. Nothing that it has learnt is dropped."""
+    if isinstance(field, SplatField):
+        field.keep_within(plan, settings.max_splats)
+    elif isinstance(field, GridField | NerfField):
+        field.keep_within(plan)
 
 
 def create_field(
@@ -87,7 +104,7 @@ def restore_field(
 
 def recipe_for(settings: TrainSettings, dataset: Dataset, hardware: Hardware) -> Recipe:
     """Return the preset's recipe for the MLPs, with the user's changes."""
-    with_proposal = PROPOSAL_GPU if hardware.arch == "cuda" else PROPOSAL_CPU
+    with_proposal = PROPOSAL_GPU if hardware.is_gpu else PROPOSAL_CPU
     changes = {name: value for name, value in settings.method_changes().items() if name != "ndc"}
     recipe = replace(RELEASED[dataset.family] if settings.preset == "paper" else with_proposal, **changes)
     ndc = released_code_uses_ndc(settings, dataset)

@@ -16,6 +16,7 @@ from ...datasets.errors import Hint, UserError
 from ..config.train import Device
 from .gpu_check import gpu_fault
 from .kernel_cache import kernel_cache
+from .memory import KERNEL_POOL_GB, cap_cuda_memory, free_cuda_memory, gpu_limit, host_memory
 from .nvidia import has_driver, why_too_old
 from .windows_paths import allow_unicode_paths
 
@@ -44,6 +45,12 @@ class Hardware:
         if self.arch == "cuda":
             return torch.cuda.is_bf16_supported(including_emulation=False)
         return any(torch.cpu.get_capabilities().get(name, False) for name in ("avx512_bf16", "amx_bf16"))
+
+    def free_memory(self) -> float:
+        """Return how many bytes of tensors a job that starts now may allocate."""
+        if self.arch == "cuda":
+            return free_cuda_memory()
+        return min(host_memory(), gpu_limit()) if self.is_gpu else host_memory()
 
     def limit_queue(self, max_calls: int) -> None:
         """Wait until the GPU has finished the work that was queued `max_calls` calls of this method ago.
@@ -81,8 +88,12 @@ def start_kernels(arch: Arch, **options: Any) -> Hardware:
             "make_cpu_multithreading_loop": False,  # rays differ in cost, so threads take small blocks in turn
             "cpu_max_num_threads": torch.get_num_threads(),
         }
+    if arch == "cuda":
+        options.setdefault("device_memory_GB", KERNEL_POOL_GB)
     with contextlib.redirect_stdout(io.StringIO()):
         qd.init(arch=getattr(qd, arch), enable_fallback=False, log_level=qd.ERROR, **options)
+    if arch == "cuda":
+        cap_cuda_memory()
     threads = torch.get_num_threads()
     name = torch.cuda.get_device_name() if arch == "cuda" else f"{threads} thread{'s' * (threads > 1)}"
     _current = Hardware(arch, f"{arch.upper()} ({name})")
@@ -94,7 +105,9 @@ def select_hardware(choice: Device) -> Hardware:
     if choice == "cpu":
         return _ensure_started("cpu")
     if _current is not None and _current.arch == "cuda":
+        cap_cuda_memory()  # other programs may have taken or freed memory since the last job
         return _current
+    gpu_limit()  # an invalid limit must be reported as such, and not as a GPU that fails its trial
     try:
         # Run the trial's subprocess before opening the GPU here. Some clusters let only one process at a time hold it.
         if not why_gpu_is_unsupported() and (fault := gpu_fault()):

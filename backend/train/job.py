@@ -20,8 +20,9 @@ from ..core.state import State, section
 from ..data.scene_description import SceneDescription, describe_scene
 from ..data.surface_points import known_surface_points
 from ..data.training_images import TrainingImages, load_training_images
+from ..fields.memory_plan import MemoryPlan
 from ..fields.nerf.parallel import distribute_steps, serve_steps
-from ..fields.presets import create_field, useful_downscales
+from ..fields.presets import create_field, downscale_to_fit, keep_within, useful_downscales
 from ..io.dataset_loader import read_dataset
 from ..protocol.requests import Train
 from ..protocol.results import Trained
@@ -31,6 +32,7 @@ from ..runs.stored_scene import stored_scene
 from ..runtime.devices import Hardware, select_hardware
 from ..runtime.errors import TRAIN_MEMORY_HINT, system_error_context
 from ..runtime.events import Job, Notice
+from ..runtime.memory import GB
 from ..runtime.process_group import SINGLE_PROCESS, ProcessGroup
 from .monitoring import CollapseMonitor, HeldOutPixels
 from .time_budget import Budget
@@ -127,10 +129,13 @@ def _train(
     hardware = select_hardware(settings.device)
     others = f", in each of {group.size} processes" if group.size > 1 else ""
     yield Notice(f"Training {settings.preset} on {hardware.description}{others}")
+    plan = MemoryPlan.for_hardware(hardware)
+    if hardware.is_gpu:
+        yield Notice(f"The images and the field may take {plan.free / GB:.1f} GB of the GPU's memory.")
     restored = earlier.read_training(hardware) if earlier else None
     scene = stored_scene(earlier.config, dataset) if earlier else describe_scene(dataset, settings)
     dataset = scene.applied_to(dataset)
-    images = yield from load_images(settings, dataset, scene, hardware)
+    images = yield from load_images(settings, dataset, scene, hardware, plan)
     # A field can fit its training images even if every pose is wrong, so the poses are checked by themselves.
     pose_warnings = check_convention(dataset) if scene.space == "unbounded" else []
     yield from map(Notice, pose_warnings)
@@ -147,6 +152,7 @@ def _train(
         run = Run.create(
             request.out, RunConfig(request.dataset.resolve(), settings, field.space, grid_config, scene), dataset
         )
+    keep_within(plan.with_images(images.cameras), field, settings)
     if field.wants_points:
         images = replace(images, points=(yield from known_surface_points(dataset, _training_views(settings, dataset))))
     if group.size > 1:
@@ -160,7 +166,9 @@ def _train(
     )
     if score_held_out:
         try:
-            downscale = min(useful_downscales(settings, dataset.splits["train"], hardware))
+            views = dataset.splits["train"]
+            downscales = useful_downscales(settings, views, hardware)
+            downscale = min(downscales) * downscale_to_fit(settings, views, downscales, plan)
             trainer.held_out = HeldOutPixels.draw(dataset, downscale, background, hardware.device)
         except UserError as error:
             yield Notice(Message(f"Training without a held-out score. {error.cause}", *error.hints))
@@ -169,15 +177,25 @@ def _train(
 
 
 def load_images(
-    settings: TrainSettings, dataset: Dataset, scene: SceneDescription, hardware: Hardware
+    settings: TrainSettings,
+    dataset: Dataset,
+    scene: SceneDescription,
+    hardware: Hardware,
+    plan: MemoryPlan | None = None,
 ) -> Job[TrainingImages]:
+    """Without a `plan`, the images are fitted to the memory that is free now."""
     yield Notice(f"The scene is taken to be {scene}")
     views = _training_views(settings, dataset)
     if scene.background == "masks" and (bare := [view.image.name for view in views if not view.mask]):
         yield Notice(f"Leaving out views that have no mask to cut the subject out: {summarise_names(bare)}.")
         views = [view for view in views if view.mask]
     downscales = useful_downscales(settings, views, hardware)
-    if reduced := [downscale for downscale in downscales if downscale != settings.downscale]:
+    if (factor := downscale_to_fit(settings, views, downscales, plan or MemoryPlan.for_hardware(hardware))) > 1:
+        downscales = [factor * downscale for downscale in downscales]
+        yield Notice(
+            f"The images leave the field too little memory, so it trains on 1/{min(downscales)} of their size."
+        )
+    elif reduced := [downscale for downscale in downscales if downscale != settings.downscale]:
         which = "The images" if len(reduced) == len(views) else f"{len(reduced)} of the images"
         yield Notice(f"{which} are finer than the field can be, so it trains on 1/{min(reduced)} of their size.")
     images = yield from load_training_images(views, downscales, scene, hardware.device)

@@ -25,21 +25,20 @@ from ...data.pixel_samplers import Batch, ErrorSampler, PixelSampler
 from ...data.scene_bounds import SceneEstimate
 from ...data.training_images import TrainingImages
 from ...runtime.devices import Hardware
+from ..memory_plan import SMALLEST_BATCH, MemoryPlan
 from ..ray_field import RayField
 from .bitsets import BLOCK_SIZE
 from .colour_mlp import create_mlp, mlp_state, restore_mlp
 from .compression import decode_grid, encode_grid, encode_optimiser_state
 from .cpu_engine import CpuEngine
 from .engine import Engine, RmsProp, StepConfig
-from .gpu_engine import GpuEngine
+from .gpu_engine import GpuEngine, GridGradients
 from .marching import MarchConfig
 from .occupancy import OccupancyGrid
 from .schedule import Schedule
 from .simd import SPARE_LANE
 from .torch_engine import TorchEngine
 from .voxel_grid import VoxelGrid, upsampled
-
-SMALLEST_BATCH = 512  # `reduce_memory` goes no lower
 
 
 class GridField(RayField):
@@ -60,6 +59,8 @@ class GridField(RayField):
         self.engine = _create_engine(colour_mlp, self.config, hardware, mixed_precision)
         self._encoded_grid: State = {}  # a checkpoint's two files share this, and the next step clears it
         self._error_average = colour_mlp.new_zeros(2)  # moving averages of the weighted errors and of their weights
+        self._refining_to = 0  # the vertices of a refinement that has begun, and has not been adopted
+        self._may_refine = True
 
     @classmethod
     def create(
@@ -151,12 +152,25 @@ class GridField(RayField):
         return self.schedule.rays_trained / self.schedule.useful_rays
 
     def reduce_memory(self) -> str | None:
-        sizes = self.sizes
+        sizes, present = self.sizes, self.grid.occupancy.num_vertices
+        if self._refining_to:  # only the finer grid did not fit, so the batch can stay
+            vertices, self._refining_to = max(self._refining_to * 3 // 4, present), 0
+            self.sizes, self._may_refine = sizes.at_most(sizes.max_batch_size, vertices), vertices > present
+            return f"The grid now keeps to {vertices:,} vertices."
         if sizes.max_batch_size <= SMALLEST_BATCH:
             return None
-        rays, vertices = sizes.max_batch_size // 2, max(sizes.max_vertices // 2, self.grid.occupancy.num_vertices)
-        self.sizes = DeviceSizes(min(rays, sizes.min_batch_size), rays, sizes.mlp_width, vertices)
+        rays, vertices = sizes.max_batch_size // 2, max(sizes.max_vertices // 2, present)
+        self.sizes = sizes.at_most(rays, vertices)
         return f"The grid now keeps to {vertices:,} vertices and {rays:,} rays a step."
+
+    def keep_within(self, plan: MemoryPlan) -> None:
+        self.sizes = plan.grid_sizes(self.sizes, self.config.max_samples, self.grid.occupancy.num_vertices)
+
+    def free_step_memory(self) -> None:
+        """Free what only training steps need. A further step would allocate it again."""
+        if isinstance(self.engine, GpuEngine):
+            self.engine.gradients = None
+            self.engine.optimiser.graph_runner.reset()
 
     def is_finite(self) -> bool:
         return self.grid.is_finite() and bool(self.colour_mlp.isfinite().all())
@@ -199,11 +213,24 @@ class GridField(RayField):
             occupancy.prune(self.grid.accumulated_weight > self.config.prune_threshold)
             self.grid.accumulated_weight.mul_(self.config.accumulated_weight_retention)
             schedule.restart_prune_interval(progress)
-        if new_size and occupancy.voxel_bits.any() and (finer := self._upsample_within_limit(new_size)):
-            self.grid = self.grid.resampled(finer)
-            schedule.restart_prune_interval(progress)
+        if new_size and self._may_refine and occupancy.voxel_bits.any():
+            self._refining_to = self.sizes.max_vertices
+            if finer := self._upsample_within_limit(new_size):
+                self._refining_to = finer.num_vertices
+                self._refine(finer)
+                schedule.restart_prune_interval(progress)
+            self._refining_to = 0
         if refinement_is_due:  # this comes last, so that a refinement which runs out of memory is still due afterwards
             schedule.record_refinement(progress)
+
+    def _refine(self, finer: OccupancyGrid) -> None:
+        """Adopt the finer grid only once its gradients fit too. If memory runs out, the present one can still train."""
+        if isinstance(self.engine, GpuEngine):
+            self.engine.gradients = None  # these are all zero between steps
+        grid = self.grid.resampled(finer)
+        if isinstance(self.engine, GpuEngine):
+            self.engine.gradients = GridGradients.zeros_like(grid)
+        self.grid = grid
 
     def _upsample_within_limit(self, voxel_size: float) -> OccupancyGrid | None:
         """Upsample to `voxel_size`, or as nearly as `max_vertices` allows. Returns None if that is no finer."""
@@ -216,7 +243,7 @@ class GridField(RayField):
 
 
 def _sizes(config: GridConfig, hardware: Hardware) -> DeviceSizes:
-    return config.cuda if hardware.arch == "cuda" else config.cpu
+    return config.cuda if hardware.is_gpu else config.cpu
 
 
 def _create_engine(colour_mlp: Tensor, config: GridConfig, hardware: Hardware, mixed_precision: bool) -> Engine:

@@ -23,6 +23,7 @@ from ...runtime.devices import Hardware
 from ..grid.compression import decode_grid, encode_grid
 from ..grid.field import GridField
 from ..grid.voxel_grid import VoxelGrid
+from ..memory_plan import MemoryPlan
 from ..ray_field import RayField
 from .intervals import RayIntervals
 from .model import CoarseAndFine
@@ -30,6 +31,8 @@ from .recipes import Recipe
 
 MIN_CHUNK_RAYS = 8  # `reduce_memory` goes no lower
 MARCHING_CHUNK = 1 << 15  # rays
+# The MLPs take at most this many samples at a time. A CPU is quickest when a layer's activations stay in its cache.
+GPU_CHUNK_SAMPLES, CPU_CHUNK_SAMPLES, SKIPPING_CHUNK_SAMPLES = 1 << 19, 1 << 13, 1 << 15
 
 
 class NerfField(RayField):
@@ -44,8 +47,10 @@ class NerfField(RayField):
             model, self.recipe.beta2, self.recipe.epsilon, matrices, model.mixed_precision
         )
         self.distributed_step: Callable[..., Tensor] | None = None  # `parallel.py` sets this to replace `_local_step`
-        # The MLPs take this many samples at a time. A CPU is quickest when a layer's activations stay in its cache.
-        self.chunk_samples = 1 << 19 if hardware.arch == "cuda" else 1 << (15 if model.skips_samples else 13)
+        on_cpu = SKIPPING_CHUNK_SAMPLES if model.skips_samples else CPU_CHUNK_SAMPLES
+        self.chunk_samples = MemoryPlan.for_hardware(hardware).chunk_samples(
+            GPU_CHUNK_SAMPLES if hardware.is_gpu else on_cpu, self.recipe, model.mixed_precision
+        )
 
     @classmethod
     def restore(
@@ -116,6 +121,7 @@ class NerfField(RayField):
         if proposal := self._proposal_in_training(progress):
             return proposal.fit_batch(batch, progress / self.recipe.proposal_fraction, generator)
         if isinstance(self.proposal, GridField):  # its training has just ended, so its features can be freed
+            self.proposal.free_step_memory()
             self.proposal = replace(self.proposal.grid, features=self.proposal.grid.features[:1].clone())
         count, recipe = len(batch), self.recipe
         intervals = self._intervals(batch.rays, torch.rand(count, device=self.hardware.device, generator=generator))
@@ -158,6 +164,11 @@ class NerfField(RayField):
         self.chunk_samples //= 2
         self.optimiser.graph_runner.reset()
         return f"The networks now take {self._chunk_rays()} rays at a time. The result is the same."
+
+    def keep_within(self, plan: MemoryPlan) -> None:
+        self.chunk_samples = plan.chunk_samples(self.chunk_samples, self.recipe, self.model.mixed_precision)
+        if isinstance(self.proposal, GridField):
+            self.proposal.keep_within(plan)
 
     def is_finite(self) -> bool:
         sums = [parameter.sum() for parameter in self.model.parameters()]

@@ -4,6 +4,7 @@ A run begins by training a voxel grid for a short while. Gaussians are seeded on
 dropped. A run that stops before then shows the grid. Each later step trains on one whole view.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -23,6 +24,7 @@ from ...data.training_images import TrainingImages
 from ...runtime.devices import Hardware
 from ..base import Field, StepResult
 from ..grid.field import GridField
+from ..memory_plan import MemoryPlan
 from .cpu_rasteriser import CpuRasteriser
 from .densification import densify, most_visible
 from .gpu_rasteriser import GpuRasteriser
@@ -55,10 +57,11 @@ class SplatField(Field):
     rasteriser: Rasteriser | None = None
     # The voxels of an unbounded scene that may hold something. Gaussians that drift towards the cameras are pruned.
     occupancy: Tensor | None = None
+    max_seeds: float = math.inf
 
     @classmethod
     def create(cls, grid: GridField, scene: SceneEstimate, config: SplatConfig, max_splats: int | None) -> Self:
-        schedule = SplatSchedule(config, max_splats or config.max_count_on(grid.hardware.arch))
+        schedule = SplatSchedule(config, max_splats or config.max_count_on(grid.hardware.is_gpu))
         occupancy = scene.occupancy.occupied.clone() if isinstance(scene.space.warp, Contraction) else None
         return cls(grid.space, grid.hardware, schedule, grid, None, occupancy)
 
@@ -73,7 +76,7 @@ class SplatField(Field):
         hardware: Hardware,
         mixed_precision: bool,
     ) -> Self:
-        max_count = max_splats or config.max_count_on(hardware.arch)  # the run may have come from another device
+        max_count = max_splats or config.max_count_on(hardware.is_gpu)  # the run may have come from another device
         field = cls(space, hardware, SplatSchedule(config, max_count, **numbers_from_state(section("schedule", state))))
         if grid_state := section("grid_field", state):
             field.grid = GridField.restore(grid_state, space, grid_config, hardware, mixed_precision)
@@ -161,6 +164,13 @@ class SplatField(Field):
         self._adopt(most_visible(tables, weights, count))
         return f"The Gaussians now keep to {count:,}."
 
+    def keep_within(self, plan: MemoryPlan, max_splats: int | None) -> None:
+        """The user's `max_splats` replaces the plan's cap."""
+        self.schedule.max_count = max_splats or plan.max_gaussians(int(self.schedule.max_count))
+        self.max_seeds = plan.max_seeds()
+        if self.grid:
+            self.grid.keep_within(plan)
+
     def is_finite(self) -> bool:
         if self.grid:
             return self.grid.is_finite()
@@ -181,7 +191,8 @@ class SplatField(Field):
         schedule, images = self.schedule, self._images
         total_pixels = PIXELS_PER_GRID_RAY * grid.schedule.rays_trained / max(progress, 1e-6) * (1 - progress)
         affordable = schedule.affordable_per_view(self._views.pixels_per_view, total_pixels)
-        count = int(min(max(affordable, MIN_SEEDS), schedule.max_count))
+        count = int(min(max(affordable, MIN_SEEDS), schedule.max_count, self.max_seeds))
+        grid.free_step_memory()
         points = sample_surfaces(grid, images, schedule.config.samples_per_seed * count, generator)
         if not len(points.positions):
             return

@@ -18,6 +18,7 @@ from ....core.projection import camera_table
 from ....core.rays import RenderOutput
 from ....data.training_images import TrainingImages, images_from_renders
 from ....fields.base import Field
+from ....fields.memory_plan import MemoryPlan
 from ....fields.nerf.field import NerfField
 from ....fields.splats.blending_gradients import WEIGHT
 from ....fields.splats.densification import most_visible
@@ -56,14 +57,15 @@ def splats_of(run: Run, field: Field, settings: ExportSettings) -> Job[Gaussians
     is_slow = isinstance(field, NerfField) and hardware.arch != "cuda"
     seconds = settings.seconds or (NETWORKS_ON_CPU_SECONDS if is_slow else DEFAULT_SECONDS[settings.viewer])
     config = replace(REFITTING if own else FITTING, **(FOR_BLENDER if settings.viewer == "blender" else {}))
-    max_count = settings.max_splats or config.max_count_on(hardware.arch)
     generator = torch.Generator(hardware.device).manual_seed(0)
 
     renderer = Renderer(with_samples(field, PAPER_SAMPLES) if isinstance(field, NerfField) else field)
     cameras = [view.camera.downscaled(run.config.settings.downscale) for view in run.read_cameras().splits["train"]]
     rendering_seconds = seconds * (NETWORKS_RENDERING_FRACTION if is_slow else RENDERING_FRACTION)
     cameras = yield from _affordable_cameras(renderer, without_strays(cameras), rendering_seconds)
-    count = min(int(SEEDS_PER_SECOND * seconds), max_count)
+    plan = MemoryPlan.for_hardware(hardware).with_images(cameras)
+    max_count = settings.max_splats or plan.max_gaussians(config.max_count_on(hardware.is_gpu))
+    count = min(int(SEEDS_PER_SECOND * seconds), max_count, plan.max_seeds())
     images, points = yield from _render_views(
         renderer, cameras, 0 if own else config.samples_per_seed * count, generator
     )
