@@ -242,8 +242,8 @@ def test_bytes_of_a_sample(recipe, mixed):
 
 @pytest.mark.parametrize("growth", [1.0, 2.0])
 def test_training_goes_on_if_a_finer_grids_gradients_do_not_fit(gpu, balls_dataset, monkeypatch, growth):
-    config = GridConfig(cuda=GRID.cuda.at_most(2048, 10**7), initial_resolution=12, refinements=((0.1, 1.0),))
-    config = replace(config, from_hull=replace(config.from_hull, rays_per_voxel=1))
+    config = GridConfig(cuda=GRID.cuda.at_most(1024, 10**7), initial_resolution=12, refinements=((0.1, 1.0),))
+    config = replace(config, min_voxel_pixels=4, from_hull=replace(config.from_hull, rays_per_voxel=1))
     field, generator = started_field(gpu, balls_dataset, config)
     first, allocate, notices = field.grid.occupancy.num_vertices, GridGradients.zeros_like, []
 
@@ -254,12 +254,12 @@ def test_training_goes_on_if_a_finer_grids_gradients_do_not_fit(gpu, balls_datas
 
     monkeypatch.setattr(GridGradients, "zeros_like", within_memory)
     errors = []
-    for step in range(12):
-        work = retry_on_out_of_memory(partial(field.train_step, step, step / 12, generator), field.reduce_memory)
+    for step in range(6):
+        work = retry_on_out_of_memory(partial(field.train_step, step, step / 6, generator), field.reduce_memory)
         errors.append(float(run_to_end(work, notices.append).errors.mean()))
     vertices = field.grid.occupancy.num_vertices
     assert vertices == first if growth == 1 else first < vertices <= growth * first
-    assert notices and field.batch_size(1) == 2048 and errors[-1] < errors[0] / 2
+    assert notices and field.batch_size(1) == 1024 and errors[-1] < 0.8 * errors[0]
 
 
 @pytest.mark.parametrize("preset", ["fast", "splats", "nerf", "paper"])

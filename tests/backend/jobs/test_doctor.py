@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 import pytest
 
 import nerfsmith
+from nerfsmith.backend.config.grid import GridConfig
 from nerfsmith.backend.fields import ray_field
 from nerfsmith.backend.fields.splats import field as splat_field
 from nerfsmith.backend.fields.splats import gpu_rasteriser
@@ -38,6 +39,8 @@ def test_each_gpu_passes_the_trial(hardware, monkeypatch):
         pytest.skip("the command's own test covers the CPU")
     if hardware.arch == "vulkan":  # no setting can choose Vulkan
         monkeypatch.setattr("nerfsmith.backend.train.job.select_hardware", lambda choice: hardware)
+        small_batches = GridConfig(cuda=GridConfig.cuda.at_most(2048, 10**7))  # software is slow with a GPU's
+        monkeypatch.setattr("nerfsmith.backend.train.job.GridConfig", lambda: small_batches)
     assert trial.train_and_check(hardware.arch) == TrialResult(hardware.description)
 
 
