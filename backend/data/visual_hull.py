@@ -198,7 +198,7 @@ def _count_dissents(
             cameras, layout, unmasked, summed_areas, view, x, y, z, voxel_size
         )
         if wholly and not has_foreground:
-            dissents[view] += 1
+            qd.atomic_add(dissents[view], 1)
 
 
 @qd.func

@@ -81,12 +81,12 @@ def density_backward(
             stepped = corners + factors * grad
             for corner in qd.static(range(8)):
                 out[vertices[corner]], moments[vertices[corner]] = stepped[corner], new_moments[corner]
-            # Quadrants would make += atomic, which is three times slower.
+            # Quadrants 1.3 would make += atomic, which is three times slower.
             accumulated_weight[nearest] = accumulated_weight[nearest] + weight
         else:
             for corner in qd.static(range(8)):
-                out[vertices[corner]] += grad[corner]
-            accumulated_weight[nearest] += weight
+                qd.atomic_add(out[vertices[corner]], grad[corner])
+            qd.atomic_add(accumulated_weight[nearest], weight)
 
 
 @qd.func

@@ -140,7 +140,7 @@ def _accumulate_gradients(
                 vertex = buffer.vertices[8 * slot + corner]
                 value = features[vertex][lane]
                 grad = feature_gradient(grad_out, value, interpolated, losses.feature_smoothness)
-                grad_features[vertex][lane] += buffer.trilinear_weights[slot][corner] * weight * grad
+                qd.atomic_add(grad_features[vertex][lane], buffer.trilinear_weights[slot][corner] * weight * grad)
 
 
 @qd.kernel(fastcache=True)

@@ -309,4 +309,4 @@ def _step(
 
 @qd.func
 def _add(table: Static, index: int, amount: Static) -> None:
-    table[index] = table[index] + amount  # += would be atomic
+    table[index] = table[index] + amount  # += would be atomic in Quadrants 1.3

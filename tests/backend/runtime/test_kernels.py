@@ -43,3 +43,17 @@ def test_the_cache_is_named_after_every_file_whose_constants_a_kernel_reads():
             if isinstance(node, ast.ImportFrom) and any(a.name.isupper() and a.name in read for a in node.names):
                 needed.add(Path(import_module(resolve_name("." * node.level + node.module, package)).__file__))
     assert len(needed) > 12 and needed <= set(kernel_sources())
+
+
+def test_no_kernel_adds_to_an_array_with_an_augmented_assignment():
+    """That is atomic in Quadrants 1.3 but not in 1.6, so a kernel must use `qd.atomic_add` or a plain assignment."""
+    targets = [
+        (path.name, node.lineno, node.target)
+        for path, source in SOURCES.items()
+        for function in ast.walk(ast.parse(source))
+        if isinstance(function, ast.FunctionDef) and "qd." in "".join(map(ast.unparse, function.decorator_list))
+        for node in ast.walk(function)
+        if isinstance(node, ast.AugAssign)
+    ]
+    assert len(targets) > 10
+    assert [(name, line) for name, line, target in targets if not isinstance(target, ast.Name)] == []
