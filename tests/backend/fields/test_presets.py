@@ -59,7 +59,9 @@ def score(renderer, view):
 
 @pytest.mark.usefixtures("quick_compilation")
 @pytest.mark.parametrize(("preset", "steps", "floor"), [("fast", 400, 30), ("nerf", 500, 25), ("splats", 150, 33)])
-def test_learns_colour_and_depth_at_any_scale_and_place(hardware, balls, tmp_path, preset, steps, floor):
+def test_learns_colour_and_depth_at_any_scale_and_place(hardware, balls, tmp_path, monkeypatch, preset, steps, floor):
+    if hardware.arch == "vulkan":  # a GPU's samples would take minutes on the CPU, so only the short test has them
+        monkeypatch.setattr(presets, "PROPOSAL_GPU", presets.PROPOSAL_CPU)
     shift = np.array([300.0, -50.0, 20.0])
     renderer, view, _ = fit(hardware, balls.write(tmp_path, (96, 96), scale=100.0, shift=shift), steps, preset=preset)
     assert score(renderer, view) > floor
