@@ -59,7 +59,7 @@ class TrainSettings:
     keep_bad_views: bool = False
     """Train on every view. Otherwise, all presets but paper leave out those that disagree with all the others."""
     max_splats: int | None = None
-    """Keep to this many Gaussians. By default, their number follows from the time, up to what fits in about 3 GB."""
+    """Keep to this many Gaussians. By default, their number follows from the time, up to what fits in memory."""
 
     def __post_init__(self) -> None:
         require_types(self)

@@ -37,14 +37,14 @@ class GridGradients:
         return cls(torch.zeros_like(grid.log_density), torch.zeros_like(grid.features))
 
 
-class GpuEngine(nn.Module):
+class GpuEngine:
     batched_updates = True
 
     def __init__(self, mlp: Tensor, config: GridConfig, mixed_precision: bool) -> None:
-        super().__init__()
         self.mlp = nn.Parameter(mlp)  # this shares the tensor's memory
         self.config, self.mixed_precision = config, mixed_precision
-        self.optimiser = NetworkOptimiser(self, config.mlp_beta2, config.mlp_epsilon)
+        # With `self` as its network, a reference cycle would keep the gradients' memory after a run.
+        self.optimiser = NetworkOptimiser(nn.ParameterDict({"mlp": self.mlp}), config.mlp_beta2, config.mlp_epsilon)
         self.adam = self.optimiser.adam
         self.gradients: GridGradients | None = None
 
