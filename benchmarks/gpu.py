@@ -4,7 +4,7 @@
     python benchmarks/gpu.py --pack FILE.tar [--synthetic LEGO] [--photos GARDEN]
 
 A check that would not end within the time is left out, and the table says so. All of them take about 25 minutes. The
-exit code is 1 if any fails. The tests need the `dev` extra.
+exit code is 1 if any fails. The tests need the packages hypothesis and pytest-xdist.
 """
 
 import json
@@ -30,7 +30,9 @@ ROOT = Path(__file__).resolve().parents[1]
 OVERHEAD_SECONDS = 20  # of a benchmark: starting Python, warming up and scoring
 TIMEOUT_MARGIN_SECONDS = 120  # compiling on a slow processor may take this much more than expected
 SMALL_CARD_GIGABYTES = 4
-TEST_PACKAGES = "gsply", "hypothesis", "playwright", "pytest-xdist"
+TEST_PACKAGES = "hypothesis", "pytest-xdist"
+TESTS = ROOT / "tests" / "backend"
+BROWSER_TESTS = TESTS / "jobs" / "export" / "splats"  # these need large packages, and no GPU
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,8 @@ def quality_check(dataset: Path, preset: str, seconds: int, gigabytes: int = 0) 
 def checks(synthetic: Path | None, photos: Path | None) -> Iterator[Check]:
     yield Check("`nerfsmith doctor`", 40, (*NERFSMITH, "doctor"), lambda _: "Passed")
     workers = min((os.cpu_count() or 1) // 2, 6)
-    tests = "-m", "gpu and not slow", "-k", "not vulkan", "-q", "--numprocesses", workers, "--rootdir", ROOT
-    yield Check("`pytest -m gpu`", 150, (*PYTHON, "-m", "pytest", *tests, ROOT / "tests" / "backend"), last_line)
+    tests = "-m", "gpu and not slow", "-k", "not vulkan", "-q", "--numprocesses", workers, "--ignore", BROWSER_TESTS
+    yield Check("`pytest -m gpu`", 150, (*PYTHON, "-m", "pytest", *tests, TESTS), last_line)
     datasets = [dataset for dataset in (synthetic, photos) if dataset]
     if synthetic:
         yield quality_check(synthetic, "fast", 3)
