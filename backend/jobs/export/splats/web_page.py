@@ -14,18 +14,18 @@ from .transform import transformed
 from .web_template import PAGE
 
 CDN = "https://cdn.jsdelivr.net/npm/"
-THREE, SPARK = PACKAGES = "three@0.180.0", "@sparkjsdev/spark@2.4.0"
+THREE, SPARK = PACKAGES = "three@0.188.0", "@sparkjsdev/spark@2.4.0"
 IMPORTS = {
-    "three": f"{THREE}/build/three.module.min.js",
+    "three": f"{THREE}/build/three.module.js",
     "three/addons/": f"{THREE}/examples/jsm/",
     "@sparkjsdev/spark": f"{SPARK}/dist/spark.module.min.js",
 }
 # Every file that the page loads, with its SHA-384 hash in base 64. The browser refuses a file that differs.
 HASHES = {
-    IMPORTS["three"]: "G204cH8yiGRBsIeOd0ayBXn7MSDuf0X5To614xt+2b1ApqNUxAWn/XqL8Xilauyd",
-    f"{THREE}/build/three.core.min.js": "Aa12tAyxIBJJAFu3qP8FVQCMM0U5JQGdmu9Plhyw4kRdmajEzNw8jChNzDqgEu9x",
+    IMPORTS["three"]: "9vh2m9jxTBz7Nzrn3F+w6G9U6cEKYWz38+lP7eUnwU1v/P+0IOKINWHo2k8Q4SnX",
+    f"{THREE}/build/three.core.js": "VLRUfTdVxHZhG/FAIK9aHlL1CRYMWaGD5M8ifi/oH8xU4OLsSkV+BmRK97htvynD",
     f"{THREE}/examples/jsm/controls/OrbitControls.js": (
-        "tLl9+KfQJPCciIc85xSuJobNxPRrzSLDNrDFvDDTKE7fA9XvUq4UImkENfnQRUvW"
+        "SI/9FNp6Nsln63lGAFjkNogkYfVn0E6wkWnoxFT6ttNnAJIEZ3/vK3RWkRva1Pzi"
     ),
     f"{THREE}/examples/jsm/postprocessing/Pass.js": "927X5fcqlqKPsXZV1w3tv5BZx797OXX3D/TDJk0FHwJd12z58B5aqS77g5LZoprI",
     IMPORTS["@sparkjsdev/spark"]: "l3YW4aoELVLOS/98pVdbtomTlNC5JI/wquoyOlZU+QquatER+rivqZRZ9cGm6EJO",
