@@ -9,7 +9,7 @@ from ..backend.io.srgb import SRGB_TO_LINEAR
 
 def srgb_primaries() -> NDArray[np.float32]:
     """Return sRGB's red, green and blue in the working space, as the rows of a matrix."""
-    return np.array([Color(row).from_rec709_linear_to_scene_linear()[:] for row in np.eye(3)], np.float32)
+    return np.array([Color(row).from_rec709_linear_to_scene_linear()[:] for row in np.eye(3).tolist()], np.float32)
 
 
 def to_working_space(srgb: NDArray[np.uint8]) -> NDArray[np.float32]:

@@ -36,7 +36,7 @@ def occupied_cells(points: Array) -> Array:
     half_cells = math.ceil(1.5 / CELL_SIZE)
     occupied = np.zeros((2 * half_cells + 1,) * 3, bool)
     occupied[tuple((np.rint(points / CELL_SIZE).astype(int) + half_cells).T)] = True
-    return (np.argwhere(occupied) - half_cells) * CELL_SIZE
+    return (np.argwhere(occupied) - half_cells).astype(np.float64) * CELL_SIZE
 
 
 def set_border(scene: bpy.types.Scene, camera: Camera, cells: Array) -> None:

@@ -67,7 +67,7 @@ def _rounding(box: Array) -> float:
 
 
 def _is_distant(box: Array) -> bool:
-    return _rounding(box) > MAX_ROUNDING * np.ptp(box, axis=0).max()
+    return _rounding(box) > MAX_ROUNDING * float(np.ptp(box, axis=0).max())
 
 
 def _move_objects(scene: Any, shift: Array) -> None:

@@ -38,7 +38,7 @@ def _reach(probe: Probe) -> float:
     """Return how far the silhouettes reach from the origin, in dataset units."""
     reach = 0.0
     for camera, image in zip(probe.cameras, probe.images(), strict=True):
-        pixels = np.argwhere(image[..., 3] > 127)[:, ::-1] + 0.5
+        pixels = np.argwhere(image[..., 3] > 127)[:, ::-1].astype(np.float64) + 0.5
         tangent = np.linalg.norm(camera.normalised_coordinates(pixels), axis=1).max(initial=0)
         reach = max(reach, float(np.linalg.norm(camera.position) * np.sin(np.arctan(tangent))))
     return reach

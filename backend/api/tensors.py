@@ -125,7 +125,7 @@ def _intrinsics_key(camera: Camera) -> tuple[object, ...]:
 
 def _image_plane_coords(camera: Camera) -> Tensor:
     """Return the undistorted, normalised image coordinates [height, width, 2] of the pixels' centres."""
-    centres = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), -1) + 0.5
+    centres = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), -1).astype(np.float64) + 0.5
     return torch.from_numpy(camera.normalised_coordinates(centres)).float()
 
 

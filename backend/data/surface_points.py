@@ -42,5 +42,6 @@ def _unproject(view: View, depth: NDArray[np.float32], count: int) -> PointCloud
     fractions = (np.column_stack([columns, rows]) + 0.5) / depth.shape[::-1]
     image = read_view(view, 1)
     x, y = (fractions * image.shape[1::-1]).astype(int).T
-    positions = view.camera.unproject(fractions * [view.camera.width, view.camera.height], depth[rows, columns])
+    pixels = fractions * [view.camera.width, view.camera.height]
+    positions = view.camera.unproject(pixels, depth[rows, columns].astype(np.float64))
     return PointCloud(positions, image[y, x, :3])

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ...datasets.cameras import Array, Camera
 from ..core.contraction import CONTRACTED_EXTENT, uncontract
@@ -54,7 +55,7 @@ def initial_occupancy(cameras: list[Camera], ground: Array | None, device: torch
     return VoxelMask(mask, np.full(3, -CONTRACTED_EXTENT), VOXEL_SIZE)
 
 
-def _near_camera_path(positions: Array, points: Array) -> Array:
+def _near_camera_path(positions: Array, points: Array) -> NDArray[np.bool_]:
     """Flag the points near a camera, or near the arcs about the subject that join it to its nearest neighbours.
 
     Held-out views and orbits stand on those arcs, which a few cameras far apart would not keep clear.
@@ -78,7 +79,7 @@ def initial_solidity(ground: Array | None, points: Array) -> Array:
 
     A pixel that nothing else explains is then painted onto one of those two, instead of onto a floater.
     """
-    sky = np.abs(points).max(1) > CONTRACTED_EXTENT - 1.5 * VOXEL_SIZE
+    sky = (np.abs(points).max(1) > CONTRACTED_EXTENT - 1.5 * VOXEL_SIZE).astype(np.float64)
     return sky if ground is None else np.maximum(sky, np.clip(0.5 - _voxels_above(ground, points) / 2, 0, 1))
 
 

@@ -49,7 +49,7 @@ def _subject_brightness(image: Linear) -> NDArray[np.float32]:
     stride = 1 + max(image.shape[:2]) // METERED_SIDE
     pixels = image[::stride, ::stride]
     pixels = pixels[pixels[..., 3] > 0.5]
-    return np.minimum(pixels[:, :3].max(1), 2.0**MAX_STOPS) / pixels[:, 3]
+    return pixels[:, :3].max(1).clip(max=2.0**MAX_STOPS) / pixels[:, 3]
 
 
 def exr_size(path: Path) -> tuple[int, int]:

@@ -124,9 +124,11 @@ def _to_rgba(pixels: Pixels, turn: Image.Transpose | None, size: tuple[int, int]
 
 def write_png(path: Path, pixels: Pixels) -> None:
     """Write a PNG atomically. This is three times as fast as Pillow's fastest setting, and the file is no larger."""
-    options = {"level": 1, "filter": imagecodecs.PNG.FILTER.UP, "strategy": imagecodecs.PNG.STRATEGY.RLE}
+    up, run_length = imagecodecs.PNG.FILTER.UP, imagecodecs.PNG.STRATEGY.RLE
     with atomic_write(path) as temp_file:
-        temp_file.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), **options))
+        temp_file.write_bytes(
+            imagecodecs.png_encode(np.ascontiguousarray(pixels), level=1, filter=up, strategy=run_length)
+        )
 
 
 def write_tiff(path: Path, values: NDArray[np.float32]) -> None:

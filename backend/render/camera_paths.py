@@ -124,7 +124,7 @@ def _spiral_poses(training: list[Camera], up: Array, focus: Array, angles: Array
     centre, forward = positions.mean(0), np.mean([camera.forward for camera in training], 0)
     axes = look_at(centre, centre + forward, up)[:3, :3]
     radii = np.quantile(np.abs((positions - centre) @ axes), 0.6, axis=0)
-    depth = (centre - focus) @ axes[:, 2]
+    depth = float((centre - focus) @ axes[:, 2])
     if depth <= 2 * radii.max():  # parallel cameras have no focus ahead
         depth = 50 * radii.max() or 1.0
     spiral = centre + np.stack([np.cos(2 * angles), -np.sin(2 * angles), -np.sin(angles)], 1) * radii @ axes.T

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...datasets.cameras import Array, Camera, scale_of, similarity_from
 from ...datasets.dataset import Dataset
@@ -93,7 +94,7 @@ class ViewportRenderer:
         return Frame.from_bands(bands)
 
     @cached_property
-    def _rotation_to_dataset(self) -> Array:
+    def _rotation_to_dataset(self) -> NDArray[np.float32]:
         """The rotation [3, 3] from object to dataset coordinates. `row_vectors @ rotation` applies its inverse."""
         return (self.transform.to_dataset[:3, :3] / scale_of(self.transform.to_dataset)).astype(np.float32)
 

@@ -48,7 +48,7 @@ class Mesh:
     def area_weighted_normals(self) -> Floats:
         """Return each face's outward normal [faces, 3], whose length is the face's area."""
         first, second, third = (self.vertices[corner] for corner in self.faces.T)
-        return np.cross(second - first, third - first) / 2
+        return (np.cross(second - first, third - first) / 2).astype(np.float32, copy=False)
 
     def smooth_normals(self, adjacency: sparse.csr_array) -> Floats:
         """Return unit vertex normals [vertices, 3], after a few rounds of Laplacian smoothing."""

@@ -133,7 +133,7 @@ def _trainable_copy(tables: SplatTables, count: int, images: TrainingImages, fie
         return tables
     rasteriser = create_rasteriser(tables, field.hardware)
     views = TrainingViews(images.in_field_coordinates(field.space))
-    for index in views.in_use:  # the backward pass sums the blending weights, whatever its loss is
+    for index in views.in_use.tolist():  # the backward pass sums the blending weights, whatever its loss is
         rasteriser.backward(views.view(index, 2)[0], (0, 0), LossConfig(0.0, 1.0, False, False, *(0.0,) * 6))
     return most_visible(tables, rasteriser.splat_grads[: tables.count, WEIGHT], count)
 
