@@ -5,11 +5,21 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from nerfsmith.backend.jobs import capture
 from nerfsmith.backend.runtime.environment import prepare_environment
 
 prepare_environment()
 
 gpu = pytest.mark.gpu
+
+
+@pytest.fixture(scope="session")
+def bpy_python():
+    """A Python that has the bpy module."""
+    python = os.environ.get("NERFSMITH_TEST_BPY") or capture.bpy_python()
+    if not python:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the bpy module")
+    return python
 
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param("vulkan", marks=gpu), pytest.param("cuda", marks=gpu)])

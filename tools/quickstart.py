@@ -5,50 +5,101 @@
     python tools/quickstart.py demo [options of `nerfsmith demo`]
     python tools/quickstart.py test [options of pytest]
 
-Everything is installed in .venv inside the clone. This script starts on any Python 3, to say which one is needed.
+The backend is installed in .venv, and Blender's bpy module in .venv/blender. Each gets the newest Python that it runs
+on, whichever Python started this script. If no such Python is installed, one is downloaded into .pythons.
 """
+
+from __future__ import annotations
 
 import argparse
 import os
 import shutil
 import subprocess
 import sys
-import venv
+from dataclasses import dataclass
 from pathlib import Path
 
+from pythons import download_python, environment_python, find_python, path_if_version
+
 ROOT = Path(__file__).resolve().parents[1]
-ENVIRONMENT = ROOT / ".venv"
-PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-INSTALL_STAMP = ENVIRONMENT / "installed.txt"  # the Python version and the requirements of the last install
-
-BACKEND_PYTHONS, BPY_PYTHONS = ("3.11", "3.12", "3.13"), ("3.11", "3.13")
-PYTHON_ADVICE = "Run this again with Python 3.11 or 3.13, from python.org or your package manager"
 BPY_LIBRARIES = "libgl1 libegl1 libsm6 libxfixes3 libxi6 libxkbcommon0 libxrender1 libxxf86vm1"
+BLENDER_ADVICE = "For the demo, you can instead install Blender 4.2 or later and add --blender PATH_TO_BLENDER."
 
 
-def python_version_problem(version: str, needs_blender: bool) -> str:
-    """Return why this version of Python cannot be used, or an empty string if it can."""
-    if version not in BACKEND_PYTHONS:
-        return f"nerfsmith does not run on Python {version}. {PYTHON_ADVICE}."
-    if needs_blender and version not in BPY_PYTHONS:
+@dataclass(frozen=True)
+class Environment:
+    purpose: str
+    folder: Path
+    versions: tuple[str, ...]  # of Python, newest first
+
+    @property
+    def python(self) -> Path:
+        return environment_python(self.folder)
+
+    @property
+    def stamp(self) -> Path:
+        """The record of what was last installed."""
+        return self.folder / "installed.txt"
+
+    @property
+    def advice(self) -> str:
+        choices = f"{', '.join(self.versions[:-1])} or {self.versions[-1]}"
         return (
-            f"Blender publishes no bpy module for Python {version}, and the demo needs Blender. {PYTHON_ADVICE}, "
-            "or install Blender 4.2 or later from blender.org and add --blender PATH_TO_BLENDER."
+            f"{self.purpose} needs Python {choices}, and none was found or could be downloaded. Install Python "
+            f"{self.versions[0]} beside your own, from python.org or your package manager (on Debian or Ubuntu, "
+            "with its venv package), and run this again."
         )
-    return ""
+
+    def create(self, may_download: bool = True) -> bool:
+        """Create the environment, unless a working one is there. Return False if there is no Python for it."""
+        if any(path_if_version([self.python], version) for version in self.versions):
+            return True
+        base = find_python(self.versions) or (download_python(self.versions[0]) if may_download else None)
+        if base is None:
+            return False
+        clear = ["--clear"] if self.stamp.exists() else []
+        if subprocess.call([base, "-m", "venv", *clear, self.folder]):
+            sys.exit(f"{base} could not create {self.folder}. Its message above says why.")
+        return True
+
+    def install(self, *arguments: str) -> None:
+        """Run `pip install`, unless it has run with these arguments since the requirements last changed."""
+        requirements = "".join((ROOT / name).read_text("utf-8") for name in ("pyproject.toml", "constraints.txt"))
+        record, line = self.stamp.read_text("utf-8") if self.stamp.exists() else "", f"{arguments}\n"
+        if not record.startswith(requirements):
+            record = requirements
+        if line not in record:
+            pip = [str(self.python), "-m", "pip", "install", "--constraint", "constraints.txt", *arguments]
+            if subprocess.call(pip, cwd=ROOT):
+                sys.exit("The install failed. pip's message above says why.")
+            self.stamp.write_text(record + line, "utf-8")
+
+    def run(self, *arguments: str | Path, cwd: Path | None = None) -> int:
+        return subprocess.call([self.python, *arguments], cwd=cwd)
 
 
-def install(version: str, extras: str) -> None:
-    """Create .venv and install the clone with `extras`, unless the last install already covers that."""
-    if not INSTALL_STAMP.exists() or INSTALL_STAMP.read_text("utf-8").split()[0] != version:
-        venv.create(ENVIRONMENT, with_pip=True, clear=INSTALL_STAMP.exists(), symlinks=os.name != "nt")
-    stamp = "\n".join([version, *((ROOT / name).read_text("utf-8") for name in ("pyproject.toml", "constraints.txt"))])
-    previous_stamp = INSTALL_STAMP.read_text("utf-8") if INSTALL_STAMP.exists() else ""
-    if previous_stamp not in (f"{stamp}{extras}", f"{stamp}blender,dev"):
-        pip = [str(PYTHON), "-m", "pip", "install", "--constraint", "constraints.txt", "--editable", f".[{extras}]"]
-        if subprocess.call(pip, cwd=ROOT):
-            sys.exit("The install failed. pip's message above says why.")
-        INSTALL_STAMP.write_text(f"{stamp}{extras}", "utf-8")
+BACKEND = Environment("The backend", ROOT / ".venv", ("3.14", "3.13", "3.12", "3.11"))
+# backend/jobs/capture.py looks for this folder.
+BLENDER = Environment("Blender's bpy module", BACKEND.folder / "blender", ("3.13", "3.11"))
+
+
+def create_environments(command: str, options: list[str]) -> list[Environment]:
+    """Create the environments that a command will use. A missing Python is reported before any long install."""
+    environments = []
+    if command != "zip":
+        if not BACKEND.create():
+            sys.exit(BACKEND.advice)
+        environments.append(BACKEND)
+    if command == "demo" and any(option.startswith("--blender") for option in options):
+        return environments
+    program_will_do = command in ("demo", "install") and shutil.which("blender")
+    if BLENDER.create(may_download=not program_will_do):
+        environments.append(BLENDER)
+    elif command == "install" and not program_will_do:
+        print(f"{BLENDER.advice} Until then, `capture` and `demo` need an installed Blender.", file=sys.stderr)
+    elif not program_will_do:
+        sys.exit(f"{BLENDER.advice} {BLENDER_ADVICE}" if command == "demo" else BLENDER.advice)
+    return environments
 
 
 def main() -> int:
@@ -56,29 +107,26 @@ def main() -> int:
     parser.add_argument("command", choices=["install", "zip", "demo", "test"])
     parser.add_argument("options", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
-    version = "{}.{}".format(*sys.version_info)
-    blender_is_given = any(option.startswith("--blender") for option in arguments.options)
-    problem = python_version_problem(
-        version, arguments.command == "demo" and not blender_is_given and not shutil.which("blender")
-    )
-    if arguments.command == "zip" and version not in BPY_PYTHONS:
-        problem = f"Blender builds the zip, and publishes no bpy module for Python {version}. {PYTHON_ADVICE}."
-    if problem:
-        sys.exit(problem)
-    install(version, "blender,dev" if arguments.command == "test" else "blender")
+    environments = create_environments(arguments.command, arguments.options)
+    if BACKEND in environments:
+        BACKEND.install("--editable", ".[dev]" if arguments.command == "test" else ".")
+    if BLENDER in environments:
+        BLENDER.install("--upgrade", "bpy")
     if arguments.command == "install":
-        print(f"Installed. The command is {PYTHON.with_name('nerfsmith')}, and the add-on's backend is {ENVIRONMENT}")
+        program = BACKEND.python.with_name("nerfsmith")
+        print(f"Installed. The command is {program}, and the add-on's backend is {BACKEND.folder}")
         return 0
-    if version in BPY_PYTHONS and not blender_is_given and subprocess.call([str(PYTHON), "-c", "import bpy"]):
+    if BLENDER in environments and BLENDER.run("-c", "import bpy, os; os._exit(0)"):  # bpy can hang as it exits
         sys.exit(f"Blender's bpy module does not load. On Debian or Ubuntu: sudo apt-get install {BPY_LIBRARIES}")
     if arguments.command == "zip":
-        return subprocess.call([str(PYTHON), str(ROOT / "tools" / "build_zip.py")])
+        return BLENDER.run(ROOT / "tools" / "build_zip.py")
     if arguments.command == "test":
+        BLENDER.install("--no-deps", "--editable", ".")  # the tests' scripts import the add-on
         # Most tests wait on one thread, so two workers of one thread each finish sooner than one of two.
         os.environ.setdefault("OMP_NUM_THREADS", "1")
         workers = ["--numprocesses", "2", "--dist", "loadfile"]
-        return subprocess.call([str(PYTHON), "-P", "-m", "pytest", *workers, *arguments.options], cwd=ROOT)
-    return subprocess.call([str(PYTHON), "-P", "-m", "nerfsmith", "demo", *arguments.options])
+        return BACKEND.run("-P", "-m", "pytest", *workers, *arguments.options, cwd=ROOT)
+    return BACKEND.run("-P", "-m", "nerfsmith", "demo", *arguments.options)
 
 
 if __name__ == "__main__":

@@ -22,10 +22,18 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          # For Blender 4's backend, for bpy, for the backend, and last the one that a user starts with.
+          python-version: |
+            3.11
+            3.13
+            3.14
+            3.15
+      - uses: actions/setup-node@v7
+        with:
+          node-version: 26
       - if: runner.os == 'Linux'
         run: .ci/run
         env:
@@ -38,21 +46,21 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 10
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version: "3.11" # the oldest supported Blender validates the zip
       - uses: ./.github/actions/bpy
         with:
           version: "4.2"
       - run: python tools/build_zip.py dist --index
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: extension
           path: dist/*.zip
           if-no-files-found: error
       - if: github.ref_type == 'tag'
-        uses: actions/upload-pages-artifact@v4
+        uses: actions/upload-pages-artifact@v5
         with:
           path: dist
 
@@ -68,14 +76,14 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.blender.python }}
       - uses: ./.github/actions/bpy
         with:
           version: ${{ matrix.blender.version }}
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           name: extension
           path: dist
@@ -96,4 +104,4 @@ jobs:
       url: ${{ steps.pages.outputs.page_url }}
     steps:
       - id: pages
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -12,8 +12,8 @@ from ...backend.runtime.nvidia import MIN_CAPABILITY, GpuInfo
 TORCH_INDEX = "https://download.pytorch.org/whl"
 # The platforms for which both torch and Quadrants publish wheels.
 PROCESSORS = {"linux": ("x86_64", "aarch64"), "win32": ("amd64",), "darwin": ("arm64",)}
-OLDEST_MACOS, OLDEST_GLIBC = (14,), (2, 28)
-PYTHONS = ((3, 11), (3, 12), (3, 13))
+OLDEST_GLIBC = (2, 28)
+PYTHONS = ((3, 11), (3, 12), (3, 13), (3, 14))
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,9 @@ class Machine:
             return "Training needs an Apple silicon Mac, and the Blender that is built for it."
         if self.processor not in PROCESSORS.get(self.system, ()):
             return f"The libraries for training are not published for {self.system} on {self.processor}."
-        if self.system == "darwin" and self.release < OLDEST_MACOS:
-            return f"Training needs macOS {_dotted(OLDEST_MACOS)} or later."
+        if self.system == "darwin" and self.release < (15,) and (self.release < (14,) or self.python >= (3, 12)):
+            # The newer Quadrants, which is for Python 3.12 and later, needs the newer macOS.
+            return "Training needs macOS 15 or later, or macOS 14 with Blender 4.2 to 5.0."
         if self.system == "linux" and self.release < OLDEST_GLIBC:
             return f"Training needs a newer Linux, with glibc {_dotted(OLDEST_GLIBC)} or later."
         if self.python not in PYTHONS:

@@ -18,7 +18,7 @@ from ..config.capture import CaptureSettings, Shard
 from ..io.output_dir import folder_names
 from ..protocol.worker import TASK_ID, Worker
 from ..runtime.events import Job, Notice
-from ..runtime.processes import find_installed_blender, resolve_blender_path
+from ..runtime.processes import find_installed_blender, resolve_blender_path, venv_program
 
 WORKER_SCRIPT = Path(__file__).parents[2] / "addon" / "worker_script.py"
 OLDEST_BLENDER = (4, 2)
@@ -85,13 +85,23 @@ def start_blender(task: dict[str, Any], blender: Path | None, folder: Path) -> W
     return worker
 
 
+def bpy_python() -> str | None:
+    """Return this Python if it has the bpy module, or else the one that tools/quickstart.py installs bpy for."""
+    if getattr(find_spec("bpy"), "origin", None):  # type stubs alone are a namespace package, which has no origin
+        return sys.executable
+    environment = Path(sys.prefix, "blender")
+    python = venv_program(environment, "python")
+    has_bpy = any(any(environment.glob(f"{lib}/site-packages/bpy")) for lib in ("lib/python*", "Lib"))
+    return str(python) if has_bpy and python.exists() else None
+
+
 def blender_command(blender: Path | None) -> list[str | Path]:
     """Return the command line that starts a worker.
 
-    It uses `blender` if that is given, or else this Python's bpy module, or else an installed Blender.
+    It uses `blender` if that is given, or else a bpy module, or else an installed Blender.
     """
-    if blender is None and find_spec("bpy") is not None:
-        return [sys.executable, "-P", WORKER_SCRIPT]  # -P stops files beside the script from shadowing other modules
+    if blender is None and (python := bpy_python()):
+        return [python, "-P", WORKER_SCRIPT]  # -P stops files beside the script from shadowing other modules
     if blender is not None:
         program = resolve_blender_path(blender)
         if program is None:
@@ -103,7 +113,7 @@ def blender_command(blender: Path | None) -> list[str | Path]:
                 "This needs Blender, but there is no `blender` on the PATH and this Python has no bpy module.",
                 Hint(
                     "Install Blender 4.2 or later and give its executable with {blender} PATH, "
-                    "or use Python 3.11 or 3.13 and run `pip install bpy`."
+                    "or use Python 3.13 or 3.11 and run `pip install bpy`."
                 ),
             )
     options = ["--background", "--factory-startup", "--disable-autoexec", "--python-exit-code", "1"]

@@ -4,13 +4,11 @@ import json
 import os
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 SCRIPTS = Path(__file__).parent / "scripts"
-PYTHON = os.environ.get("NERFSMITH_TEST_BPY", sys.executable)  # another release of bpy may need another Python
 RUNNER = """
 import json, os, pathlib, runpy, sys, traceback
 script, function, arguments, answer = sys.argv[1:]
@@ -26,17 +24,14 @@ os._exit(0)
 
 
 @pytest.fixture(scope="session")
-def in_blender(tmp_path_factory):
+def in_blender(bpy_python, tmp_path_factory):
     """Call a function of a file in scripts/ in real bpy, with a fresh user profile, and return its JSON result."""
-    bpy = find_spec("bpy")
-    if sys.executable == PYTHON and (bpy is None or bpy.origin is None):  # the stubs alone are a namespace package
-        pytest.skip("needs the bpy module")
 
     def call(script, function, *arguments):
         home = tmp_path_factory.mktemp("blender")
         answer = home / "answer.json"
-        command = [PYTHON, "-P", "-c", RUNNER, SCRIPTS / script, function, json.dumps(arguments, default=str)]
-        env = os.environ | {"BLENDER_USER_RESOURCES": str(home), "TMPDIR": str(home)}
+        command = [bpy_python, "-P", "-c", RUNNER, SCRIPTS / script, function, json.dumps(arguments, default=str)]
+        env = os.environ | {"BLENDER_USER_RESOURCES": str(home), "TMPDIR": str(home), "TEST_BACKEND": sys.prefix}
         ended = subprocess.run([*command, answer], env=env, cwd=home, stderr=subprocess.PIPE, text=True, timeout=600)
         if ended.returncode:
             pytest.fail(f"{function} ended with exit code {ended.returncode}:\n{ended.stderr}", pytrace=False)

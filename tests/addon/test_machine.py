@@ -13,7 +13,7 @@ from nerfsmith.addon.setup.tools import ToolError
 from nerfsmith.backend.runtime.nvidia import GpuInfo
 
 LINUX = Machine("linux", "x86_64", (2, 28), (3, 11), has_venv=True)
-MAC = Machine("darwin", "arm64", (14, 0), (3, 13), has_venv=True)
+MAC = Machine("darwin", "arm64", (15, 0), (3, 13), has_venv=True)
 WINDOWS = Machine("win32", "amd64", (), (3, 11), has_venv=True)
 
 
@@ -45,16 +45,22 @@ def test_supported_machines_are_accepted():
     ("machine", "words"),
     [
         (replace(MAC, processor="x86_64"), "Apple silicon"),
-        (replace(MAC, release=(13, 6)), "macOS 14"),
+        (replace(MAC, release=(13, 6), python=(3, 11)), "macOS 14"),
+        (replace(MAC, release=(14, 7)), "macOS 15"),
         (replace(WINDOWS, processor="arm64"), "not published"),
         (replace(LINUX, release=(2, 17)), "glibc 2.28"),
         (replace(LINUX, release=()), "glibc 2.28"),
-        (replace(LINUX, python=(3, 14)), "Python 3.14"),
+        (replace(LINUX, python=(3, 15)), "Python 3.15"),
         (replace(LINUX, has_venv=False), "python3-venv"),
     ],
 )
 def test_an_unsupported_machine_is_told_why(machine, words):
     assert words in machine.unsupported_reason()
+
+
+def test_the_newest_python_and_the_oldest_macos_are_supported():
+    assert not replace(LINUX, python=(3, 14)).unsupported_reason()
+    assert not replace(MAC, release=(14, 0), python=(3, 11)).unsupported_reason()
 
 
 def test_only_new_libraries_or_another_python_version_need_a_download(tmp_path):

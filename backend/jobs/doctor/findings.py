@@ -17,7 +17,7 @@ from ...runtime.events import Job, Progress
 from ...runtime.gpu_check import run_trial
 from ...runtime.nvidia import newest_gpu, why_too_old
 from ...runtime.processes import run_with_timeout, stderr_tail
-from ..capture import OLDEST_BLENDER, blender_command
+from ..capture import OLDEST_BLENDER, blender_command, bpy_python
 
 # The libraries that Blender loads on Linux, with Debian's package for each. EEVEE and Workbench need libEGL to render
 # without a screen.
@@ -64,7 +64,8 @@ def _describe_system() -> Finding:
 
 
 def _check_packages() -> Finding:
-    required = (re.split(r"[^\w.-]", line)[0] for line in metadata.requires("nerfsmith") or [] if ";" not in line)
+    lines = metadata.requires("nerfsmith") or []
+    required = (re.split(r"[^\w.-]", line)[0] for line in lines if "extra ==" not in line)
     versions = {name: _installed_version(name) for name in ("nerfsmith", *required)}
     if missing := [name for name, version in versions.items() if version is None]:
         return Finding("Packages", f"{', '.join(missing)} missing. Install nerfsmith again, or repair it.", "problem")
@@ -114,7 +115,7 @@ def _check_blender(blender: Path | None) -> Finding:
         if blender:
             return Finding("Blender", str(error), "problem")
         return Finding("Blender", "None was found. Only the commands capture and demo need it.", "warning")
-    is_module = program == sys.executable
+    is_module = program == bpy_python()
     where = "the bpy module" if is_module else program
     process = run_with_timeout([program, "-P", "-c", PRINT_BPY_VERSION] if is_module else [program, "--version"], 120)
     match = re.search(r"^Blender ((\d+)\.(\d+).*)", process.stdout, re.MULTILINE)

@@ -3,8 +3,6 @@
 import json
 import os
 import subprocess
-import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -39,13 +37,11 @@ class Blender:
 
 
 @pytest.fixture(scope="session")
-def blender(tmp_path_factory):
-    if not getattr(find_spec("bpy"), "origin", None):  # the stubs alone are a namespace package
-        pytest.skip("needs the bpy module")
+def blender(bpy_python, tmp_path_factory):
     home, (reading, writing) = tmp_path_factory.mktemp("blender"), os.pipe()
     env = os.environ | {"BLENDER_USER_RESOURCES": str(home), "TMPDIR": str(home)}
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "pass_fds": [writing], "text": True, "env": env}
-    with subprocess.Popen([sys.executable, SERVER, str(writing)], **options) as process:
+    with subprocess.Popen([bpy_python, SERVER, str(writing)], **options) as process:
         os.close(writing)
         with os.fdopen(reading) as answers:
             yield Blender(process, answers)

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -36,7 +35,7 @@ ops = bpy.ops.nerfsmith
 
 def set_up(run):
     bpy.ops.preferences.addon_enable(module="nerfsmith")
-    bpy.context.preferences.addons["nerfsmith"].preferences.environment = sys.prefix
+    bpy.context.preferences.addons["nerfsmith"].preferences.environment = os.environ["TEST_BACKEND"]
     scene = bpy.context.scene
     scene.nerfsmith.run, scene.nerfsmith.device, scene.nerfsmith.mesh_resolution = run, "cpu", 48
     scene.render.resolution_x, scene.render.resolution_y, scene.render.film_transparent = 48, 48, True

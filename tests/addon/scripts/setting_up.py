@@ -75,6 +75,6 @@ def backend_life_cycle(first, second, wheels, elsewhere):
     bpy.ops.wm.save_as_mainfile(filepath=str(Path(wheels, "scene.blend")))
     chosen.environment = "//elsewhere"
     observed["relative choice"] = chosen.environment
-    chosen.environment = sys.prefix
+    chosen.environment = os.environ["TEST_BACKEND"]
     observed["chosen"] = module("ui.preferences").find_backend()
     return observed

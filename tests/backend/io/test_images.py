@@ -1,6 +1,4 @@
 import subprocess
-import sys
-from importlib.util import find_spec
 
 import imagecodecs
 import numpy as np
@@ -130,9 +128,7 @@ def test_a_colour_profile_is_converted_to_srgb(tmp_path, suffix):
 
 
 @pytest.mark.slow
-def test_what_blender_saves_looks_the_same_in_every_format(tmp_path):
-    if not getattr(find_spec("bpy"), "origin", None):  # the stubs alone are a namespace package
-        pytest.skip("needs the bpy module")
+def test_what_blender_saves_looks_the_same_in_every_format(bpy_python, tmp_path):
     script = """
 import bpy
 scene = bpy.context.scene
@@ -145,7 +141,7 @@ for kind, depths in {"PNG": "8 16", "TIFF": "8 16", "OPEN_EXR": "16 32", "TARGA"
         settings.file_format, settings.color_mode, settings.color_depth, settings.quality = kind, "RGBA", depth, 100
         image.save_render(f"{depth}{scene.render.file_extension}", scene=scene)
 """
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
+    subprocess.run([bpy_python, "-c", script], cwd=tmp_path, check=True, capture_output=True)
     seen = {path.name: read_rgba(path)[0, 0].tolist() for path in tmp_path.iterdir()}
     assert len(seen) == 8
     assert seen == {name: pytest.approx([203, 128, 56, 128], abs=2) for name in seen}

@@ -1,6 +1,8 @@
 """Capture's settings, and how it starts Blender. tests/addon checks what Blender renders."""
 
 import sys
+import venv
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 
 import pytest
@@ -65,10 +67,19 @@ def test_a_bad_shard_is_refused(text):
 
 
 def test_the_error_for_no_blender_says_how_to_get_one(monkeypatch):
-    monkeypatch.setattr(capture, "find_spec", lambda _: None)
+    monkeypatch.setattr(capture, "bpy_python", lambda: None)
     monkeypatch.setattr(capture, "find_installed_blender", lambda: None)
     with pytest.raises(UserError, match=r"--blender PATH.*pip install bpy"):
         capture.blender_command(None)
+
+
+def test_bpy_is_found_in_its_own_environment_and_its_stubs_are_not_taken_for_it(monkeypatch, tmp_path):
+    monkeypatch.setattr(capture, "find_spec", lambda name: ModuleSpec(name, None))
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    venv.create(tmp_path / "blender")
+    assert capture.bpy_python() is None
+    (next(tmp_path.rglob("site-packages")) / "bpy").mkdir()
+    assert Path(capture.blender_command(None)[0]).parents[1] == tmp_path / "blender"
 
 
 def test_a_named_blender_must_be_a_program(tmp_path):

@@ -1,7 +1,5 @@
 """The `demo` job, on a smaller dataset and with less training than it really uses."""
 
-from importlib.util import find_spec
-
 import pytest
 from PIL import Image
 
@@ -12,7 +10,7 @@ from nerfsmith.backend.config.train import TrainSettings
 from nerfsmith.backend.jobs import demo
 from nerfsmith.datasets.errors import UserError
 
-needs_bpy = pytest.mark.skipif(not getattr(find_spec("bpy"), "origin", None), reason="needs the bpy module")
+needs_bpy = pytest.mark.usefixtures("bpy_python")
 
 
 @needs_bpy

@@ -24,6 +24,7 @@ def test_the_command_passes_the_kernels_and_exits_1_for_a_blender_that_is_not_th
     verdicts = {finding["topic"]: finding["verdict"] for finding in report["findings"]}
     assert (process.returncode, report["ok"], report["can_train"]) == (1, False, True)
     assert (verdicts["CPU"], verdicts["Packages"], verdicts["Blender"]) == ("ok", "ok", "problem")
+    assert "quadrants 1." in process.stdout  # its requirement depends on the version of Python
 
 
 def test_the_trial_catches_a_kernel_that_casts_wrong_rays(monkeypatch):
