@@ -13,13 +13,29 @@ from nerfsmith.backend.runs.run import Run
 CENTRE, HALF_SIDES = np.array([12.0, -7, 4]), np.array([3.0, 2, 1.5])
 SPOT = CENTRE + np.array([1.5, -0.7, HALF_SIDES[2]])
 STEPS = {"fast": 200, "nerf": 700}  # with fewer steps, a wall of the plain block may still be see-through
+# The real backend, with narrower MLPs. At their full width, a processor without bfloat16 takes many minutes.
+BACKEND = """
+import dataclasses, sys
+from nerfsmith.backend.cli import main
+from nerfsmith.backend.runtime.environment import prepare_environment
+prepare_environment()
+from nerfsmith.backend.fields import presets
+presets.PROPOSAL_CPU = dataclasses.replace(presets.PROPOSAL_CPU, width=64)
+sys.exit(main())
+"""
 
 
 @pytest.fixture(scope="module")
 def seen(in_blender, archive, tmp_path_factory):
     """What the script observed as it captured, trained on and imported a blue block with a red spot."""
     block = [value.tolist() for value in (CENTRE, HALF_SIDES, SPOT)]
-    return in_blender("user.py", "whole_loop", archive, sys.prefix, tmp_path_factory.mktemp("project"), *block, STEPS)
+    environment, project = tmp_path_factory.mktemp("environment"), tmp_path_factory.mktemp("project")
+    program = environment / "bin" / "nerfsmith"
+    program.parent.mkdir()
+    program.write_text(f"#!{sys.executable}{BACKEND}")
+    program.chmod(0o755)
+    backend = sys.prefix if sys.platform == "win32" else environment  # Windows cannot start a script as a program
+    return in_blender("user.py", "whole_loop", archive, backend, project, *block, STEPS)
 
 
 def test_the_zip_holds_the_product_and_little_else(archive):
