@@ -22,9 +22,10 @@ from nerfsmith.backend.train.job import load_images
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch, arch):
-    """The real recipes on fewer rays, so that two CPU cores can run them."""
+    """The real recipes on fewer rays and narrower layers, so that two CPU cores can run them."""
     monkeypatch.setitem(recipes.RELEASED, "synthetic", recipes.Recipe(rays=32, coarse_samples=16, fine_samples=16))
-    monkeypatch.setattr(presets, "PROPOSAL_CPU", replace(recipes.PROPOSAL_CPU, rays=128, proposal_fraction=0.4))
+    narrow = replace(recipes.PROPOSAL_CPU, rays=128, width=128, proposal_fraction=0.4)
+    monkeypatch.setattr(presets, "PROPOSAL_CPU", narrow)
     rays = 1024 if arch == "cuda" else 64  # with Vulkan, the networks run on the CPU
     monkeypatch.setattr(presets, "PROPOSAL_GPU", replace(recipes.PROPOSAL_GPU, rays=rays, proposal_fraction=0.4))
 
