@@ -36,9 +36,10 @@ def main(
     import torch  # this must come after nerfsmith has set the environment variables that torch reads as it loads
 
     from nerfsmith.backend.runtime.devices import select_hardware
+    from nerfsmith.backend.runtime.memory import GPU_LIMIT_VARIABLE
 
     if gpu_gigabytes:
-        os.environ["NERFSMITH_GPU_GB"] = str(gpu_gigabytes)
+        os.environ[GPU_LIMIT_VARIABLE] = str(gpu_gigabytes)
     hardware = select_hardware(settings.device)
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)

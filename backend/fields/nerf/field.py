@@ -121,7 +121,6 @@ class NerfField(RayField):
         if proposal := self._proposal_in_training(progress):
             return proposal.fit_batch(batch, progress / self.recipe.proposal_fraction, generator)
         if isinstance(self.proposal, GridField):  # its training has just ended, so its features can be freed
-            self.proposal.free_step_memory()
             self.proposal = replace(self.proposal.grid, features=self.proposal.grid.features[:1].clone())
         count, recipe = len(batch), self.recipe
         intervals = self._intervals(batch.rays, torch.rand(count, device=self.hardware.device, generator=generator))
